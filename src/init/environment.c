@@ -1,0 +1,90 @@
+#include "init/environment.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void environment_begin(const Plan *plan)
+{
+    clearenv();
+    for (size_t i = 0; i < plan->inherited.count; i++)
+        putenv(plan->inherited.items[i]);
+    for (size_t i = 0; i < plan->change_count; i++) {
+        const EnvChange *change = &plan->changes[i];
+
+        if (change->action == ENV_SET)
+            setenv(change->name, change->value, true);
+        else if (change->action == ENV_UNSET)
+            unsetenv(change->name);
+    }
+}
+
+/* If the text starts with the placeholder, returns its port slot (or 0); otherwise -1. */
+static int match(const char *text, const char *placeholder)
+{
+    size_t len = strlen(placeholder);
+
+    if (strncmp(text, placeholder, len) != 0)
+        return -1;
+
+    long slot = placeholder[len - 1] == ':' ? strtol(text + len, NULL, 10) : 0;
+
+    return slot < PLAN_MAX_PORTS ? (int)slot : -1;
+}
+
+static void append_peers(Buffer *out, const Plan *plan, const Host *roster, int slot,
+                         const char *quote)
+{
+    for (int rank = 0; rank < plan->hosts; rank++)
+        buffer_printf(out, "%s%s%s:%d%s", rank ? "," : "", quote, roster[rank].address,
+                      roster[rank].ports[slot], quote);
+}
+
+static void append_placeholder(Buffer *out, const char *text, const Plan *plan, const Host *roster)
+{
+    int slot;
+
+    if (match(text, "<host0>") == 0) {
+        buffer_printf(out, "%s", roster[0].address);
+    } else if (match(text, "<hosts>") == 0) {
+        for (int rank = 0; rank < plan->hosts; rank++)
+            buffer_printf(out, "%s%s", rank ? "," : "", roster[rank].address);
+    } else if (match(text, "<interface>") == 0) {
+        char name[IF_NAMESIZE];
+
+        host_interface(&roster[plan->rank], name);
+        buffer_printf(out, "%s", name);
+    } else if ((slot = match(text, "<port:")) >= 0) {
+        buffer_printf(out, "%d", roster[plan->rank].ports[slot]);
+    } else if ((slot = match(text, "<port0:")) >= 0) {
+        buffer_printf(out, "%d", roster[0].ports[slot]);
+    } else if ((slot = match(text, "<peers:")) >= 0) {
+        append_peers(out, plan, roster, slot, "");
+    } else if ((slot = match(text, "<quoted-peers:")) >= 0) {
+        append_peers(out, plan, roster, slot, "\"");
+    }
+}
+
+static void fill(const EnvChange *change, const Plan *plan, const Host *roster)
+{
+    AUTO_BUFFER value = {0};
+    const char *rest = change->value;
+    const char *open;
+    const char *close;
+
+    while ((open = strchr(rest, '<')) && (close = strchr(open, '>'))) {
+        buffer_append(&value, rest, open - rest);
+        append_placeholder(&value, open, plan, roster);
+        rest = close + 1;
+    }
+    buffer_append(&value, rest, strlen(rest));
+    if (value.len > 0)
+        setenv(change->name, value.data, change->action == ENV_FILL);
+}
+
+void environment_complete(const Plan *plan, const Host *roster)
+{
+    for (size_t i = 0; i < plan->change_count; i++)
+        if (plan->changes[i].action == ENV_FILL || plan->changes[i].action == ENV_FILL_IF_UNSET)
+            fill(&plan->changes[i], plan, roster);
+}

@@ -1,0 +1,74 @@
+/*
+ * All hosts or none. Every rank stays connected to rank 0, which releases them together and tells
+ * all when one fails. A job with one host is a gang of one, and opens no socket.
+ *
+ *     rank 0                                  rank N
+ *     challenge  version nonce          ->
+ *                                       <-    hello  rank proof nonce
+ *                                       <-    ready  ports
+ *     host  rank address ports  (each)  ->
+ *     go    proof                       ->
+ *     heartbeat                        <->    heartbeat
+ *     ended  the first failure         <->    ended  how this rank ended, well or not
+ *
+ * Rank 0 acknowledges "ended" by hanging up. Nothing reconnects: a broken link ends the attempt.
+ */
+#pragma once
+
+#include "init/host.h"
+#include "init/link.h"
+#include "wire/outcome.h"
+
+typedef struct Gang Gang;
+
+/* What differs between rank 0 and the others. */
+typedef struct {
+    void (*open)(Gang *gang);
+    /* A socket with no link is readable. */
+    void (*accept)(Gang *gang);
+    void (*hear)(Gang *gang, Link *link, const Line *line);
+    void (*report)(Gang *gang, const Outcome *outcome);
+    /* Fills in who is missing. */
+    void (*name_absent)(const Gang *gang, Outcome *failure);
+} Role;
+
+struct Gang {
+    /* For the caller to read. */
+    int fd;        /* call gang_step() when this is readable */
+    Host *roster;  /* by rank; complete once released */
+    bool released; /* every rank is ready: start the command */
+    bool failed;   /* stop the command */
+    Outcome failure;
+
+    /* For the roles. */
+    const Plan *plan;
+    const Role *role;
+    Link **links;
+    size_t link_count;
+    bool *ready; /* by rank */
+    int ready_count;
+    bool listening;
+    int64_t gather_by_ms;
+    int64_t beat_at_ms;
+};
+
+/* Joins the gang. If this rank cannot run, it passes the reason and no rank is released. */
+Gang *gang_join(const Plan *plan, const Host *self, const Outcome *obstacle);
+void gang_free(Gang *gang);
+
+/* When gang_step() must be called even if nothing is readable. */
+int64_t gang_deadline(const Gang *gang);
+void gang_step(Gang *gang);
+
+/* Tells the others how this rank ended, or why it is about to. Only the first failure counts. */
+void gang_report(Gang *gang, const Outcome *outcome);
+/* True when no other rank depends on this one any more. */
+bool gang_can_leave(const Gang *gang);
+
+/* For the roles. */
+extern const Role role_lead;
+extern const Role role_member;
+Link *gang_add_link(Gang *gang, int fd);
+void gang_send_outcome(Link *link, const Outcome *outcome);
+
+#define GANG_ABSENT_REMEDY "check that host; if it is only slow, raise the pool's gather_timeout"

@@ -1,0 +1,178 @@
+/* Rank 0's side of a gang. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "init/clock.h"
+#include "init/gang.h"
+
+enum {
+    /* Beyond this many idle strangers the oldest is dropped, so they cannot crowd a rank out. */
+    MAX_STRANGERS = 64,
+    MAX_ABSENT_NAMED = 16,
+};
+
+static void stop_listening(Gang *gang)
+{
+    if (gang->listening) {
+        epoll_ctl(gang->fd, EPOLL_CTL_DEL, INIT_FD_LISTEN, NULL);
+        close(INIT_FD_LISTEN);
+    }
+    gang->listening = false;
+    for (size_t i = 0; i < gang->link_count; i++)
+        if (gang->links[i]->rank == NO_RANK)
+            link_close(gang->links[i]);
+}
+
+static void release(Gang *gang)
+{
+    const Plan *plan = gang->plan;
+    AUTO_BUFFER roster = {0};
+
+    stop_listening(gang);
+    for (int rank = 0; rank < plan->hosts; rank++) {
+        line_begin(&roster, "host");
+        line_add_int(&roster, "rank", rank);
+        host_encode(&gang->roster[rank], plan->ports, &roster);
+        line_end(&roster);
+    }
+    for (size_t i = 0; i < gang->link_count; i++) {
+        Link *link = gang->links[i];
+        AUTO_BUFFER lines = {0};
+
+        buffer_append(&lines, roster.data, roster.len);
+        line_begin(&lines, "go");
+        line_add_int(&lines, "proof", proof_of(plan->secret, link->question.hex, 0));
+        line_end(&lines);
+        link_send(link, &lines);
+        link->heard_ms = now_ms(); /* the lease starts here */
+    }
+    gang->released = true;
+}
+
+static void mark_ready(Gang *gang, int rank)
+{
+    gang->ready[rank] = true;
+    if (++gang->ready_count == gang->plan->hosts)
+        release(gang);
+}
+
+static void lead_open(Gang *gang)
+{
+    if (gang->failed)
+        return;
+    snprintf(gang->roster[0].address, sizeof gang->roster[0].address, "%s",
+             gang->plan->lead_address);
+    if (gang->plan->hosts > 1) {
+        gang->listening = true;
+        fcntl(INIT_FD_LISTEN, F_SETFL, O_NONBLOCK);
+        epoll_ctl(gang->fd, EPOLL_CTL_ADD, INIT_FD_LISTEN,
+                  &(struct epoll_event){.events = EPOLLIN});
+    }
+    mark_ready(gang, 0);
+}
+
+static void drop_oldest_stranger(Gang *gang)
+{
+    for (size_t i = 0; i < gang->link_count; i++) {
+        if (gang->links[i]->rank == NO_RANK && gang->links[i]->fd >= 0) {
+            link_close(gang->links[i]);
+            return;
+        }
+    }
+}
+
+static void lead_accept(Gang *gang)
+{
+    AUTO_BUFFER line = {0};
+    int fd = gang->listening ? accept4(INIT_FD_LISTEN, NULL, NULL, SOCK_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return;
+    if (gang->link_count >= (size_t)gang->plan->hosts + MAX_STRANGERS)
+        drop_oldest_stranger(gang);
+
+    Link *link = gang_add_link(gang, fd);
+
+    line_begin(&line, "challenge");
+    line_add_int(&line, "version", WIRE_VERSION);
+    line_add(&line, "nonce", link->challenge.hex);
+    line_end(&line);
+    link_send(link, &line);
+}
+
+static bool has_arrived(const Gang *gang, int64_t rank)
+{
+    for (size_t i = 0; i < gang->link_count; i++)
+        if (gang->links[i]->rank == rank)
+            return true;
+    return false;
+}
+
+/* Whoever cannot prove a vacant rank is dropped, and the gang takes no harm. */
+static void hear_stranger(Gang *gang, Link *link, const Line *line)
+{
+    int64_t rank = line_get_int(line, "rank", NO_RANK);
+
+    if (!line_is(line, "hello") || rank < 1 || rank >= gang->plan->hosts ||
+        line_get_int(line, "proof", -1) !=
+            proof_of(gang->plan->secret, link->challenge.hex, (int)rank) ||
+        has_arrived(gang, rank)) {
+        link_close(link);
+        return;
+    }
+    link->rank = (int)rank;
+    snprintf(link->question.hex, sizeof link->question.hex, "%s", line_get(line, "nonce", ""));
+}
+
+static void lead_hear(Gang *gang, Link *link, const Line *line)
+{
+    if (link->rank == NO_RANK) {
+        hear_stranger(gang, link, line);
+    } else if (line_is(line, "ready") && !gang->ready[link->rank]) {
+        host_decode(&gang->roster[link->rank], line);
+        host_locate_peer(&gang->roster[link->rank], link->fd);
+        mark_ready(gang, link->rank);
+    } else if (line_is(line, "ended")) {
+        Outcome outcome = outcome_decode(line);
+
+        link_close(link);
+        gang_report(gang, &outcome);
+    }
+}
+
+static void lead_report(Gang *gang, const Outcome *outcome)
+{
+    if (outcome_is_success(outcome))
+        return;
+    stop_listening(gang);
+    for (size_t i = 0; i < gang->link_count; i++) {
+        gang_send_outcome(gang->links[i], outcome);
+        link_close(gang->links[i]);
+    }
+}
+
+static void lead_name_absent(const Gang *gang, Outcome *failure)
+{
+    AUTO_BUFFER others = {0};
+    int absent = gang->plan->hosts - gang->ready_count;
+    int named = 0;
+
+    buffer_append(&others, "", 0);
+    for (int rank = 0; rank < gang->plan->hosts && named < MAX_ABSENT_NAMED; rank++) {
+        if (gang->ready[rank])
+            continue;
+        if (named++ == 0)
+            failure->rank = rank;
+        else
+            buffer_printf(&others, "%s rank %d", named == 2 ? "; also missing:" : ",", rank);
+    }
+    outcome_explain(failure, GANG_ABSENT_REMEDY,
+                    "its host never arrived (%d of %d did within %gs), so no command started%s%s",
+                    gang->ready_count, gang->plan->hosts, (double)gang->plan->gather_ms / 1000,
+                    others.data, absent > named ? " and more" : "");
+}
+
+const Role role_lead = {lead_open, lead_accept, lead_hear, lead_report, lead_name_absent};

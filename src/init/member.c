@@ -1,0 +1,114 @@
+/* The side of a gang that every rank but 0 plays. */
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "init/gang.h"
+
+/* Returns a socket that is connecting, or -1. A refusal shows later, as a hang-up. */
+static int dial(const Plan *plan)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM,
+                             .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};
+    struct addrinfo *lead;
+    char port[16];
+
+    snprintf(port, sizeof port, "%d", plan->lead_port);
+    if (getaddrinfo(plan->lead_address, port, &hints, &lead) != 0) {
+        errno = EINVAL;
+        return -1;
+    }
+
+    int fd = socket(lead->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd >= 0 && connect(fd, lead->ai_addr, lead->ai_addrlen) < 0 && errno != EINPROGRESS) {
+        close(fd);
+        fd = -1;
+    }
+    freeaddrinfo(lead);
+    return fd;
+}
+
+static void member_open(Gang *gang)
+{
+    Outcome unreachable = outcome_new(CAUSE_LOST_HOST, 0);
+    int fd = dial(gang->plan);
+
+    if (fd >= 0) {
+        gang_add_link(gang, fd)->rank = 0;
+        return;
+    }
+    outcome_explain(&unreachable, "check that its host is up and can be reached",
+                    "cannot connect to %s:%d: %s", gang->plan->lead_address, gang->plan->lead_port,
+                    strerror(errno));
+    gang_report(gang, &unreachable);
+}
+
+static void answer_challenge(Gang *gang, Link *link, const Line *line)
+{
+    const Plan *plan = gang->plan;
+    AUTO_BUFFER lines = {0};
+
+    snprintf(link->question.hex, sizeof link->question.hex, "%s", line_get(line, "nonce", ""));
+    line_begin(&lines, "hello");
+    line_add_int(&lines, "rank", plan->rank);
+    line_add_int(&lines, "proof", proof_of(plan->secret, link->question.hex, plan->rank));
+    line_add(&lines, "nonce", link->challenge.hex);
+    line_end(&lines);
+    if (!gang->failed) {
+        line_begin(&lines, "ready");
+        host_encode(&gang->roster[plan->rank], plan->ports, &lines);
+        line_end(&lines);
+    }
+    link_send(link, &lines);
+    if (gang->failed)
+        gang_send_outcome(link, &gang->failure);
+}
+
+static void member_hear(Gang *gang, Link *link, const Line *line)
+{
+    int64_t rank = line_get_int(line, "rank", NO_RANK);
+
+    if (line_is(line, "challenge")) {
+        answer_challenge(gang, link, line);
+    } else if (line_is(line, "host") && rank >= 0 && rank < gang->plan->hosts) {
+        host_decode(&gang->roster[rank], line);
+    } else if (line_is(line, "go")) {
+        gang->released |=
+            line_get_int(line, "proof", -1) == proof_of(gang->plan->secret, link->challenge.hex, 0);
+    } else if (line_is(line, "ended")) {
+        Outcome outcome = outcome_decode(line);
+
+        link_close(link);
+        gang_report(gang, &outcome);
+    }
+}
+
+static void member_report(Gang *gang, const Outcome *outcome)
+{
+    if (gang->link_count == 0)
+        return;
+
+    Link *link = gang->links[0];
+
+    /* Before the challenge, the news waits for it, unless this rank has been told to go. */
+    if (*link->question.hex) {
+        gang_send_outcome(link, outcome);
+        link->rank = NO_RANK; /* the hang-up that follows is no loss */
+    } else if (outcome->cause == CAUSE_PREEMPTION) {
+        link_close(link);
+    }
+}
+
+static void member_name_absent(const Gang *gang, Outcome *failure)
+{
+    failure->rank = 0;
+    outcome_explain(failure, GANG_ABSENT_REMEDY,
+                    "its host never arrived at %s:%d, so no command started",
+                    gang->plan->lead_address, gang->plan->lead_port);
+}
+
+const Role role_member = {member_open, NULL, member_hear, member_report, member_name_absent};

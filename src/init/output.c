@@ -1,0 +1,72 @@
+#include "init/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "wire/plan.h"
+#include "wire/record.h"
+
+enum {
+    CHUNK_SIZE = 64 * 1024,
+    /* A pipe holds no more than this, however large the command has made it. */
+    MAX_FINAL_CHUNKS = 1024,
+    /* A disk that hovers around full must not fill the record instead. Later gaps count as one. */
+    MAX_GAP_NOTES = 4,
+};
+
+int output_open(Output *output)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    output->fd = ends[0];
+    return ends[1];
+}
+
+static void note_gap(Output *output)
+{
+    record_note(INIT_FD_RECORD,
+                "%" PRId64 " bytes of rank %d's log were lost %s byte %" PRId64 ": %s",
+                output->lost, output->rank, output->gaps < MAX_GAP_NOTES ? "at" : "before",
+                output->stored, strerror(output->error));
+    output->gaps++;
+    output->lost = 0;
+}
+
+bool output_copy(Output *output)
+{
+    static char chunk[CHUNK_SIZE];
+    ssize_t got = output->fd < 0 ? -1 : read(output->fd, chunk, sizeof chunk);
+
+    if (got == 0) {
+        close(output->fd);
+        output->fd = -1;
+    }
+    if (got <= 0)
+        return false;
+
+    /* A full disk costs log, never the training run. */
+    ssize_t wrote = (ssize_t)write_fully(STDOUT_FILENO, chunk, got);
+
+    if (wrote < got)
+        output->error = errno;
+    if (wrote > 0 && output->lost > 0 && output->gaps < MAX_GAP_NOTES)
+        note_gap(output);
+    output->stored += wrote;
+    output->lost += got - wrote;
+    return true;
+}
+
+void output_finish(Output *output)
+{
+    /* Bounded, since the command may have passed the pipe to a process outside the job. */
+    for (int i = 0; i < MAX_FINAL_CHUNKS && output_copy(output); i++)
+        continue;
+    if (output->lost > 0)
+        note_gap(output);
+}

@@ -1,0 +1,161 @@
+#include "proc/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Columns of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    COLUMN_STATE = 3,
+    COLUMN_PARENT = 4,
+    COLUMN_GROUP = 5,
+    COLUMN_START_TIME = 22,
+};
+
+static bool parse_stat(char *text, Process *process)
+{
+    /* The name may itself hold spaces and parentheses. */
+    char *open = strchr(text, '(');
+    char *close = strrchr(text, ')');
+
+    if (!open || !close || close[1] != ' ')
+        return false;
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(close - open - 1), open + 1);
+
+    char *rest = close + 2;
+
+    for (int column = COLUMN_STATE; rest; column++) {
+        const char *value = strsep(&rest, " ");
+
+        if (column == COLUMN_STATE) {
+            process->state = *value;
+        } else if (column == COLUMN_PARENT) {
+            process->parent = (pid_t)strtol(value, NULL, 10);
+        } else if (column == COLUMN_GROUP) {
+            process->group = (pid_t)strtol(value, NULL, 10);
+        } else if (column == COLUMN_START_TIME) {
+            process->id.since = strtoll(value, NULL, 10);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool process_read(pid_t pid, Process *process)
+{
+    char text[1024];
+
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+
+    int fd = open(text, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    ssize_t len = read(fd, text, sizeof text - 1);
+
+    close(fd);
+    if (len <= 0)
+        return false;
+    text[len] = '\0';
+    *process = (Process){.id.pid = pid};
+    return parse_stat(text, process);
+}
+
+ProcessId process_identify(pid_t pid)
+{
+    Process process;
+
+    return process_read(pid, &process) ? process.id : (ProcessId){pid, -1};
+}
+
+bool process_exists(ProcessId id)
+{
+    Process process;
+
+    return id.pid > 0 && process_read(id.pid, &process) && process.id.since == id.since;
+}
+
+static ProcessList list_all(void)
+{
+    ProcessList list = {0};
+    size_t capacity = 0;
+    DIR *proc = opendir("/proc");
+
+    if (!proc)
+        return list;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (list.count == capacity) {
+            capacity = capacity * 2 + 64;
+            list.items = reallocarray(list.items, capacity, sizeof(Process));
+            if (!list.items)
+                abort();
+        }
+        if (pid > 0 && process_read(pid, &list.items[list.count]))
+            list.count++;
+    }
+    closedir(proc);
+    return list;
+}
+
+static void swap(Process *a, Process *b)
+{
+    Process held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
+ProcessList process_select(ProcessFilter *filter, const void *data)
+{
+    ProcessList list = list_all();
+    size_t chosen = 0;
+
+    /* The chosen ones gather at the front, which is also the queue of a breadth-first search. */
+    for (size_t i = 0; i < list.count; i++)
+        if (filter(&list.items[i], data))
+            swap(&list.items[chosen++], &list.items[i]);
+    for (size_t parent = 0; parent < chosen; parent++)
+        for (size_t i = chosen; i < list.count; i++)
+            if (list.items[i].parent == list.items[parent].id.pid)
+                swap(&list.items[chosen++], &list.items[i]);
+    list.count = chosen;
+    return list;
+}
+
+static bool is_child_of(const Process *process, const void *parent)
+{
+    return process->parent == *(const pid_t *)parent;
+}
+
+ProcessList process_descendants(void)
+{
+    pid_t self = getpid();
+
+    return process_select(is_child_of, &self);
+}
+
+void process_list_free(ProcessList *list)
+{
+    free(list->items);
+    *list = (ProcessList){0};
+}
+
+const Process *process_list_kill(const ProcessList *list)
+{
+    const Process *named = NULL;
+
+    for (size_t i = 0; i < list->count; i++) {
+        /* Zombies get it too: a process whose first thread has exited looks like one. */
+        kill(list->items[i].id.pid, SIGKILL);
+        if (!named || named->state == 'Z')
+            named = &list->items[i];
+    }
+    return named;
+}

@@ -1,0 +1,51 @@
+/* Processes as /proc shows them. Uses libc only, since the init needs it too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Names one process for the whole of a boot, although its pid may be used again. */
+typedef struct {
+    pid_t pid;
+    int64_t since; /* clock ticks from the boot to its start */
+} ProcessId;
+
+typedef struct {
+    ProcessId id;
+    pid_t parent;
+    pid_t group;
+    char state; /* as in ps: R, S, D, Z... */
+    char name[32];
+} Process;
+
+typedef struct {
+    Process *items;
+    size_t count;
+} ProcessList;
+
+#define AUTO_PROCESS_LIST __attribute__((cleanup(process_list_free))) ProcessList
+
+/* How long a process may survive SIGKILL before it is reported as stuck. */
+enum {
+    PROCESS_STUCK_MS = 2000
+};
+
+bool process_read(pid_t pid, Process *process);
+/* If the process is gone, the result matches none. */
+ProcessId process_identify(pid_t pid);
+/* True until the process has been reaped. */
+bool process_exists(ProcessId id);
+
+/* Tells whether a process belongs in a selection by its own right. */
+typedef bool ProcessFilter(const Process *process, const void *data);
+
+/* Every process that the filter accepts, with all of their descendants. */
+ProcessList process_select(ProcessFilter *filter, const void *data);
+/* The caller's children, their children and so on. */
+ProcessList process_descendants(void);
+void process_list_free(ProcessList *list);
+
+/* Sends SIGKILL to all. Returns the one most worth naming if they do not die, or NULL if none. */
+const Process *process_list_kill(const ProcessList *list);

@@ -1,0 +1,43 @@
+/* Growable bytes for code that may use libc only. Running out of memory aborts, as in GLib. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Zero-initialise before use. Once anything is appended, data[len] is a NUL. */
+typedef struct {
+    char *data;
+    size_t len;
+    size_t capacity;
+} Buffer;
+
+#define AUTO_BUFFER __attribute__((cleanup(buffer_free))) Buffer
+
+void buffer_free(Buffer *buffer);
+void buffer_append(Buffer *buffer, const void *bytes, size_t len);
+void buffer_printf(Buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Removes the first len bytes. */
+void buffer_drop(Buffer *buffer, size_t len);
+
+/* Appends the result of one read(), and returns what read() did. */
+ssize_t buffer_read(Buffer *buffer, int fd);
+/* Appends the file's content from offset on, leaving its position alone. Sets errno on failure. */
+bool buffer_read_file(Buffer *buffer, int fd, off_t offset);
+
+/* Returns how much was written. If that is less than len, errno says why. */
+size_t write_fully(int fd, const void *bytes, size_t len);
+
+/* Resizes an array from old_count to new_count items, zeroing the new ones. */
+void *array_resize(void *items, size_t old_count, size_t new_count, size_t item_size);
+/* strdup() that cannot fail and passes NULL through. */
+char *string_copy(const char *text);
+
+/* A list of strings that ends with NULL once it has any. */
+typedef struct {
+    char **items;
+    size_t count;
+} Strings;
+
+void strings_add(Strings *list, const char *text);
+void strings_clear(Strings *list);

@@ -1,0 +1,43 @@
+/*
+ * The one syntax of plans, records and gang messages:
+ *
+ *     verb key=value key=value\n
+ *
+ * A value is any bytes but NUL, with space, '%' and control characters written as %XX. Readers
+ * ignore verbs and keys that they do not know, so adding either needs no new version.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "wire/buffer.h"
+
+enum {
+    WIRE_VERSION = 1,
+    LINE_MAX_FIELDS = 16,
+};
+
+/* Points into the buffer that it was parsed from. */
+typedef struct {
+    const char *verb; /* "" if the line was malformed */
+    size_t count;
+    const char *keys[LINE_MAX_FIELDS];
+    const char *values[LINE_MAX_FIELDS];
+} Line;
+
+void line_begin(Buffer *out, const char *verb);
+/* A NULL value adds nothing. */
+void line_add(Buffer *out, const char *key, const char *value);
+void line_add_int(Buffer *out, const char *key, int64_t value);
+void line_end(Buffer *out);
+
+/*
+ * Parses the line at *offset in place and moves *offset past it. Returns false, changing nothing,
+ * if no complete line is left.
+ */
+bool line_next(Buffer *in, size_t *offset, Line *line);
+
+bool line_is(const Line *line, const char *verb);
+const char *line_get(const Line *line, const char *key, const char *fallback);
+/* Returns the fallback if the key is absent or is not a number. */
+int64_t line_get_int(const Line *line, const char *key, int64_t fallback);

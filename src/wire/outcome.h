@@ -1,0 +1,49 @@
+/* How an attempt, or one rank of it, came to an end. */
+#pragma once
+
+#include "wire/line.h"
+
+typedef enum {
+    CAUSE_NONE, /* no command was ever allowed to start */
+    CAUSE_EXIT,
+    CAUSE_SIGNAL,
+    CAUSE_STOP,
+    CAUSE_TIMEOUT,
+    CAUSE_PREEMPTION, /* a supervisor got SIGTERM; only the queue knows whether it asked for that */
+    CAUSE_LOST_HOST,
+    CAUSE_SETUP,
+} Cause;
+
+enum {
+    NO_RANK = -1,
+    NO_CODE = -1,
+    CODE_CANNOT_RUN = 126,
+    CODE_NOT_FOUND = 127,
+    CODE_SIGNAL_BASE = 128,
+    OUTCOME_TEXT_SIZE = 512,
+};
+
+typedef struct {
+    Cause cause;
+    int rank;   /* the rank to blame, or NO_RANK */
+    int code;   /* as a shell reports it, or NO_CODE if no command was seen to end */
+    int signal; /* what killed the command, or 0 */
+    bool out_of_memory;
+    char detail[OUTCOME_TEXT_SIZE]; /* what went wrong, where the cause alone does not say */
+    char remedy[OUTCOME_TEXT_SIZE];
+} Outcome;
+
+const char *cause_name(Cause cause);
+/* A name from a newer release counts as a lost host. */
+Cause cause_from_name(const char *name);
+
+Outcome outcome_new(Cause cause, int rank);
+Outcome outcome_from_wait_status(int rank, int status);
+/* Sets the detail and the remedy, cutting them to fit. */
+void outcome_explain(Outcome *outcome, const char *remedy, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+bool outcome_is_success(const Outcome *outcome);
+
+/* Adds the outcome's fields to a line that has been begun. */
+void outcome_encode(const Outcome *outcome, Buffer *out);
+Outcome outcome_decode(const Line *line);

@@ -1,0 +1,92 @@
+/* Everything that one chipq-init needs to know. Its engine hands it over on standard input. */
+#pragma once
+
+#include "wire/line.h"
+
+enum {
+    PLAN_MAX_HOSTS = 2048,
+    PLAN_MAX_PORTS = 32,
+};
+
+/* Descriptors that the engine opens for the init, beside the plan on 0 and the log on 1. */
+enum {
+    INIT_FD_RECORD = 3, /* the attempt's record, for appending */
+    INIT_FD_GATE = 4,   /* a byte lets the rank begin; end of file means that it never may */
+    INIT_FD_LISTEN = 5, /* rank 0 of a gang only: the socket that the others connect to */
+};
+
+typedef enum {
+    ENV_SET,
+    ENV_UNSET,
+    ENV_FILL,          /* set, with the placeholders below replaced */
+    ENV_FILL_IF_UNSET, /* likewise, but an inherited value wins */
+} EnvAction;
+
+/*
+ * Placeholders stand for what is known only once the ranks have met. N is a port slot. They are
+ * never looked for in a user's text.
+ *
+ *     <host0>           rank 0's address
+ *     <hosts>           every rank's address, with commas between
+ *     <port:N>          this rank's port
+ *     <port0:N>         rank 0's port
+ *     <peers:N>         every rank's address:port, with commas between
+ *     <quoted-peers:N>  likewise, each in double quotes
+ *     <interface>       the network interface of this rank's address
+ */
+typedef struct {
+    EnvAction action;
+    char *name;
+    char *value; /* NULL for ENV_UNSET */
+} EnvChange;
+
+/* A soft limit for the command. The init caps it at the hard limit. */
+typedef struct {
+    int resource;  /* RLIMIT_* */
+    int64_t value; /* negative: unlimited */
+} PlanLimit;
+
+/* Zero-initialise before use. Strings are owned, and come from string_copy(). */
+typedef struct {
+    int rank;
+    int hosts;
+    int ports; /* how many free ports each rank finds for its command */
+
+    Strings argv;
+    char *directory;
+    int umask;
+    Strings inherited; /* NAME=VALUE */
+    EnvChange *changes;
+    size_t change_count;
+    PlanLimit *limits;
+    size_t limit_count;
+
+    int64_t timeout_ms; /* 0: none */
+    int64_t grace_ms;
+    char *oom_file; /* a cgroup file with an oom_kill counter, or NULL */
+
+    char *lead_address; /* numeric */
+    int lead_port;
+    char *secret;
+    int64_t gather_ms; /* how long to wait for every rank to be ready */
+    int64_t lease_ms;  /* how long a rank may be silent before it counts as lost */
+} Plan;
+
+#define AUTO_PLAN __attribute__((cleanup(plan_clear))) Plan
+
+void plan_clear(Plan *plan);
+/* Replaces any earlier change to the same name, so the last one decides. */
+void plan_change_env(Plan *plan, EnvAction action, const char *name, const char *value);
+void plan_setenv(Plan *plan, const char *name, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void plan_fillenv(Plan *plan, const char *name, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void plan_unsetenv(Plan *plan, const char *name);
+/* Asks for one more free port on every rank, and returns its slot. */
+int plan_add_port(Plan *plan);
+/* For the same resource, the last one decides. */
+void plan_add_limit(Plan *plan, int resource, int64_t value);
+
+void plan_encode(const Plan *plan, Buffer *out);
+/* Consumes the text. Returns false if it is cut short, inconsistent or of another version. */
+bool plan_decode(Plan *plan, Buffer *text);

@@ -1,0 +1,70 @@
+/*
+ * An attempt's record: the file to which its supervisors append what happens, so that the attempt
+ * needs no daemon. Every line is one write() to an O_APPEND descriptor, which makes the order of
+ * lines the order of events. Writers return false, with errno set, if the line was not stored.
+ *
+ * The worker and its inits share one flock() on the file. It is free once all of them are gone.
+ */
+#pragma once
+
+#include "proc/process.h"
+#include "wire/outcome.h"
+
+typedef struct {
+    ProcessId init;
+    ProcessId command;
+    bool exited;
+    bool gone; /* its init saw the last descendant die */
+} RankRecord;
+
+/* What a record has said so far. */
+typedef struct {
+    off_t consumed;
+    int hosts;
+    RankRecord *ranks;
+    ProcessId worker;
+    Strings cgroups;
+    Strings notes;
+
+    bool begun;
+    int started;   /* commands started */
+    int exited;    /* commands ended */
+    int succeeded; /* commands ended with 0 */
+    bool failed;
+    Outcome failure; /* the first one */
+    char *stuck;     /* what has survived SIGKILL, or NULL */
+
+    bool ended;
+    int64_t ended_ms; /* since the epoch */
+    Outcome outcome;
+} Record;
+
+void record_init(Record *record, int hosts);
+void record_clear(Record *record);
+/* Takes in the lines appended since the last call. A last line that is cut short is left alone. */
+bool record_update(Record *record, int fd);
+
+/*
+ * The attempt's outcome as far as the record shows it, for when nothing of it runs any more: the
+ * first failure, else success if every rank exited with 0, else a lost host without a detail.
+ */
+Outcome record_verdict(const Record *record);
+
+/* By the daemon: the process that supervises the attempt from now on. */
+bool record_worker(int fd, ProcessId worker);
+
+/* By the worker. No command starts before "begun"; nothing of the attempt runs after "ended". */
+bool record_cgroup(int fd, const char *path);
+bool record_rank(int fd, int rank, ProcessId init);
+bool record_begun(int fd);
+bool record_ended(int fd, const Outcome *outcome);
+
+/* By an init. */
+bool record_started(int fd, int rank, ProcessId command);
+bool record_exited(int fd, const Outcome *outcome);
+bool record_gone(int fd, int rank);
+
+/* By either. A note is something that the user should hear although the attempt goes on. */
+bool record_failure(int fd, const Outcome *outcome);
+bool record_stuck(int fd, const Process *survivor);
+bool record_note(int fd, const char *format, ...) __attribute__((format(printf, 2, 3)));
