@@ -1,0 +1,36 @@
+/* An error is a cause in plain words and, wherever there is one, a remedy. */
+#pragma once
+
+#include "base/cleanup.h"
+
+/* Selects the HTTP status. */
+typedef enum {
+    ERROR_INVALID,
+    ERROR_FORBIDDEN,
+    ERROR_NOT_FOUND,
+    ERROR_CONFLICT,
+    ERROR_TOO_LARGE,
+    ERROR_SYSTEM,
+} ErrorKind;
+
+typedef struct {
+    ErrorKind kind;
+    char *message; /* what failed */
+    char *remedy;  /* what to try, or NULL */
+} Error;
+
+void error_free(Error *error);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Error, error_free)
+
+/* All of these return false, so that a function can end with one. err may be NULL. */
+
+/* Sets *err, which must not be set yet. */
+bool fail(Error **err, ErrorKind kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* A failed system call. Adds errno's text, and a remedy if errno suggests one. */
+bool fail_errno(Error **err, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Puts "context: " before the message of the error in *err. */
+bool error_context(Error **err, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Gives the error in *err a remedy, or a better one. */
+bool error_remedy(Error **err, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* The remedy for an unknown word: the nearest of the choices, or else all of them. */
+bool error_suggest(Error **err, const char *word, const char *const *choices);

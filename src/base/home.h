@@ -1,0 +1,28 @@
+/* Where one user's chipq keeps its files, and where its programs are. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    char *config_file;
+    char *state_dir; /* absolute, without symbolic links, and owned by the caller */
+} Home;
+
+/* Follows CHIPQ_HOME, or else the XDG variables. Creates the state directory if it is missing. */
+Home *home_open(Error **err);
+void home_free(Home *home);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Home, home_free)
+
+/* A path within the state directory. */
+char *home_path(const Home *home, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Waits for the named lock file. The lock lasts until the returned descriptor is closed. */
+int home_lock(const Home *home, const char *name, Error **err);
+
+/* The daemon's socket. These return -1 with errno set. The path may be of any length. */
+int home_connect(const Home *home);
+int home_listen(const Home *home);
+void home_unlisten(const Home *home);
+
+/* Finds one of chipq's own programs from the running one, in a build tree or an installation. */
+char *program_find(const char *name, Error **err);

@@ -1,0 +1,60 @@
+#include "base/tail.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum {
+    BLOCK_SIZE = 16 * 1024
+};
+
+off_t tail_offset(const char *path, int64_t lines, off_t max_bytes)
+{
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
+    off_t floor = MAX(size - max_bytes, 0);
+    char block[BLOCK_SIZE];
+
+    if (lines == 0)
+        return size;
+    /* The file's last byte belongs to its last line, whether or not it is a newline. */
+    for (off_t end = size - 1; end > floor; end -= BLOCK_SIZE) {
+        off_t start = MAX(end - BLOCK_SIZE, floor);
+
+        for (ssize_t i = pread(fd, block, end - start, start); i > 0; i--)
+            if (block[i - 1] == '\n' && --lines == 0)
+                return start + i;
+    }
+    return floor;
+}
+
+static char *as_displayed(char *line)
+{
+    size_t len = strlen(line);
+
+    while (len > 0 && line[len - 1] == '\r')
+        line[--len] = '\0';
+
+    const char *redrawn = strrchr(line, '\r');
+
+    return g_strdup(redrawn ? redrawn + 1 : line);
+}
+
+GStrv tail_lines(const char *path, int lines)
+{
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    char block[BLOCK_SIZE];
+    ssize_t len = fd < 0 ? 0 : pread(fd, block, sizeof block, tail_offset(path, lines, BLOCK_SIZE));
+
+    if (len > 0 && block[len - 1] == '\n')
+        len--;
+
+    g_autofree char *text = g_utf8_make_valid(block, MAX(len, 0));
+    GStrv result = g_strsplit(text, "\n", 0);
+
+    for (char **line = result; *line; line++) {
+        g_autofree char *raw = *line;
+
+        *line = as_displayed(raw);
+    }
+    return result;
+}

@@ -1,0 +1,25 @@
+/* Text for people, and for shells. Results are newly allocated unless they are const. */
+#pragma once
+
+#include "base/cleanup.h"
+
+/* The choice that the word is most likely a slip for, or NULL if none is close. */
+const char *text_nearest(const char *word, const char *const *choices);
+
+/* One line of valid UTF-8 that cannot steer a terminal: anything else becomes \n or \xNN. */
+char *text_printable(const char *bytes);
+
+/* The word as a shell would need it, quoted only if it has to be. */
+char *text_quote(const char *word);
+char *text_quote_all(const char *const *words);
+
+/* The content of a small file without the space around it, or NULL if it cannot be read. */
+char *text_read(const char *dir, const char *name);
+
+/* Appends a copy to a NULL-terminated list, which may itself be NULL. */
+void strv_append(GStrv *list, const char *text);
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}

@@ -1,0 +1,184 @@
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+
+#define MAX_AMOUNT (1000000 * AMOUNT_ONE)
+#define MAX_SIZE (INT64_C(1) << 50)
+#define MAX_DURATION (3650 * DAY)
+
+static const char size_suffixes[] = "KMGTP";
+
+static const struct {
+    const char *suffix;
+    int64_t ms;
+} time_units[] = {{"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}, {"ms", 1}};
+
+bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value, Error **err)
+{
+    if (g_ascii_string_to_signed(text, 10, min, max, value, NULL))
+        return true;
+    fail(err, ERROR_INVALID, "'%s' is not a whole number from %" PRId64 " to %" PRId64, text, min,
+         max);
+    return error_remedy(err, "give one in that range");
+}
+
+/* Reads digits with at most one point, and none of strtod()'s signs, exponents or "inf". */
+static bool scan_number(const char **text, double *number)
+{
+    g_autofree char *digits = g_strndup(*text, strspn(*text, G_CSET_DIGITS "."));
+    char *end;
+
+    *number = g_ascii_strtod(digits, &end);
+    *text += strlen(digits);
+    *text += strspn(*text, " ");
+    return end != digits && !*end;
+}
+
+/* Refuses what is too large, and what is so small that it would turn into nothing. */
+static bool round_within(double exact, int64_t max, int64_t *value)
+{
+    if (exact > (double)max || (exact > 0 && exact < 1))
+        return false;
+    *value = (int64_t)((exact * 2 + 1) / 2);
+    return true;
+}
+
+bool parse_amount(const char *text, int64_t *amount, Error **err)
+{
+    const char *rest = text;
+    double number;
+
+    if (scan_number(&rest, &number) && !*rest &&
+        round_within(number * AMOUNT_ONE, MAX_AMOUNT, amount))
+        return true;
+    fail(err, ERROR_INVALID, "'%s' is not an amount", text);
+    return error_remedy(err, "give a number from 0 to 1000000, such as 2 or 0.5");
+}
+
+static bool scan_size(const char *text, double *bytes)
+{
+    if (!scan_number(&text, bytes))
+        return false;
+
+    const char *suffix = *text ? strchr(size_suffixes, g_ascii_toupper(*text)) : NULL;
+
+    if (suffix) {
+        *bytes *= (double)(INT64_C(1) << 10 * (suffix - size_suffixes + 1));
+        text += g_ascii_tolower(text[1]) == 'i' ? 2 : 1;
+    }
+    return !*text || g_ascii_strcasecmp(text, "b") == 0;
+}
+
+bool parse_size(const char *text, int64_t *bytes, Error **err)
+{
+    double exact;
+
+    if (scan_size(text, &exact) && round_within(exact, MAX_SIZE, bytes))
+        return true;
+    fail(err, ERROR_INVALID, "'%s' is not a size", text);
+    return error_remedy(err, "give a number and K, M, G or T, such as 512M or 1.5G, up to 1024T");
+}
+
+static int64_t scan_time_unit(const char **text)
+{
+    size_t len = strspn(*text, G_CSET_a_2_z G_CSET_A_2_Z);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(time_units); i++) {
+        if (len == strlen(time_units[i].suffix) &&
+            g_ascii_strncasecmp(*text, time_units[i].suffix, len) == 0) {
+            *text += len;
+            *text += strspn(*text, " ");
+            return time_units[i].ms;
+        }
+    }
+    return 0;
+}
+
+static bool scan_units(const char *text, double *ms)
+{
+    const char *start = text;
+    int64_t last_unit = G_MAXINT64;
+
+    if (scan_number(&text, ms) && !*text) {
+        *ms *= SECOND;
+        return true;
+    }
+    *ms = 0;
+    for (text = start; *text;) {
+        double number;
+        int64_t unit = scan_number(&text, &number) ? scan_time_unit(&text) : 0;
+
+        if (unit == 0 || unit >= last_unit)
+            return false;
+        *ms += number * (double)unit;
+        last_unit = unit;
+    }
+    return text != start;
+}
+
+/* All three parts are required: "1:30" is minutes to some and hours to others. */
+static bool scan_clock(const char *text, double *ms)
+{
+    g_auto(GStrv) parts = g_strsplit(text, ":", 0);
+    int64_t hours, minutes, seconds;
+
+    if (g_strv_length(parts) != 3 || !parse_integer(parts[0], 0, G_MAXINT, &hours, NULL) ||
+        !parse_integer(parts[1], 0, 59, &minutes, NULL) ||
+        !parse_integer(parts[2], 0, 59, &seconds, NULL))
+        return false;
+    *ms = (double)(hours * HOUR + minutes * MINUTE + seconds * SECOND);
+    return true;
+}
+
+bool parse_duration(const char *text, int64_t *ms, Error **err)
+{
+    double exact;
+
+    if ((scan_units(text, &exact) || scan_clock(text, &exact)) &&
+        round_within(exact, MAX_DURATION, ms))
+        return true;
+    fail(err, ERROR_INVALID, "'%s' is not a duration", text);
+    return error_remedy(err, "give one such as 90s, 15m, 1h30m or 2d, up to 3650d");
+}
+
+char *format_amount(int64_t amount)
+{
+    return g_strdup_printf("%.15g", (double)amount / AMOUNT_ONE);
+}
+
+char *format_size(int64_t bytes)
+{
+    double size = (double)bytes;
+    size_t steps = 0;
+
+    for (; size >= 1024 && steps < strlen(size_suffixes); steps++)
+        size /= 1024;
+    if (steps == 0)
+        return g_strdup_printf("%" PRId64, bytes);
+    return g_strdup_printf("%.*g%c", size < 100 ? 3 : 4, size, size_suffixes[steps - 1]);
+}
+
+char *format_duration(int64_t ms)
+{
+    if (ms < 10 * SECOND)
+        return g_strdup_printf("%.2gs", (double)(MAX(ms, 0) - MAX(ms, 0) % 100) / SECOND);
+
+    size_t i = 0;
+
+    while (ms < time_units[i].ms)
+        i++;
+
+    int64_t major = ms / time_units[i].ms;
+    int64_t minor = ms % time_units[i].ms / time_units[i + 1].ms;
+
+    if (minor == 0 || ms < MINUTE)
+        return g_strdup_printf("%" PRId64 "%s", major, time_units[i].suffix);
+    return g_strdup_printf("%" PRId64 "%s%" PRId64 "%s", major, time_units[i].suffix, minor,
+                           time_units[i + 1].suffix);
+}

@@ -1,0 +1,307 @@
+/* The tree is built from libyaml's events: its own loader accepts duplicate keys and cycles. */
+#include "base/yaml.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <yaml.h>
+
+typedef struct {
+    YamlFile *file;
+    yaml_parser_t parser;
+    yaml_event_t event;
+    GHashTable *anchors;
+} Loader;
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+
+static void node_free(void *data)
+{
+    YamlNode *node = data;
+
+    g_free(node->text);
+    g_ptr_array_unref(node->keys);
+    g_ptr_array_unref(node->items);
+    g_free(node);
+}
+
+void yaml_file_free(YamlFile *file)
+{
+    g_ptr_array_unref(file->nodes);
+    g_free(file->path);
+    g_free(file);
+}
+
+bool yaml_blame(const YamlNode *node, Error **err)
+{
+    return error_context(err, "%s:%zu:%zu", node->file, node->line, node->column);
+}
+
+static YamlNode *node_new(Loader *loader, YamlKind kind, yaml_mark_t mark)
+{
+    YamlNode *node = g_new(YamlNode, 1);
+
+    *node = (YamlNode){.kind = kind,
+                       .file = loader->file->path,
+                       .line = mark.line + 1,
+                       .column = mark.column + 1,
+                       .keys = g_ptr_array_new(),
+                       .items = g_ptr_array_new(),
+                       .weight = 1};
+    g_ptr_array_add(loader->file->nodes, node);
+    return node;
+}
+
+static bool refuse(const YamlNode *node, Error **err, const char *problem, const char *remedy)
+{
+    fail(err, ERROR_INVALID, "%s", problem);
+    error_remedy(err, "%s", remedy);
+    return yaml_blame(node, err);
+}
+
+static bool refuse_syntax(Loader *loader, Error **err)
+{
+    const yaml_parser_t *parser = &loader->parser;
+
+    if (parser->error == YAML_READER_ERROR) {
+        fail(err, ERROR_INVALID, "%s: byte %zu: %s", loader->file->path, parser->problem_offset,
+             parser->problem);
+        return error_remedy(err, "save the file as UTF-8 text");
+    }
+    if (parser->context)
+        fail(err, ERROR_INVALID, "%s (%s from line %zu)", parser->problem, parser->context,
+             parser->context_mark.line + 1);
+    else
+        fail(err, ERROR_INVALID, "%s", parser->problem);
+    error_remedy(err, "mend the YAML there: check brackets and quotes, and indent with spaces");
+    return yaml_blame(node_new(loader, YAML_NULL, parser->problem_mark), err);
+}
+
+static bool advance(Loader *loader, Error **err)
+{
+    yaml_event_delete(&loader->event);
+    return yaml_parser_parse(&loader->parser, &loader->event) || refuse_syntax(loader, err);
+}
+
+static bool is_merge_key(const YamlNode *key)
+{
+    return g_str_equal(key->text, "<<");
+}
+
+static bool merge(YamlNode *map, const YamlNode *source, GHashTable *seen, Error **err)
+{
+    if (!yaml_expect(source, YAML_MAP, "what << merges", err))
+        return false;
+    for (guint i = 0; i < source->keys->len; i++) {
+        YamlNode *key = source->keys->pdata[i];
+
+        if (g_hash_table_add(seen, key->text)) {
+            g_ptr_array_add(map->keys, key);
+            g_ptr_array_add(map->items, source->items->pdata[i]);
+        }
+    }
+    return true;
+}
+
+/* Sorts a map's children, which alternate, into keys and values. */
+static bool pair_up(YamlNode *map, Error **err)
+{
+    g_autoptr(GPtrArray) children = g_steal_pointer(&map->items);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    const YamlNode *merged = NULL;
+
+    map->items = g_ptr_array_new();
+    for (guint i = 0; i < children->len; i += 2) {
+        YamlNode *key = children->pdata[i];
+
+        if (!yaml_expect(key, YAML_SCALAR, "a key", err))
+            return false;
+        if (!g_hash_table_add(seen, key->text)) {
+            g_autofree char *problem = g_strdup_printf("'%s' is given twice", key->text);
+
+            return refuse(key, err, problem, "keep one of them");
+        }
+        if (is_merge_key(key)) {
+            merged = children->pdata[i + 1];
+        } else {
+            g_ptr_array_add(map->keys, key);
+            g_ptr_array_add(map->items, children->pdata[i + 1]);
+        }
+    }
+    if (merged && merged->kind != YAML_LIST)
+        return merge(map, merged, seen, err);
+    for (guint i = 0; merged && i < merged->items->len; i++)
+        if (!merge(map, merged->items->pdata[i], seen, err))
+            return false;
+    return true;
+}
+
+static YamlNode *read_node(Loader *loader, int depth, Error **err);
+
+static bool read_children(Loader *loader, YamlNode *node, int depth, Error **err)
+{
+    if (depth >= YAML_MAX_DEPTH)
+        return refuse(node, err, "nested too deeply", "use at most 32 levels");
+    while (advance(loader, err)) {
+        if (loader->event.type == YAML_SEQUENCE_END_EVENT)
+            return true;
+        if (loader->event.type == YAML_MAPPING_END_EVENT)
+            return pair_up(node, err);
+
+        YamlNode *child = read_node(loader, depth + 1, err);
+
+        if (!child)
+            return false;
+        g_ptr_array_add(node->items, child);
+        node->weight += child->weight;
+        if (node->weight > YAML_MAX_NODES)
+            return refuse(node, err, "too many values", "use at most 100000, counting aliases");
+    }
+    return false;
+}
+
+static YamlNode *read_scalar(Loader *loader)
+{
+    static const char *const nulls[] = {"", "~", "null", "Null", "NULL", NULL};
+    const yaml_event_t *event = &loader->event;
+    const char *text = (const char *)event->data.scalar.value;
+    bool is_null = event->data.scalar.plain_implicit && g_strv_contains(nulls, text);
+    YamlNode *node = node_new(loader, is_null ? YAML_NULL : YAML_SCALAR, event->start_mark);
+
+    node->text = g_strdup(text);
+    return node;
+}
+
+static YamlNode *read_alias(Loader *loader, Error **err)
+{
+    YamlNode *node = g_hash_table_lookup(loader->anchors, loader->event.data.alias.anchor);
+
+    if (!node)
+        refuse(node_new(loader, YAML_NULL, loader->event.start_mark), err,
+               "this alias names no anchor", "define the &anchor in full before its *alias");
+    return node;
+}
+
+static YamlNode *read_node(Loader *loader, int depth, Error **err)
+{
+    const yaml_event_t *event = &loader->event;
+    g_autofree char *anchor = NULL;
+    YamlNode *node;
+
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(loader, err);
+    if (event->type == YAML_SCALAR_EVENT) {
+        anchor = g_strdup((char *)event->data.scalar.anchor);
+        node = read_scalar(loader);
+    } else {
+        bool is_map = event->type == YAML_MAPPING_START_EVENT;
+
+        anchor = g_strdup((char *)(is_map ? event->data.mapping_start.anchor
+                                          : event->data.sequence_start.anchor));
+        node = node_new(loader, is_map ? YAML_MAP : YAML_LIST, event->start_mark);
+        if (!read_children(loader, node, depth, err))
+            return NULL;
+    }
+    /* An anchor counts only once its node is complete, so there can be no cycle. */
+    if (anchor)
+        g_hash_table_insert(loader->anchors, g_steal_pointer(&anchor), node);
+    return node;
+}
+
+static bool read_stream(Loader *loader, Error **err)
+{
+    YamlFile *file = loader->file;
+
+    file->root = node_new(loader, YAML_NULL, (yaml_mark_t){0});
+    while (advance(loader, err)) {
+        if (loader->event.type == YAML_STREAM_END_EVENT)
+            return true;
+        if (loader->event.type != YAML_DOCUMENT_START_EVENT)
+            continue;
+
+        const YamlNode *root = advance(loader, err) ? read_node(loader, 0, err) : NULL;
+
+        if (!root)
+            return false;
+        if (root->kind == YAML_NULL)
+            continue;
+        if (file->root->kind != YAML_NULL)
+            return refuse(root, err, "a second document starts here", "remove the --- before it");
+        file->root = root;
+    }
+    return false;
+}
+
+YamlFile *yaml_file_load(const char *path, Error **err)
+{
+    g_autoptr(FILE) stream = fopen(path, "re");
+    struct stat status;
+
+    if (!stream || fstat(fileno(stream), &status) < 0) {
+        fail_errno(err, "cannot read %s", path);
+        return NULL;
+    }
+    if (status.st_size > YAML_MAX_SIZE) {
+        fail(err, ERROR_TOO_LARGE, "%s is larger than 1 MiB", path);
+        error_remedy(err, "check that it is the right file");
+        return NULL;
+    }
+
+    g_autoptr(YamlFile) file = g_new0(YamlFile, 1);
+    g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Loader loader = {.file = file, .anchors = anchors};
+
+    file->path = g_strdup(path);
+    file->nodes = g_ptr_array_new_with_free_func(node_free);
+    yaml_parser_initialize(&loader.parser);
+    yaml_parser_set_input_file(&loader.parser, stream);
+
+    bool loaded = read_stream(&loader, err);
+
+    yaml_event_delete(&loader.event);
+    yaml_parser_delete(&loader.parser);
+    return loaded ? g_steal_pointer(&file) : NULL;
+}
+
+const YamlNode *yaml_get(const YamlNode *map, const char *key)
+{
+    for (guint i = 0; map && i < map->keys->len; i++) {
+        const YamlNode *value = map->items->pdata[i];
+
+        if (g_str_equal(((YamlNode *)map->keys->pdata[i])->text, key))
+            return value->kind == YAML_NULL ? NULL : value;
+    }
+    return NULL;
+}
+
+bool yaml_expect(const YamlNode *node, YamlKind kind, const char *what, Error **err)
+{
+    static const char *const names[] = {[YAML_NULL] = "nothing",
+                                        [YAML_SCALAR] = "a single value",
+                                        [YAML_LIST] = "a list",
+                                        [YAML_MAP] = "a mapping"};
+    static const char *const examples[] = {[YAML_SCALAR] = "a word or a number",
+                                           [YAML_LIST] = "[first, second]",
+                                           [YAML_MAP] = "key: value, with a space after the colon"};
+
+    if (node->kind == kind)
+        return true;
+    fail(err, ERROR_INVALID, "%s must be %s, not %s", what, names[kind], names[node->kind]);
+    error_remedy(err, "write %s", examples[kind]);
+    return yaml_blame(node, err);
+}
+
+bool yaml_expect_keys(const YamlNode *map, const char *const *keys, const char *what, Error **err)
+{
+    if (map->kind != YAML_NULL && !yaml_expect(map, YAML_MAP, what, err))
+        return false;
+    for (guint i = 0; i < map->keys->len; i++) {
+        const YamlNode *key = map->keys->pdata[i];
+
+        if (!g_strv_contains(keys, key->text)) {
+            fail(err, ERROR_INVALID, "unknown key '%s' in %s", key->text, what);
+            error_suggest(err, key->text, keys);
+            return yaml_blame(key, err);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,49 @@
+/* A YAML file as a tree whose nodes know where they stand. Scalars stay as they were typed. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+    YAML_MAX_SIZE = 1024 * 1024,
+    YAML_MAX_DEPTH = 32,
+    YAML_MAX_NODES = 100000, /* counted with aliases expanded */
+};
+
+typedef enum {
+    YAML_NULL,
+    YAML_SCALAR,
+    YAML_LIST,
+    YAML_MAP,
+} YamlKind;
+
+typedef struct {
+    YamlKind kind;
+    const char *file;
+    size_t line;
+    size_t column;
+    char *text;       /* of a scalar */
+    GPtrArray *keys;  /* of a map: scalars, all different, with merge keys resolved */
+    GPtrArray *items; /* of a list, or a map's values */
+    size_t weight;    /* how many nodes it stands for */
+} YamlNode;
+
+typedef struct {
+    char *path;
+    const YamlNode *root;
+    GPtrArray *nodes;
+} YamlFile;
+
+/* An empty file has a null root. Errors start with "path:line:column". */
+YamlFile *yaml_file_load(const char *path, Error **err);
+void yaml_file_free(YamlFile *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(YamlFile, yaml_file_free)
+
+/* NULL if the node is not a map, or the key is absent or null. */
+const YamlNode *yaml_get(const YamlNode *map, const char *key);
+
+/* Puts the node's position before the error in *err. Returns false. */
+bool yaml_blame(const YamlNode *node, Error **err);
+/* Checks the kind of the node called `what`. */
+bool yaml_expect(const YamlNode *node, YamlKind kind, const char *what, Error **err);
+/* Checks that the node is a map, and has no other keys than these. */
+bool yaml_expect_keys(const YamlNode *map, const char *const *keys, const char *what, Error **err);

@@ -1,0 +1,56 @@
+/*
+ * What the daemon asks of a worker. It arrives on the worker's channel (base/channel.h), and is
+ * the only thing that the worker ever does.
+ */
+#pragma once
+
+#include "job/inventory.h"
+#include "job/origin.h"
+#include "job/spec.h"
+
+enum {
+    ORDER_VERSION = 1,
+    WORKER_FD_CHANNEL = 3,
+    /* Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. */
+    WORKER_GO = 'G',
+};
+
+typedef enum {
+    TASK_RUN,      /* files: the record, then a log for each rank. Reports through the record. */
+    TASK_ADOPT,    /* files: the record. Sees out an attempt whose worker is gone. */
+    TASK_SURVEY,   /* replies with {inventory, abilities, memory_limit} */
+    TASK_DESCRIBE, /* replies with what TASK_RUN would do */
+    TASK_NOTIFY,   /* files: the notify log. Replies with {} or an error. */
+} Task;
+
+/* The parts of a pool's configuration that reach its workers. */
+typedef struct {
+    int64_t gather_ms;
+    int64_t lease_ms;
+    bool cgroups;
+} PoolSettings;
+
+typedef struct {
+    Task task;
+    PoolSettings pool;
+    json_t *abilities; /* from the engine's first survey, and opaque to the daemon; or NULL */
+
+    /* For every task but TASK_SURVEY. */
+    int64_t job_id;
+    int attempt;
+    char *job_dir;
+    Spec *spec;
+    Origin *origin;
+
+    Inventory *inventory; /* the devices that chipq hands out on this machine */
+    GStrv devices;        /* the ids of those that are this attempt's, rank by rank */
+    GStrv variables;      /* TASK_NOTIFY: NAME=VALUE, telling how the job ended */
+} Order;
+
+/* Borrows what the order points to. Pointers may be NULL where the task has no use for them. */
+json_t *order_to_json(const Order *order);
+
+/* The result owns what it points to. */
+Order *order_from_json(const json_t *object, Error **err);
+void order_free(Order *order);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Order, order_free)

@@ -1,0 +1,30 @@
+/* What a job inherits from the process that submitted it, and never from the daemon. */
+#pragma once
+
+#include "base/json.h"
+
+enum {
+    ORIGIN_LIMIT_COUNT = 4,
+    ORIGIN_LIMIT_UNKNOWN = -2,
+    ORIGIN_LIMIT_INFINITE = -1,
+};
+
+typedef struct {
+    char *directory;
+    int umask;
+    int64_t limits[ORIGIN_LIMIT_COUNT]; /* soft limits, in the order of origin_limits */
+    GStrv env;
+} Origin;
+
+extern const struct OriginLimit {
+    const char *name;
+    int resource;
+} origin_limits[ORIGIN_LIMIT_COUNT];
+
+/* Describes the calling process. */
+Origin *origin_capture(Error **err);
+void origin_free(Origin *origin);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Origin, origin_free)
+
+json_t *origin_to_json(const Origin *origin);
+Origin *origin_from_json(const json_t *object, Error **err);

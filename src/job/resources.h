@@ -1,0 +1,46 @@
+/* Amounts of named resources: what a job asks for, or what a pool is said to have. */
+#pragma once
+
+#include "base/json.h"
+#include "base/units.h"
+
+enum {
+    RESOURCE_NAME_SIZE = 64,
+    RESOURCES_MAX = 32,
+};
+
+typedef struct {
+    char name[RESOURCE_NAME_SIZE];
+    int64_t amount; /* in thousandths; for "memory", of a byte */
+} Resource;
+
+typedef struct {
+    size_t count;
+    Resource *items; /* sorted by name */
+} Resources;
+
+Resources *resources_new(void);
+void resources_free(Resources *resources);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resources, resources_free)
+
+const Resource *resources_find(const Resources *resources, const char *name);
+/* 0 if it is absent. */
+int64_t resources_get(const Resources *resources, const char *name);
+void resources_set(Resources *resources, const char *name, int64_t amount);
+void resources_remove(Resources *resources, const char *name);
+
+/* Checks the name, and reads the value as a size if that is "memory". */
+bool resources_parse(Resources *resources, const char *name, const char *value, Error **err);
+
+/* For storage. Equal resources, and only those, give equal text. */
+char *resources_encode(const Resources *resources);
+Resources *resources_decode(const char *text);
+
+/* {"gpu": 2, "memory": 1073741824} */
+json_t *resources_to_json(const Resources *resources);
+
+/* For people: "2", or "1.5G" of memory. */
+char *resource_format(const char *name, int64_t amount);
+
+/* Splits NAME=VALUE at the first '=', returning the name. `form` is shown if there is none. */
+char *assignment_split(const char *text, const char **value, const char *form, Error **err);

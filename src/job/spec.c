@@ -1,0 +1,135 @@
+#include "job/spec.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+enum {
+    DEFAULT_GRACE_MS = 30 * 1000,
+    MAX_DERIVED_NAME = 40,
+};
+
+Spec *spec_new(void)
+{
+    Spec *spec = g_new(Spec, 1);
+
+    *spec = (Spec){.resources = resources_new(), .hosts = 1, .grace_ms = DEFAULT_GRACE_MS};
+    return spec;
+}
+
+void spec_free(Spec *spec)
+{
+    g_strfreev(spec->command);
+    g_free(spec->name);
+    g_free(spec->pool);
+    g_strfreev(spec->env);
+    g_free(spec->framework);
+    resources_free(spec->resources);
+    g_strfreev(spec->after);
+    g_free(spec->notify);
+    g_free(spec);
+}
+
+bool spec_import_env(Spec *spec, Error **err)
+{
+    for (char **entry = spec->env; entry && *entry; entry++) {
+        if (strchr(*entry, '='))
+            continue;
+        if (!g_getenv(*entry)) {
+            fail(err, ERROR_INVALID, "--env %s: that variable is not set here", *entry);
+            return error_remedy(err, "export it first, or give its value: --env %s=VALUE", *entry);
+        }
+
+        g_autofree char *name = *entry;
+
+        *entry = g_strconcat(name, "=", g_getenv(name), NULL);
+    }
+    return true;
+}
+
+/* "python -u train.py" is called train.py: the script says more than what runs it. */
+static char *derive_name(const Spec *spec)
+{
+    g_autofree char *line = spec->shell ? g_strstrip(spec_command_line(spec)) : NULL;
+    g_auto(GStrv) words = line ? g_strsplit_set(line, " \t\r\n;&|", 0) : g_strdupv(spec->command);
+    const char *chosen = words[0] && *words[0] ? words[0] : "job";
+
+    for (char **word = words; *word; word++) {
+        if (!strpbrk(*word, " \n=") &&
+            (g_str_has_suffix(*word, ".py") || g_str_has_suffix(*word, ".sh"))) {
+            chosen = *word;
+            break;
+        }
+    }
+
+    g_autofree char *base = g_path_get_basename(chosen);
+
+    return g_utf8_make_valid(base, (gssize)MIN(strlen(base), MAX_DERIVED_NAME));
+}
+
+static bool check_lengths(const char *const *strings, const char *what, Error **err)
+{
+    for (; strings && *strings; strings++) {
+        if (strlen(*strings) > SPEC_MAX_STRING) {
+            fail(err, ERROR_TOO_LARGE, "%s is %zu bytes long, and Linux allows %d", what,
+                 strlen(*strings), SPEC_MAX_STRING);
+            return error_remedy(err, "put the text in a file");
+        }
+    }
+    return true;
+}
+
+static bool check_totals(const Spec *spec, Error **err)
+{
+    for (size_t i = 0; i < spec->resources->count; i++) {
+        if (spec->resources->items[i].amount > G_MAXINT64 / 2 / spec->hosts) {
+            fail(err, ERROR_INVALID, "no machine has that much %s", spec->resources->items[i].name);
+            return error_remedy(err, "ask for less, or for fewer hosts");
+        }
+    }
+    return true;
+}
+
+bool spec_complete(Spec *spec, Error **err)
+{
+    if (!spec->command || !spec->command[0] || !*spec->command[0]) {
+        fail(err, ERROR_INVALID, "no command was given");
+        return error_remedy(err, "put one after the options, as in: -- python train.py");
+    }
+    if (!check_lengths((const char *const *)spec->command, "an argument", err) ||
+        !check_lengths((const char *const *)spec->env, "a variable", err) ||
+        !check_totals(spec, err))
+        return false;
+    if (!spec->name)
+        spec->name = derive_name(spec);
+    return true;
+}
+
+Resources *spec_need(const Spec *spec)
+{
+    Resources *need = resources_new();
+
+    for (size_t i = 0; i < spec->resources->count; i++) {
+        const Resource *each = &spec->resources->items[i];
+
+        if (each->amount > 0)
+            resources_set(need, each->name, each->amount * spec->hosts);
+    }
+    if (need->count == 0)
+        resources_set(need, "cpu", AMOUNT_ONE);
+    return need;
+}
+
+const char *spec_framework(const Spec *spec)
+{
+    if (spec->framework)
+        return spec->framework;
+    return resources_get(spec->resources, "tpu") > 0 ? "torch-xla" : "torch";
+}
+
+char *spec_command_line(const Spec *spec)
+{
+    if (spec->shell)
+        return g_strjoinv(" ", spec->command);
+    return text_quote_all((const char *const *)spec->command);
+}

@@ -1,0 +1,52 @@
+/* The description of a job, as a user gives it. Its fields are set through job/fields.h. */
+#pragma once
+
+#include "job/resources.h"
+
+enum {
+    SPEC_MAX_HOSTS = 2048,
+    SPEC_MAX_PRIORITY = 1000000,
+    SPEC_MAX_NAME = 256,
+    /* Linux refuses to start a program with a longer argument or variable. */
+    SPEC_MAX_STRING = 128 * 1024 - 1,
+};
+
+typedef struct {
+    GStrv command; /* exact argv, or with `shell` the words of a script */
+    bool shell;
+    char *name;
+    char *pool;
+    GStrv env; /* NAME=VALUE, or a bare NAME until spec_import_env() */
+    char *framework;
+
+    Resources *resources; /* for each host */
+    int64_t hosts;
+
+    int64_t priority;
+    GStrv after;
+    bool hold;
+    int64_t retries;
+    int64_t timeout_ms; /* 0: none */
+    int64_t grace_ms;
+    char *notify;
+} Spec;
+
+/* With every default in place. */
+Spec *spec_new(void);
+void spec_free(Spec *spec);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, spec_free)
+
+/* Gives each bare NAME in env its value from the caller's environment. */
+bool spec_import_env(Spec *spec, Error **err);
+
+/* Checks what no single field can, and names the job after its command if it has no name. */
+bool spec_complete(Spec *spec, Error **err);
+
+/* What the whole job takes from a pool: its resources for every host, or else one cpu. */
+Resources *spec_need(const Spec *spec);
+
+/* The framework that was asked for, or the default for the job's devices. */
+const char *spec_framework(const Spec *spec);
+
+/* The command as one line for people, or as the script itself with `shell`. */
+char *spec_command_line(const Spec *spec);
