@@ -1,0 +1,97 @@
+/* Which process is using a device or a lock. */
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/text.h"
+#include "device/kind.h"
+
+enum {
+    MAX_COMMAND_SHOWN = 60
+};
+
+static char *read_command(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid);
+    g_autofree char *line = NULL;
+    size_t len = 0;
+
+    if (!g_file_get_contents(path, &line, &len, NULL) || len == 0)
+        return NULL;
+
+    g_autofree char *program = g_path_get_basename(line);
+    GString *command = g_string_new(program);
+
+    for (size_t i = strlen(line); i + 1 < len && command->len < MAX_COMMAND_SHOWN; i++)
+        g_string_append_c(command, line[i] ? line[i] : ' ');
+    return g_string_free(command, false);
+}
+
+char *holder_describe(pid_t pid)
+{
+    g_autofree char *dir = g_strdup_printf("/proc/%d", pid);
+    g_autofree char *command = read_command(pid);
+    struct stat status;
+
+    if (!command || stat(dir, &status) < 0)
+        return g_strdup_printf("pid %d (not visible from here)", pid);
+
+    const struct passwd *user = getpwuid(status.st_uid);
+
+    if (user)
+        return g_strdup_printf("pid %d (%s, user %s)", pid, command, user->pw_name);
+    return g_strdup_printf("pid %d (%s, uid %u)", pid, command, status.st_uid);
+}
+
+static void search_open_files(pid_t pid, GHashTable *by_node)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/fd", pid);
+    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+
+    for (const char *fd; dir && (fd = g_dir_read_name(dir));) {
+        /* Not stat(), which would hang on a file of a dead network mount. */
+        g_autofree char *link = g_build_filename(path, fd, NULL);
+        g_autofree char *target = g_file_read_link(link, NULL);
+        Device *device = target ? g_hash_table_lookup(by_node, target) : NULL;
+
+        if (device && !device->holder)
+            device->holder = holder_describe(pid);
+    }
+}
+
+void holders_find_by_node(const GPtrArray *devices)
+{
+    g_autoptr(GHashTable) by_node = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = 0; i < devices->len; i++)
+        for (char **node = ((Device *)devices->pdata[i])->nodes; node && *node; node++)
+            g_hash_table_insert(by_node, *node, devices->pdata[i]);
+    if (g_hash_table_size(by_node) == 0)
+        return;
+
+    g_auto(GStrv) names = directory_names("/proc");
+
+    for (char **name = names; *name; name++)
+        if (g_ascii_isdigit(**name))
+            search_open_files((pid_t)g_ascii_strtoll(*name, NULL, 10), by_node);
+}
+
+pid_t holder_of_lock(const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return 0;
+
+    /* Unlike F_GETLK, /proc/locks needs no right to open the file. "... WRITE 42 08:01:99 0 EOF" */
+    g_autofree char *locks = text_read("/proc", "locks");
+    g_autofree char *file = g_strdup_printf(" %02x:%02x:%ju ", major(status.st_dev),
+                                            minor(status.st_dev), (uintmax_t)status.st_ino);
+    char *found = locks ? strstr(locks, file) : NULL;
+
+    if (!found)
+        return 0;
+    *found = '\0';
+    return (pid_t)g_ascii_strtoll(strrchr(locks, ' '), NULL, 10);
+}

@@ -1,0 +1,47 @@
+/* Graphcore IPUs on PCIe cards. Those of a pod are reached over a network, and have no nodes. */
+#include "base/units.h"
+#include "device/kind.h"
+
+static void add_nodes(Device *device, char **names)
+{
+    /* With the underscore, so that ipu1 does not claim ipu10. */
+    g_autofree char *prefix = g_strconcat(device->id, "_", NULL);
+
+    device_add_node(device, "%s", device->id);
+    for (char **name = names; *name; name++)
+        if (g_str_has_prefix(*name, prefix))
+            device_add_node(device, "%s", *name);
+}
+
+static void ipu_discover(Inventory *inventory)
+{
+    g_autofree char *dev = system_path("/dev");
+    g_auto(GStrv) names = directory_names(dev);
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+
+    for (char **name = names; *name; name++) {
+        int64_t number;
+
+        if (!g_str_has_prefix(*name, "ipu") || !g_ascii_isdigit((*name)[3]) ||
+            !parse_integer(*name + 3, 0, G_MAXINT, &number, NULL))
+            continue;
+
+        Device *device =
+            inventory_add(inventory, "ipu", "ipu", *name, "Graphcore IPU", (int)number);
+
+        add_nodes(device, names);
+        g_ptr_array_add(found, device);
+    }
+    holders_find_by_node(found);
+}
+
+/* Poplar has no such variable: it attaches to free IPUs, which it then has to itself. */
+static void ipu_expose(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Plan *plan)
+{
+    g_autofree char *indexes = devices_join_indexes(mine);
+
+    if (mine->len > 0)
+        plan_setenv(plan, "JAX_IPU_VISIBLE_DEVICES", "%s", indexes);
+}
+
+const DeviceKind kind_ipu = {"ipu", "ipu", ipu_discover, ipu_expose, NULL};

@@ -1,0 +1,53 @@
+/*
+ * An engine only starts chipq-init on N hosts, tells each its rank and where rank 0 is, brings logs
+ * and results back, stops, and adopts. What the ranks promise each other is the init's business.
+ *
+ * Each worker program is one main() linked with one engine, so that no job pays for loading the
+ * libraries of another. Everything is called on the worker's main loop, as the job's owner.
+ */
+#pragma once
+
+#include "job/order.h"
+#include "wire/record.h"
+
+/* One attempt, as its worker sees it. */
+typedef struct Run Run;
+struct Run {
+    const Order *order;
+    int record_fd;
+    Record record;      /* as of the last run_read_record() */
+    const int *log_fds; /* by rank; NULL for an adopted run */
+    void *engine_data;
+    /* For the engine to call, exactly once, when nothing of the attempt is left running. */
+    void (*finished)(Run *run);
+};
+
+typedef struct {
+    const char *name;
+
+    /* The reply to TASK_SURVEY. */
+    json_t *(*survey)(const Order *order);
+    /* The reply to TASK_DESCRIBE: what prepare() and start() would do. Changes nothing. */
+    json_t *(*describe)(const Order *order);
+
+    /*
+     * Does what it can before the attempt is committed, but starts no command. start() or stop()
+     * follows; after a failure, stop().
+     */
+    bool (*prepare)(Run *run, Error **err);
+    void (*start)(Run *run);
+    /* In place of prepare() and start(), for a run whose earlier worker is gone. */
+    void (*adopt)(Run *run);
+    /* Ends the run, with the job's grace. Safe to repeat. */
+    void (*stop)(Run *run);
+    /* Tidies up, after the outcome has been recorded and the devices have been handed on. */
+    void (*release)(Run *run);
+} Engine;
+
+extern const Engine engine;
+
+static inline const Record *run_read_record(Run *run)
+{
+    record_update(&run->record, run->record_fd);
+    return &run->record;
+}

@@ -1,0 +1,187 @@
+#include "engine/local/fence.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "engine/local/cgroup.h"
+#include "proc/process.h"
+
+#define METHOD_V2 "cgroup v2"
+#define METHOD_V1 "cgroup v1"
+#define METHOD_SCOPE "systemd scope"
+
+/* Where the daemon moves to, since a cgroup that has processes cannot share out its memory. */
+#define SUPERVISOR_LEAF "supervisor"
+
+void fence_clear(Fence *fence)
+{
+    g_strfreev(fence->cgroups);
+    g_strfreev(fence->wrapper);
+    g_free(fence->oom_file);
+}
+
+static char *own_cgroup_if_writable(const char *controller)
+{
+    g_autofree char *dir = cgroup_own(controller);
+    g_autofree char *procs = dir ? g_build_filename(dir, "cgroup.procs", NULL) : NULL;
+
+    return dir && access(dir, W_OK) == 0 && access(procs, W_OK) == 0 ? g_steal_pointer(&dir) : NULL;
+}
+
+/* True in a service or a scope that was made for the daemon: nobody else would be moved. */
+static bool move_daemon_to_leaf(const char *dir)
+{
+    g_autofree char *text = text_read(dir, "cgroup.procs");
+    g_auto(GStrv) pids = g_strsplit(text ? text : "", "\n", 0);
+    g_autofree char *leaf = g_build_filename(dir, SUPERVISOR_LEAF, NULL);
+
+    for (char **pid = pids; *pid; pid++) {
+        Process process;
+
+        if (process_read((pid_t)g_ascii_strtoll(*pid, NULL, 10), &process) &&
+            process.id.pid != getppid() && process.parent != getppid())
+            return false;
+    }
+    mkdir(leaf, 0755);
+    for (char **pid = pids; *pid; pid++)
+        cgroup_write(leaf, "cgroup.procs", NULL, "%s", *pid);
+    return true;
+}
+
+static bool share_out_memory(const char *dir)
+{
+    g_autofree char *controllers = text_read(dir, "cgroup.controllers");
+
+    if (!controllers || !strstr(controllers, "memory"))
+        return false;
+    return cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory") ||
+           (move_daemon_to_leaf(dir) &&
+            cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory"));
+}
+
+/* With Delegate, systemd leaves a kill for lack of memory to us instead of ending the scope. */
+static GStrv scope_command(const char *name, int64_t memory)
+{
+    g_autofree char *unit = g_strdup_printf("--unit=%s", name);
+    g_autofree char *limit = g_strdup_printf("--property=MemoryMax=%" PRId64, memory);
+
+    return g_strdupv((char *[]){"systemd-run", geteuid() == 0 ? "--system" : "--user", "--scope",
+                                "--quiet", "--collect", "--no-ask-password", unit, limit,
+                                "--property=MemorySwapMax=0", "--property=Delegate=yes", "--",
+                                NULL});
+}
+
+/*
+ * Returns the directory in which scopes appear. systemd accepts a limit that it cannot apply, so
+ * this reads one back from inside a scope.
+ */
+static char *probe_scope(void)
+{
+    static const char limit[] = "1073741824";
+    g_autofree char *name = g_strdup_printf("chipq-probe-%d", getpid());
+    g_auto(GStrv) argv = scope_command(name, g_ascii_strtoll(limit, NULL, 10));
+    g_autofree char *output = NULL;
+
+    strv_append(&argv, "/bin/sh");
+    strv_append(&argv, "-c");
+    strv_append(&argv, "cat /proc/self/cgroup "
+                       "/sys/fs/cgroup/\"`sed -n s/^0:://p /proc/self/cgroup`\"/memory.max");
+    if (access("/run/systemd/system", F_OK) < 0 ||
+        !g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                      NULL, &output, NULL, NULL, NULL) ||
+        !g_str_has_suffix(g_strchomp(output), limit))
+        return NULL;
+
+    g_autofree char *scope = cgroup_from_listing(output, NULL);
+
+    return scope ? g_path_get_dirname(scope) : NULL;
+}
+
+json_t *fence_probe(void)
+{
+    g_autofree char *unified = own_cgroup_if_writable(NULL);
+    g_autofree char *memory_dir = NULL;
+    const char *method = NULL;
+
+    if (unified && share_out_memory(unified))
+        method = METHOD_V2;
+    else if ((memory_dir = own_cgroup_if_writable("memory")))
+        method = METHOD_V1;
+    else if ((memory_dir = probe_scope()))
+        method = METHOD_SCOPE;
+    return json_pack("{s:s*, s:s*, s:s*}", "unified", unified, "memory_method", method,
+                     "memory_dir", memory_dir);
+}
+
+const char *fence_memory_method(const json_t *abilities)
+{
+    return json_get_string(abilities, "memory_method");
+}
+
+static const char *add_cgroup(Fence *fence, const char *parent, const char *name, Error **err)
+{
+    g_autofree char *dir = g_build_filename(parent, name, NULL);
+
+    if (mkdir(dir, 0755) < 0) {
+        fail_errno(err, "cannot create %s", dir);
+        return NULL;
+    }
+    strv_append(&fence->cgroups, dir);
+    return fence->cgroups[g_strv_length(fence->cgroups) - 1];
+}
+
+/* Swap is limited too, where it is counted, or the limit would only make the job slow. */
+static bool limit_memory(Fence *fence, const char *dir, bool v2, int64_t memory, Error **err)
+{
+    if (!dir ||
+        !cgroup_write(dir, v2 ? "memory.max" : "memory.limit_in_bytes", err, "%" PRId64, memory))
+        return false;
+    cgroup_write(dir, v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes", NULL, "%" PRId64,
+                 v2 ? 0 : memory);
+    fence->oom_file = g_build_filename(dir, v2 ? "memory.events" : "memory.oom_control", NULL);
+    return true;
+}
+
+/*
+ * Only a job with --memory goes into a scope. A scope takes tens of milliseconds to make, and ties
+ * the job's life to that of the user's systemd.
+ */
+static void use_scope(Fence *fence, const char *parent, const char *name, int64_t memory)
+{
+    g_autofree char *dir = g_strdup_printf("%s/%s.scope", parent, name);
+
+    strv_append(&fence->cgroups, dir);
+    fence->wrapper = scope_command(name, memory);
+    fence->oom_file = g_build_filename(dir, "memory.events", NULL);
+}
+
+bool fence_build(Fence *fence, const json_t *abilities, const char *name, int64_t memory,
+                 Error **err)
+{
+    const char *method = memory > 0 ? fence_memory_method(abilities) : NULL;
+    const char *unified = json_get_string(abilities, "unified");
+    const char *memory_dir = json_get_string(abilities, "memory_dir");
+
+    if (g_strcmp0(method, METHOD_SCOPE) == 0) {
+        use_scope(fence, memory_dir, name, memory);
+        return true;
+    }
+    if (g_strcmp0(method, METHOD_V2) == 0)
+        return limit_memory(fence, add_cgroup(fence, unified, name, err), true, memory, err);
+    if (unified)
+        add_cgroup(fence, unified, name, NULL);
+    return !method ||
+           limit_memory(fence, add_cgroup(fence, memory_dir, name, err), false, memory, err);
+}
+
+bool fence_admit(const Fence *fence, pid_t pid, Error **err)
+{
+    bool limited = fence->oom_file != NULL;
+
+    for (char **dir = fence->cgroups; !fence->wrapper && dir && *dir; dir++)
+        if (!cgroup_write(*dir, "cgroup.procs", limited ? err : NULL, "%d", pid) && limited)
+            return false;
+    return true;
+}

@@ -1,0 +1,31 @@
+/*
+ * The kernel's fence around one rank: a cgroup, wherever this user may have one. It enforces
+ * --memory, and finds the rank's processes even after all of its supervisors have been killed.
+ */
+#pragma once
+
+#include "base/json.h"
+
+/* Finds out what this machine allows. Meant to be called once for each daemon. */
+json_t *fence_probe(void);
+/* "cgroup v2", "cgroup v1" or "systemd scope"; NULL if memory can only be counted. */
+const char *fence_memory_method(const json_t *abilities);
+
+typedef struct {
+    GStrv cgroups;  /* where the rank's processes will be, or NULL */
+    GStrv wrapper;  /* what to start the init with in order to get there, or NULL */
+    char *oom_file; /* counts the kills for lack of memory, or NULL */
+} Fence;
+
+/*
+ * The name must be unique on the machine; memory is in bytes, or 0. Fails only if a memory limit
+ * that the abilities promised cannot be set.
+ */
+bool fence_build(Fence *fence, const json_t *abilities, const char *name, int64_t memory,
+                 Error **err);
+/* Puts a process that has no children yet inside. */
+bool fence_admit(const Fence *fence, pid_t pid, Error **err);
+
+/* Frees the structure's contents and leaves the cgroups. */
+void fence_clear(Fence *fence);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Fence, fence_clear)

@@ -1,0 +1,64 @@
+#include "engine/local/leftovers.h"
+
+#include <string.h>
+
+#include "engine/local/cgroup.h"
+
+typedef struct {
+    GHashTable *pids;
+    char *marks[2]; /* NAME=VALUE */
+} Evidence;
+
+static bool has_entry(const char *environment, size_t len, const char *entry)
+{
+    for (const char *at = environment; at < environment + len; at += strlen(at) + 1)
+        if (g_str_equal(at, entry))
+            return true;
+    return false;
+}
+
+static bool is_marked(pid_t pid, const Evidence *evidence)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/environ", pid);
+    g_autofree char *environment = NULL;
+    size_t len;
+
+    return g_file_get_contents(path, &environment, &len, NULL) &&
+           has_entry(environment, len, evidence->marks[0]) &&
+           has_entry(environment, len, evidence->marks[1]);
+}
+
+static bool belongs(const Process *process, const void *data)
+{
+    const Evidence *evidence = data;
+
+    return process->id.pid != getpid() &&
+           (process->parent == getpid() ||
+            g_hash_table_contains(evidence->pids, GINT_TO_POINTER(process->id.pid)) ||
+            is_marked(process->id.pid, evidence));
+}
+
+static void add_if_alive(GHashTable *pids, ProcessId id)
+{
+    Process process;
+
+    /* A zombie holds nothing, and in a container without an init it stays for ever. */
+    if (process_exists(id) && process_read(id.pid, &process) && process.state != 'Z')
+        g_hash_table_add(pids, GINT_TO_POINTER(id.pid));
+}
+
+ProcessList leftovers_find(Run *run)
+{
+    const Record *record = run_read_record(run);
+    g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
+    g_autofree char *dir = g_strconcat("CHIPQ_JOB_DIR=", run->order->job_dir, NULL);
+    g_autofree char *attempt = g_strdup_printf("CHIPQ_ATTEMPT=%d", run->order->attempt);
+
+    for (size_t i = 0; i < record->cgroups.count; i++)
+        cgroup_collect(record->cgroups.items[i], pids);
+    for (int rank = 0; rank < record->hosts; rank++) {
+        add_if_alive(pids, record->ranks[rank].init);
+        add_if_alive(pids, record->ranks[rank].command);
+    }
+    return process_select(belongs, &(Evidence){pids, {dir, attempt}});
+}

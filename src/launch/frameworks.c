@@ -1,0 +1,110 @@
+#include "launch/frameworks.h"
+
+typedef struct {
+    int gpus;       /* of this rank */
+    bool wants_tpu; /* discovered or merely counted */
+    bool has_chips; /* discovered */
+} Hardware;
+
+/* Left over from a launcher around the submitter, these would describe the wrong world. */
+static const char *const stale_variables[] = {
+    "RANK",      "WORLD_SIZE", "LOCAL_RANK",          "LOCAL_WORLD_SIZE",
+    "NODE_RANK", "GROUP_RANK", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE",
+};
+
+static void expose_torch_world(const Hardware *hardware, Plan *plan)
+{
+    plan_setenv(plan, "RANK", "%d", plan->rank);
+    plan_setenv(plan, "WORLD_SIZE", "%d", plan->hosts);
+    plan_setenv(plan, "NODE_RANK", "%d", plan->rank);
+    /* Lightning starts a process for each GPU only if LOCAL_RANK is absent. */
+    if (hardware->gpus <= 1) {
+        plan_setenv(plan, "LOCAL_RANK", "0");
+        plan_setenv(plan, "LOCAL_WORLD_SIZE", "1");
+    }
+    /* Gloo would advertise whatever the host's name resolves to. A site's own choice stands. */
+    plan_change_env(plan, ENV_FILL_IF_UNSET, "GLOO_SOCKET_IFNAME", "<interface>");
+    plan_change_env(plan, ENV_FILL_IF_UNSET, "NCCL_SOCKET_IFNAME", "<interface>");
+}
+
+/* torchrun ignores the variables of env://, and takes the defaults of its options from PET_*. */
+static void expose_torch(const Hardware *hardware, Plan *plan)
+{
+    int port = plan_add_port(plan);
+
+    plan_fillenv(plan, "MASTER_ADDR", "<host0>");
+    plan_fillenv(plan, "MASTER_PORT", "<port0:%d>", port);
+    plan_fillenv(plan, "PET_MASTER_ADDR", "<host0>");
+    plan_fillenv(plan, "PET_MASTER_PORT", "<port0:%d>", port);
+    plan_setenv(plan, "PET_NNODES", "%d", plan->hosts);
+    plan_setenv(plan, "PET_NODE_RANK", "%d", plan->rank);
+    plan_setenv(plan, "PET_NPROC_PER_NODE", "%d", MAX(hardware->gpus, 1));
+    if (plan->hosts > 1)
+        expose_torch_world(hardware, plan);
+}
+
+/* The TPU runtime picks its own process 0, so a MASTER_ADDR could name the wrong host. */
+static void expose_torch_xla(const Hardware *hardware, Plan *plan)
+{
+    plan_unsetenv(plan, "MASTER_ADDR");
+    if (hardware->wants_tpu)
+        plan_setenv(plan, "PJRT_DEVICE", "TPU");
+}
+
+/* JAX has no variables of its own for the count and the rank, so this poses as Open MPI. */
+static void expose_jax(const Hardware *hardware, Plan *plan)
+{
+    g_autoptr(GString) positions = g_string_new("0");
+
+    /* Its TPU detector knows better: this host may be one of a larger slice. */
+    if (hardware->has_chips && plan->hosts == 1)
+        return;
+
+    int port = plan_add_port(plan);
+
+    plan_fillenv(plan, "JAX_COORDINATOR_ADDRESS", "<host0>:<port0:%d>", port);
+    plan_fillenv(plan, "JAX_COORDINATOR_BIND_ADDRESS", "<host0>:<port0:%d>", port);
+    plan_setenv(plan, "OMPI_MCA_orte_hnp_uri", "chipq");
+    plan_setenv(plan, "OMPI_COMM_WORLD_SIZE", "%d", plan->hosts);
+    plan_setenv(plan, "OMPI_COMM_WORLD_RANK", "%d", plan->rank);
+    plan_setenv(plan, "OMPI_COMM_WORLD_LOCAL_RANK", "0");
+    /* Under Open MPI it would keep to one GPU. */
+    for (int i = 1; i < hardware->gpus; i++)
+        g_string_append_printf(positions, ",%d", i);
+    if (hardware->gpus > 0)
+        plan_setenv(plan, "JAX_LOCAL_DEVICE_IDS", "%s", positions->str);
+}
+
+static void expose_tensorflow(const Hardware *hardware G_GNUC_UNUSED, Plan *plan)
+{
+    plan_fillenv(plan, "TF_CONFIG",
+                 "{\"cluster\":{\"worker\":[<quoted-peers:%d>]},"
+                 "\"task\":{\"type\":\"worker\",\"index\":%d}}",
+                 plan_add_port(plan), plan->rank);
+}
+
+static const struct {
+    const char *name;
+    void (*expose)(const Hardware *hardware, Plan *plan);
+} frameworks[] = {
+    {"torch", expose_torch},
+    {"torch-xla", expose_torch_xla},
+    {"jax", expose_jax},
+    {"tensorflow", expose_tensorflow},
+};
+
+void framework_expose(const Spec *spec, const Grant *grant, Plan *plan)
+{
+    g_autoptr(GPtrArray) chips = grant_devices(grant, "tpu");
+    Hardware hardware = {
+        .gpus = (int)MIN(resources_get(spec->resources, "gpu") / AMOUNT_ONE, 1024),
+        .wants_tpu = resources_get(spec->resources, "tpu") > 0,
+        .has_chips = chips->len > 0,
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(stale_variables); i++)
+        plan_unsetenv(plan, stale_variables[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(frameworks); i++)
+        if (g_str_equal(frameworks[i].name, spec_framework(spec)))
+            frameworks[i].expose(&hardware, plan);
+}

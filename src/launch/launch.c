@@ -1,0 +1,134 @@
+#include "launch/launch.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "launch/frameworks.h"
+
+G_STATIC_ASSERT((int)SPEC_MAX_HOSTS <= (int)PLAN_MAX_HOSTS);
+
+/* In one pass, so that a value is never searched for braces. Other braces stay as typed. */
+static char *substitute(const char *text, const Order *order, bool for_shell)
+{
+    g_autofree char *id = g_strdup_printf("%" PRId64, order->job_id);
+    g_autofree char *dir = for_shell ? text_quote(order->job_dir) : g_strdup(order->job_dir);
+    const char *const known[][2] = {{"{{job_id}}", id}, {"{{job_dir}}", dir}};
+    GString *result = g_string_new(NULL);
+
+    while (*text) {
+        size_t i = 0;
+
+        while (i < G_N_ELEMENTS(known) && (*text != '{' || !g_str_has_prefix(text, known[i][0])))
+            i++;
+        if (i == G_N_ELEMENTS(known)) {
+            g_string_append_c(result, *text++);
+        } else {
+            g_string_append(result, known[i][1]);
+            text += strlen(known[i][0]);
+        }
+    }
+    return g_string_free(result, false);
+}
+
+static void set_command(const Order *order, Plan *plan)
+{
+    const Spec *spec = order->spec;
+
+    if (spec->shell) {
+        g_autofree char *typed = spec_command_line(spec);
+        g_autofree char *script = substitute(typed, order, true);
+
+        strings_add(&plan->argv, "/bin/sh");
+        strings_add(&plan->argv, "-ec");
+        strings_add(&plan->argv, script);
+        return;
+    }
+    for (char **word = spec->command; *word; word++) {
+        g_autofree char *argument = substitute(*word, order, false);
+
+        strings_add(&plan->argv, argument);
+    }
+}
+
+static void inherit(const Origin *origin, Plan *plan)
+{
+    plan->directory = string_copy(origin->directory);
+    plan->umask = origin->umask;
+    for (char **entry = origin->env; *entry; entry++)
+        strings_add(&plan->inherited, *entry);
+    for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)
+        if (origin->limits[i] != ORIGIN_LIMIT_UNKNOWN)
+            plan_add_limit(plan, origin_limits[i].resource, origin->limits[i]);
+}
+
+static void set_own_variables(const Order *order, Plan *plan)
+{
+    int64_t cpus = resources_get(order->spec->resources, "cpu");
+
+    plan_setenv(plan, "CHIPQ_JOB_ID", "%" PRId64, order->job_id);
+    plan_setenv(plan, "CHIPQ_JOB_NAME", "%s", order->spec->name);
+    plan_setenv(plan, "CHIPQ_JOB_DIR", "%s", order->job_dir);
+    plan_setenv(plan, "CHIPQ_ATTEMPT", "%d", order->attempt);
+    plan_setenv(plan, "CHIPQ_RANK", "%d", plan->rank);
+    plan_setenv(plan, "CHIPQ_NUM_HOSTS", "%d", plan->hosts);
+    plan_fillenv(plan, "CHIPQ_HOSTS", "<hosts>");
+    plan_fillenv(plan, "CHIPQ_PORT", "<port0:%d>", plan_add_port(plan));
+    plan_setenv(plan, "PYTHONUNBUFFERED", "1");
+    /* Cores are only counted, and numeric libraries would otherwise start a thread on each. */
+    if (cpus > 0 && !g_environ_getenv(order->origin->env, "OMP_NUM_THREADS"))
+        plan_setenv(plan, "OMP_NUM_THREADS", "%" PRId64, MAX(cpus / AMOUNT_ONE, 1));
+}
+
+static void set_user_variables(const Order *order, Plan *plan)
+{
+    for (char **entry = order->spec->env; entry && *entry; entry++) {
+        g_auto(GStrv) parts = g_strsplit(*entry, "=", 2);
+        g_autofree char *value = substitute(parts[1], order, false);
+
+        plan_change_env(plan, ENV_SET, parts[0], value);
+    }
+}
+
+Grant launch_grant(const Order *order, int rank)
+{
+    return (Grant){order->inventory, (const char *const *)order->devices, rank,
+                   (int)order->spec->hosts, order->job_dir};
+}
+
+void launch_plan(const Order *order, int rank, Plan *plan)
+{
+    Grant grant = launch_grant(order, rank);
+
+    plan->rank = rank;
+    plan->hosts = (int)order->spec->hosts;
+    plan->timeout_ms = order->spec->timeout_ms;
+    plan->grace_ms = order->spec->grace_ms;
+    plan->gather_ms = order->pool.gather_ms;
+    plan->lease_ms = order->pool.lease_ms;
+    set_command(order, plan);
+    /* Each of these overrides those before it. */
+    inherit(order->origin, plan);
+    set_own_variables(order, plan);
+    devices_expose(&grant, plan);
+    framework_expose(order->spec, &grant, plan);
+    set_user_variables(order, plan);
+}
+
+json_t *launch_plan_to_json(const Plan *plan)
+{
+    json_t *env = json_object();
+    json_t *unset = json_array();
+
+    for (size_t i = 0; i < plan->change_count; i++) {
+        const EnvChange *change = &plan->changes[i];
+
+        if (change->action == ENV_UNSET)
+            json_array_append_new(unset, json_string(change->name));
+        else
+            json_object_set_new(env, change->name, json_bytes(change->value));
+    }
+    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "rank", plan->rank, "argv",
+                     json_bytes_list((const char *const *)plan->argv.items), "directory",
+                     json_bytes(plan->directory), "env", env, "unset", unset);
+}

@@ -1,0 +1,117 @@
+#include "worker/attempt.h"
+
+#include <glib-unix.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "engine/engine.h"
+
+typedef struct {
+    Run run; /* first, to get here from the engine's callback */
+    bool finished;
+} Attempt;
+
+static void on_finished(Run *run)
+{
+    ((Attempt *)run)->finished = true;
+}
+
+static bool is_readable(int fd)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+static void interrupt(Run *run)
+{
+    Outcome notice = outcome_new(CAUSE_PREEMPTION, NO_RANK);
+
+    /* Recorded first, so that it is not the commands' answer to it that gets the blame. */
+    record_failure(run->record_fd, &notice);
+    engine.stop(run);
+}
+
+static gboolean on_sigterm(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *run)
+{
+    interrupt(run);
+    return G_SOURCE_REMOVE;
+}
+
+static void record_setup_failure(const Run *run, const Error *error)
+{
+    Outcome failure = outcome_new(CAUSE_SETUP, NO_RANK);
+
+    outcome_explain(&failure, error->remedy ? error->remedy : "mend that, then retry", "%s",
+                    error->message);
+    record_failure(run->record_fd, &failure);
+}
+
+/* Prepares while the daemon commits. A daemon that dies first leaves an attempt that never began.
+ */
+static void begin(Run *run, int sigterm_fd)
+{
+    g_autoptr(Error) error = NULL;
+    bool prepared = engine.prepare(run, &error);
+    char word = 0;
+
+    if (read(WORKER_FD_CHANNEL, &word, 1) != 1 || word != WORKER_GO ||
+        !record_begun(run->record_fd)) {
+        engine.stop(run);
+    } else if (!prepared) {
+        record_setup_failure(run, error);
+        engine.stop(run);
+    } else if (is_readable(sigterm_fd)) {
+        interrupt(run);
+    } else {
+        engine.start(run);
+    }
+}
+
+static bool conclude(Run *run, Error **err)
+{
+    const Record *record = run_read_record(run);
+    Outcome outcome = record_verdict(record);
+
+    if (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail)
+        outcome_explain(&outcome, "use --retries to have such a job run again by itself",
+                        "its supervisors vanished while it was running: they were killed, or "
+                        "their container was rebooted");
+    if (!record->ended && !record_ended(run->record_fd, &outcome))
+        return fail_errno(err, "cannot record how the attempt ended");
+    /* A daemon that is still there will commit the outcome, which is quicker than both syncing. */
+    if (is_readable(WORKER_FD_CHANNEL))
+        fdatasync(run->record_fd);
+    return true;
+}
+
+bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
+{
+    const int *files = (const int *)(void *)fds->data;
+    bool is_new = order->task == TASK_RUN;
+    Attempt attempt = {.run = {.order = order,
+                               .record_fd = files[0],
+                               .log_fds = is_new ? files + 1 : NULL,
+                               .finished = on_finished}};
+    Run *run = &attempt.run;
+    sigset_t sigterm;
+
+    sigemptyset(&sigterm);
+    sigaddset(&sigterm, SIGTERM);
+
+    AUTO_FD sigterm_fd = signalfd(-1, &sigterm, SFD_CLOEXEC);
+
+    record_init(&run->record, (int)order->spec->hosts);
+    if (is_new)
+        begin(run, sigterm_fd);
+    else
+        engine.adopt(run);
+    g_unix_fd_add(sigterm_fd, G_IO_IN, on_sigterm, run);
+    while (!attempt.finished)
+        g_main_context_iteration(NULL, true);
+
+    bool recorded = conclude(run, err);
+
+    engine.release(run);
+    record_clear(&run->record);
+    return recorded;
+}

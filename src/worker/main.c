@@ -1,0 +1,62 @@
+/*
+ * A worker does one thing for the daemon that may block or needs the owner's rights, and exits.
+ * It is started before it is needed, and waits for its order.
+ */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/channel.h"
+#include "engine/engine.h"
+#include "worker/attempt.h"
+#include "worker/notify.h"
+
+static json_t *carry_out(const Order *order, const GArray *fds, Error **err)
+{
+    switch (order->task) {
+    case TASK_RUN:
+    case TASK_ADOPT:
+        attempt_supervise(order, fds, err);
+        return NULL;
+    case TASK_SURVEY:
+        return engine.survey(order);
+    case TASK_DESCRIBE:
+        return engine.describe(order);
+    case TASK_NOTIFY:
+        return notify_run(order, g_array_index(fds, int, 0), err) ? json_object() : NULL;
+    }
+    return NULL;
+}
+
+/* The reply ends with the shutdown, not the exit, which a thread stuck in a driver can delay. */
+static void reply(const json_t *answer)
+{
+    g_autofree char *text = json_format(answer);
+
+    write_fully(WORKER_FD_CHANNEL, text, strlen(text));
+    shutdown(WORKER_FD_CHANNEL, SHUT_WR);
+}
+
+int main(void)
+{
+    g_autoptr(Error) error = NULL;
+    g_autoptr(GArray) fds = fd_list_new();
+
+    signal(SIGPIPE, SIG_IGN);
+
+    g_autoptr(json_t) message = channel_receive(WORKER_FD_CHANNEL, fds, &error);
+    g_autoptr(Order) order = message ? order_from_json(message, &error) : NULL;
+
+    g_clear_pointer(&message, json_decref);
+
+    g_autoptr(json_t) answer = order ? carry_out(order, fds, &error) : NULL;
+
+    if (error) {
+        g_printerr("chipq-worker-%s: %s\n", engine.name, error->message);
+        answer = json_from_error(error);
+    }
+    if (answer)
+        reply(answer);
+    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
