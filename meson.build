@@ -1,0 +1,57 @@
+project(
+  'chipq',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+c_flags = ['-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla']
+add_project_arguments(
+  c_flags,
+  '-DCHIPQ_VERSION="@0@"'.format(meson.project_version()),
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_72',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_72',
+  language: 'c',
+)
+
+glib = dependency('glib-2.0', version: '>=2.72', include_type: 'system')
+jansson = dependency('jansson', version: '>=2.13', include_type: 'system')
+yaml = dependency('yaml-0.1', include_type: 'system')
+sqlite = dependency('sqlite3', version: '>=3.37', include_type: 'system')
+microhttpd = dependency('libmicrohttpd', version: '>=0.9.75', include_type: 'system')
+dl = cc.find_library('dl')
+
+subdir('src')
+
+# The programs are made here so that they lie side by side, which is how they find each other.
+libexec = get_option('prefix') / 'libexec' / 'chipq'
+
+executable(
+  'chipq-worker-local',
+  worker_sources + local_engine_sources,
+  dependencies: launch,
+  install: true,
+  install_dir: libexec,
+)
+
+if get_option('b_sanitize') == 'none'
+  # Static, so that it runs in any image. Meson has one C compiler for a build, hence the command.
+  custom_target(
+    'chipq-init',
+    input: init_sources + wire_sources,
+    output: 'chipq-init',
+    depend_files: init_headers,
+    command: [
+      find_program('musl-gcc'), '-std=gnu11', '-O2', '-static', '-s', '-Wall', '-Wextra', c_flags,
+      get_option('werror') ? '-Werror' : [],
+      '-I', meson.current_source_dir() / 'src', '-o', '@OUTPUT@', '@INPUT@',
+    ],
+    install: true,
+    install_dir: libexec,
+    install_mode: 'rwxr-xr-x',
+  )
+else
+  executable('chipq-init', init_sources, dependencies: wire, install: true, install_dir: libexec)
+endif

@@ -1,0 +1,122 @@
+# One library for each layer. A layer depends only on those above it here.
+headers = include_directories('.')
+
+wire_sources = files(
+  'proc/process.c',
+  'wire/buffer.c',
+  'wire/line.c',
+  'wire/outcome.c',
+  'wire/plan.c',
+  'wire/proof.c',
+  'wire/record.c',
+)
+wire = declare_dependency(
+  link_with: static_library('wire', wire_sources),
+  include_directories: headers,
+)
+
+base_sources = files(
+  'base/channel.c',
+  'base/error.c',
+  'base/home.c',
+  'base/json.c',
+  'base/spawn.c',
+  'base/tail.c',
+  'base/text.c',
+  'base/units.c',
+  'base/yaml.c',
+)
+base_needs = [wire, glib, jansson, yaml]
+base = declare_dependency(
+  link_with: static_library('base', base_sources, dependencies: base_needs),
+  dependencies: base_needs,
+)
+
+job_sources = files(
+  'job/fields.c',
+  'job/inventory.c',
+  'job/order.c',
+  'job/origin.c',
+  'job/resources.c',
+  'job/spec.c',
+)
+job = declare_dependency(
+  link_with: static_library('job', job_sources, dependencies: base),
+  dependencies: base,
+)
+
+launch_sources = files(
+  'device/amd.c',
+  'device/device.c',
+  'device/holders.c',
+  'device/ipu.c',
+  'device/nvidia.c',
+  'device/tpu.c',
+  'launch/frameworks.c',
+  'launch/launch.c',
+)
+launch = declare_dependency(
+  link_with: static_library('launch', launch_sources, dependencies: job),
+  dependencies: [job, dl],
+)
+
+local_engine_sources = files(
+  'engine/local/cgroup.c',
+  'engine/local/fence.c',
+  'engine/local/leftovers.c',
+  'engine/local/local.c',
+  'engine/local/ranks.c',
+  'engine/local/survey.c',
+)
+
+worker_sources = files(
+  'worker/attempt.c',
+  'worker/main.c',
+  'worker/notify.c',
+)
+
+queue_sources = files(
+  'queue/db.c',
+  'queue/envfile.c',
+  'queue/job.c',
+  'queue/ledger.c',
+  'queue/queue.c',
+  'queue/reasons.c',
+  'queue/scheduler.c',
+  'queue/schema.c',
+  'queue/search.c',
+  'queue/store.c',
+  'queue/waits.c',
+)
+queue = declare_dependency(
+  link_with: static_library('queue', queue_sources, dependencies: [job, sqlite]),
+  dependencies: [job, sqlite],
+)
+
+init_sources = files(
+  'init/command.c',
+  'init/environment.c',
+  'init/gang.c',
+  'init/host.c',
+  'init/lead.c',
+  'init/link.c',
+  'init/main.c',
+  'init/member.c',
+  'init/output.c',
+)
+init_headers = files(
+  'init/clock.h',
+  'init/command.h',
+  'init/environment.h',
+  'init/gang.h',
+  'init/host.h',
+  'init/link.h',
+  'init/output.h',
+  'proc/process.h',
+  'wire/buffer.h',
+  'wire/line.h',
+  'wire/outcome.h',
+  'wire/plan.h',
+  'wire/proof.h',
+  'wire/record.h',
+)

@@ -1,0 +1,55 @@
+/*
+ * SQLite with cached statements and one place to check for errors. After a failure every call does
+ * nothing and finds no rows, until db_commit() or db_check() reports it.
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/error.h"
+
+typedef struct Db Db;
+
+typedef struct {
+    bool is_text;
+    const char *text; /* may be NULL */
+    int64_t number;
+} DbValue;
+
+/* One value for each parameter of the statement. */
+#define VALUES(...) ((const DbValue[]){__VA_ARGS__})
+#define INT(value) ((DbValue){.number = (value)})
+#define TEXT(value) ((DbValue){.is_text = true, .text = (value)})
+
+/* Every commit is synced before it returns. */
+Db *db_open(const char *path, Error **err);
+void db_close(Db *db);
+
+/* The SQL of these must be a string constant, since its address names the cached statement. */
+sqlite3_stmt *db_query(Db *db, const char *sql, const DbValue *values);
+void db_run(Db *db, const char *sql, const DbValue *values);
+/* The first column of the first row, or 0. */
+int64_t db_number(Db *db, const char *sql, const DbValue *values);
+/* The first column of every row, as an array of int64_t. */
+GArray *db_numbers(Db *db, const char *sql, const DbValue *values);
+/* Several statements, used once. */
+void db_script(Db *db, const char *sql);
+
+bool db_next_row(Db *db, sqlite3_stmt *rows);
+const char *db_text(sqlite3_stmt *rows, int column);
+
+static inline void db_rows_done(sqlite3_stmt **rows)
+{
+    sqlite3_reset(*rows);
+}
+#define AUTO_ROWS __attribute__((cleanup(db_rows_done))) sqlite3_stmt
+
+/* Fails as SQLite would have, for a row that makes no sense. */
+void db_damaged(Db *db, const char *problem);
+
+/* Does nothing if a transaction is open. */
+void db_begin(Db *db);
+/* On failure the transaction is rolled back. */
+bool db_commit(Db *db, Error **err);
+void db_rollback(Db *db);
+bool db_check(Db *db, Error **err);

@@ -1,0 +1,102 @@
+#include "queue/job.h"
+
+#include <inttypes.h>
+
+static const char *const state_names[STATE_COUNT] = {
+    [STATE_INVALID] = "invalid", [STATE_QUEUED] = "queued",       [STATE_STARTING] = "starting",
+    [STATE_RUNNING] = "running", [STATE_SUCCEEDED] = "succeeded", [STATE_FAILED] = "failed",
+    [STATE_STOPPED] = "stopped",
+};
+
+/* clang-format off */
+static const State transitions[STATE_COUNT][EVENT_COUNT] = {
+    [STATE_QUEUED] = {
+        [EVENT_LAUNCH] = STATE_STARTING,
+        [EVENT_FAIL] = STATE_FAILED,
+        [EVENT_STOP] = STATE_STOPPED,
+    },
+    [STATE_STARTING] = {
+        [EVENT_COMMANDS_STARTED] = STATE_RUNNING,
+        [EVENT_REQUEUE] = STATE_QUEUED,
+        [EVENT_SUCCEED] = STATE_SUCCEEDED,
+        [EVENT_FAIL] = STATE_FAILED,
+        [EVENT_STOP] = STATE_STOPPED,
+    },
+    [STATE_RUNNING] = {
+        [EVENT_REQUEUE] = STATE_QUEUED,
+        [EVENT_SUCCEED] = STATE_SUCCEEDED,
+        [EVENT_FAIL] = STATE_FAILED,
+        [EVENT_STOP] = STATE_STOPPED,
+    },
+    [STATE_SUCCEEDED] = {[EVENT_RETRY] = STATE_QUEUED},
+    [STATE_FAILED] = {[EVENT_RETRY] = STATE_QUEUED},
+    [STATE_STOPPED] = {[EVENT_RETRY] = STATE_QUEUED},
+};
+/* clang-format on */
+
+void job_free(Job *job)
+{
+    g_clear_pointer(&job->spec, spec_free);
+    g_clear_pointer(&job->need, resources_free);
+    g_free(job->notify_error);
+    g_free(job);
+}
+
+void attempt_free(Attempt *attempt)
+{
+    g_free(attempt->boot_id);
+    g_strfreev(attempt->devices);
+    g_free(attempt->memory_limit);
+    g_strfreev(attempt->notes);
+    g_free(attempt);
+}
+
+char *job_label(const Job *job)
+{
+    return g_strdup_printf("job %" PRId64 " (%s)", job->id, job->spec->name);
+}
+
+const char *state_name(State state)
+{
+    return state_names[state];
+}
+
+State state_from_name(const char *name)
+{
+    for (State state = STATE_QUEUED; state < STATE_COUNT; state++)
+        if (g_str_equal(name, state_names[state]))
+            return state;
+    return STATE_INVALID;
+}
+
+bool state_is_final(State state)
+{
+    return state_after(state, EVENT_RETRY) != STATE_INVALID;
+}
+
+State state_after(State state, Event event)
+{
+    return transitions[state][event];
+}
+
+Event job_judge(Job *job, Outcome *outcome)
+{
+    if (outcome_is_success(outcome))
+        return EVENT_SUCCEED;
+    if (job->stop_requested) {
+        if (outcome->cause == CAUSE_PREEMPTION || outcome->cause == CAUSE_NONE)
+            outcome->cause = CAUSE_STOP;
+        return EVENT_STOP;
+    }
+    if (outcome->cause == CAUSE_NONE)
+        return EVENT_REQUEUE;
+    if (outcome->cause == CAUSE_PREEMPTION && job->preemptions < JOB_MAX_PREEMPTIONS) {
+        job->preemptions++;
+        return EVENT_REQUEUE;
+    }
+    if (job->retries_used < job->spec->retries) {
+        job->retries_used++;
+        return EVENT_REQUEUE;
+    }
+    return EVENT_FAIL;
+}

@@ -1,0 +1,87 @@
+/* A job in the queue, its attempts, and the rules for how its state changes. */
+#pragma once
+
+#include "job/spec.h"
+#include "wire/outcome.h"
+
+typedef enum {
+    STATE_INVALID,
+    STATE_QUEUED,
+    STATE_STARTING,
+    STATE_RUNNING,
+    STATE_SUCCEEDED,
+    STATE_FAILED,
+    STATE_STOPPED,
+    STATE_COUNT,
+} State;
+
+typedef enum {
+    EVENT_LAUNCH,
+    EVENT_COMMANDS_STARTED,
+    EVENT_REQUEUE,
+    EVENT_SUCCEED,
+    EVENT_FAIL,
+    EVENT_STOP,
+    EVENT_RETRY,
+    EVENT_COUNT,
+} Event;
+
+enum {
+    /* Preemption is not the job's fault and uses no retry, but must not go on for ever. */
+    JOB_MAX_PREEMPTIONS = 100
+};
+
+typedef struct {
+    int64_t id;
+    uid_t owner;
+    Spec *spec; /* as submitted, but without env: see store_load_env() */
+    Resources *need;
+    int64_t submitted_ms;
+
+    State state;
+    int64_t priority;
+    int64_t turn; /* orders jobs of equal priority */
+    bool held;
+    bool blocked; /* by a job that it is to follow */
+    int attempts;
+    int retries_used;
+    int preemptions;
+    bool stop_requested;
+
+    int64_t ended_ms; /* 0 until it has ended, and only then is there an outcome */
+    Outcome outcome;
+    bool notify_due;
+    char *notify_error;
+} Job;
+
+typedef struct {
+    int64_t job_id;
+    int number;
+    char *boot_id;
+    GStrv devices;
+    char *memory_limit; /* what enforces --memory, or NULL */
+    int64_t started_ms;
+    int64_t ended_ms; /* as for a job */
+    Outcome outcome;
+    GStrv notes;
+} Attempt;
+
+void job_free(Job *job);
+void attempt_free(Attempt *attempt);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Attempt, attempt_free)
+
+/* "job 7 (train.py)" */
+char *job_label(const Job *job);
+
+const char *state_name(State state);
+State state_from_name(const char *name);
+bool state_is_final(State state);
+/* STATE_INVALID if the event cannot happen in that state. */
+State state_after(State state, Event event);
+
+/*
+ * Decides what follows from an attempt's outcome, and charges the job's retries or preemptions.
+ * A SIGTERM that the user asked for is turned into a stop.
+ */
+Event job_judge(Job *job, Outcome *outcome);

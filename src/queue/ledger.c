@@ -1,0 +1,247 @@
+#include "queue/ledger.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+static void stock_destroy(void *data)
+{
+    Stock *stock = data;
+
+    g_free(stock->name);
+    g_ptr_array_unref(stock->devices);
+    g_free(stock);
+}
+
+static void claim_destroy(void *data)
+{
+    Claim *claim = data;
+
+    g_free(claim->job_name);
+    resources_free(claim->need);
+    g_strfreev(claim->devices);
+    g_free(claim);
+}
+
+int ledger_index(const Ledger *ledger, const char *name)
+{
+    for (guint i = 0; i < ledger->stocks->len; i++)
+        if (g_str_equal(((Stock *)ledger->stocks->pdata[i])->name, name))
+            return (int)i;
+    return -1;
+}
+
+static Stock *find_stock(const Ledger *ledger, const char *name)
+{
+    int index = ledger_index(ledger, name);
+
+    return index < 0 ? NULL : ledger->stocks->pdata[index];
+}
+
+const Stock *ledger_stock(const Ledger *ledger, const char *name)
+{
+    return find_stock(ledger, name);
+}
+
+static Stock *ensure_stock(Ledger *ledger, const char *name)
+{
+    Stock *stock = find_stock(ledger, name);
+
+    if (!stock) {
+        stock = g_new(Stock, 1);
+        *stock = (Stock){.name = g_strdup(name), .devices = g_ptr_array_new()};
+        g_ptr_array_add(ledger->stocks, stock);
+    }
+    return stock;
+}
+
+static void add_device(Stock *stock, Device *device)
+{
+    if (stock->devices->len == STOCK_MAX_DEVICES)
+        return;
+    if (device->holder)
+        stock->outside |= device_bit(stock->devices->len);
+    stock->aligned = device->aligned;
+    stock->total += AMOUNT_ONE;
+    g_ptr_array_add(stock->devices, device);
+}
+
+Ledger *ledger_new(const Inventory *inventory, const Resources *configured)
+{
+    Ledger *ledger = g_new(Ledger, 1);
+
+    *ledger = (Ledger){inventory, g_ptr_array_new_with_free_func(stock_destroy),
+                       g_ptr_array_new_with_free_func(claim_destroy)};
+    for (guint i = 0; i < inventory->devices->len; i++) {
+        Device *device = inventory->devices->pdata[i];
+
+        if (!resources_find(configured, device->resource))
+            add_device(ensure_stock(ledger, device->resource), device);
+    }
+    for (size_t i = 0; i < configured->count; i++) {
+        Stock *stock = ensure_stock(ledger, configured->items[i].name);
+
+        stock->total = configured->items[i].amount;
+        stock->configured = true;
+    }
+    for (size_t i = 0; i < inventory->counts->count; i++) {
+        Stock *stock = ensure_stock(ledger, inventory->counts->items[i].name);
+
+        if (!stock->configured)
+            stock->total = inventory->counts->items[i].amount;
+    }
+    return ledger;
+}
+
+void ledger_free(Ledger *ledger)
+{
+    g_ptr_array_unref(ledger->stocks);
+    g_ptr_array_unref(ledger->claims);
+    g_free(ledger);
+}
+
+static bool claims_device(const Claim *claim, const Device *device)
+{
+    return claim->devices && g_strv_contains((const char *const *)claim->devices, device->id);
+}
+
+void ledger_enter(Ledger *ledger, Claim claim)
+{
+    for (guint i = 0; i < ledger->stocks->len; i++) {
+        Stock *stock = ledger->stocks->pdata[i];
+
+        stock->used += resources_get(claim.need, stock->name);
+        for (guint n = 0; n < stock->devices->len; n++)
+            if (claims_device(&claim, stock->devices->pdata[n]))
+                stock->taken |= device_bit(n);
+        stock->outside &= ~stock->taken;
+    }
+    g_ptr_array_add(ledger->claims, g_memdup2(&claim, sizeof claim));
+}
+
+const Claim *ledger_claim_on(const Ledger *ledger, const Device *device)
+{
+    for (guint i = 0; i < ledger->claims->len; i++)
+        if (claims_device(ledger->claims->pdata[i], device))
+            return ledger->claims->pdata[i];
+    return NULL;
+}
+
+static DeviceSet first_devices(guint count)
+{
+    return count >= STOCK_MAX_DEVICES ? ~(DeviceSet)0 : device_bit(count) - 1;
+}
+
+DeviceSet stock_free_devices(const Stock *stock)
+{
+    return first_devices(stock->devices->len) & ~stock->taken & ~stock->outside;
+}
+
+int64_t stock_free(const Stock *stock)
+{
+    int64_t unused = MAX(stock->total - stock->used, 0);
+
+    if (stock->devices->len == 0)
+        return unused;
+    return MIN(unused, __builtin_popcountll(stock_free_devices(stock)) * AMOUNT_ONE);
+}
+
+DeviceSet stock_choose(const Stock *stock, DeviceSet free, int count)
+{
+    DeviceSet chosen = 0;
+
+    if (stock->aligned) {
+        for (guint at = 0; at + count <= stock->devices->len; at += count)
+            if ((~free & first_devices(count) << at) == 0)
+                return first_devices(count) << at;
+        return 0;
+    }
+    for (; count > 0 && free; count--) {
+        chosen |= free & -free;
+        free &= free - 1;
+    }
+    return count == 0 ? chosen : 0;
+}
+
+static bool refuse_absent(const Ledger *ledger, const char *name, const char *wanted, Error **err)
+{
+    const char *problem = json_get_string(ledger->inventory->problems, name);
+    g_auto(GStrv) names = g_new0(char *, 1);
+
+    for (guint i = 0; i < ledger->stocks->len; i++)
+        strv_append(&names, ((Stock *)ledger->stocks->pdata[i])->name);
+
+    g_autofree char *known = g_strjoinv(", ", names);
+    const char *nearest = text_nearest(name, (const char *const *)names);
+
+    fail(err, ERROR_INVALID, "the job needs %s %s, but this machine has 0 (it has %s)", wanted,
+         name, known);
+    if (problem)
+        return error_remedy(err, "%s", problem);
+    /* gpu, tpu, ipu and cpu are one letter apart, and are not slips for each other. */
+    if (nearest && !(g_str_has_suffix(name, "pu") && g_str_has_suffix(nearest, "pu")))
+        return error_remedy(err, "did you mean %s?", nearest);
+    return error_remedy(err, "if it does have some, say so: chipq server start --resource %s=%s",
+                        name, wanted);
+}
+
+static bool is_block_size(const Stock *stock, int64_t count)
+{
+    return count == 1 || count == 2 || count == 4 || count == 8 || count == stock->devices->len;
+}
+
+static bool check_devices(const Stock *stock, int64_t amount, int64_t hosts, Error **err)
+{
+    int64_t count = amount / AMOUNT_ONE;
+
+    if (amount % (hosts * AMOUNT_ONE) != 0) {
+        fail(err, ERROR_INVALID, "a %s is given out whole, not in fractions", stock->name);
+        return error_remedy(err,
+                            "ask for a whole number, or to share them, have them merely counted: "
+                            "chipq server start --resource %s=%u",
+                            stock->name, stock->devices->len);
+    }
+    if (stock->aligned && !(is_block_size(stock, count) && is_block_size(stock, count / hosts))) {
+        fail(err, ERROR_INVALID, "%" PRId64 " of %u %s chips do not form a block that is wired up",
+             count, stock->devices->len, stock->name);
+        return error_remedy(err, "ask for 1, 2, 4 or 8 in all");
+    }
+    return true;
+}
+
+static bool refuse_excess(const Ledger *ledger, const Stock *stock, const char *wanted,
+                          int64_t hosts, Error **err)
+{
+    const char *problem = json_get_string(ledger->inventory->problems, stock->name);
+    g_autofree char *total = resource_format(stock->name, stock->total);
+
+    fail(err, ERROR_INVALID, "the job needs %s %s%s, but this machine has %s", wanted, stock->name,
+         hosts > 1 ? " for all its hosts together" : "", total);
+    if (problem && !stock->configured)
+        return error_remedy(err, "%s", problem);
+    return error_remedy(err,
+                        "ask for at most %s, or change the count: chipq server start "
+                        "--resource %s=%s",
+                        total, stock->name, wanted);
+}
+
+static bool check_one(const Ledger *ledger, const Resource *need, int64_t hosts, Error **err)
+{
+    const Stock *stock = find_stock(ledger, need->name);
+
+    if (stock && need->amount <= stock->total)
+        return stock->devices->len == 0 || check_devices(stock, need->amount, hosts, err);
+
+    g_autofree char *wanted = resource_format(need->name, need->amount);
+
+    return stock ? refuse_excess(ledger, stock, wanted, hosts, err)
+                 : refuse_absent(ledger, need->name, wanted, err);
+}
+
+bool ledger_could_fit(const Ledger *ledger, const Resources *need, int64_t hosts, Error **err)
+{
+    for (size_t i = 0; i < need->count; i++)
+        if (!check_one(ledger, &need->items[i], hosts, err))
+            return false;
+    return true;
+}

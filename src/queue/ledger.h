@@ -1,0 +1,66 @@
+/* What a pool has of each resource, and who has taken what. */
+#pragma once
+
+#include "job/inventory.h"
+
+enum {
+    STOCK_MAX_DEVICES = 64
+};
+
+/* Bit N stands for a stock's device N. */
+typedef uint64_t DeviceSet;
+
+typedef struct {
+    char *name;
+    int64_t total;
+    int64_t used;
+    bool configured; /* a count that was given, and not discovered */
+
+    GPtrArray *devices; /* empty for a plain counter */
+    bool aligned;
+    DeviceSet taken;
+    DeviceSet outside; /* not taken, but held by a process that is not chipq's */
+} Stock;
+
+/* What one running attempt holds. */
+typedef struct {
+    int64_t job_id;
+    char *job_name;
+    Resources *need;
+    GStrv devices;
+    int64_t since_ms;
+} Claim;
+
+typedef struct {
+    const Inventory *inventory;
+    GPtrArray *stocks; /* of Stock */
+    GPtrArray *claims; /* of Claim */
+} Ledger;
+
+/* A configured count replaces what was discovered under its name. The inventory is borrowed. */
+Ledger *ledger_new(const Inventory *inventory, const Resources *configured);
+void ledger_free(Ledger *ledger);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
+
+/* Takes over what the claim points to. */
+void ledger_enter(Ledger *ledger, Claim claim);
+
+/* The stock's position, or -1. */
+int ledger_index(const Ledger *ledger, const char *name);
+const Stock *ledger_stock(const Ledger *ledger, const char *name);
+/* NULL if the device is free. */
+const Claim *ledger_claim_on(const Ledger *ledger, const Device *device);
+
+/* Checks that the need of a job with so many hosts could be met if nothing else were running. */
+bool ledger_could_fit(const Ledger *ledger, const Resources *need, int64_t hosts, Error **err);
+
+/* Chooses that many of the free devices, or returns 0 if they do not allow it. */
+DeviceSet stock_choose(const Stock *stock, DeviceSet free, int count);
+/* Neither taken nor held outside. */
+DeviceSet stock_free_devices(const Stock *stock);
+int64_t stock_free(const Stock *stock);
+
+static inline DeviceSet device_bit(guint index)
+{
+    return (DeviceSet)1 << index;
+}

@@ -1,0 +1,34 @@
+/*
+ * Everything that can happen to a job. These change the store and the job that they are given,
+ * inside the caller's transaction; after a refusal, the caller drops that transaction.
+ */
+#pragma once
+
+#include "queue/store.h"
+
+/* An id, or else the name of the newest job that has it. */
+Job *queue_find(Store *store, const char *reference, Error **err);
+
+/* Turns spec->after into ids, refusing a job that is unknown or can no longer succeed. */
+bool queue_resolve_after(Store *store, Spec *spec, Error **err);
+
+/* Takes the spec over. It must be complete, with `after` resolved. */
+Job *queue_submit(Store *store, Spec *spec, const Origin *origin, uid_t owner, const char *token,
+                  Error **err);
+
+/* A queued job ends at once. For one that has started, the caller must then stop the attempt. */
+bool queue_stop(Store *store, Job *job, Error **err);
+bool queue_hold(Store *store, Job *job, Error **err);
+bool queue_release(Store *store, Job *job, Error **err);
+/* Puts an ended job at the back of the line, with all of its retries. */
+bool queue_retry(Store *store, Job *job, Error **err);
+bool queue_remove(Store *store, Job *job, Error **err);
+bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err);
+
+/* The attempt's number must be the job's next. */
+void queue_begin_attempt(Store *store, Job *job, const Attempt *attempt);
+/* Ends the job, or returns it to its old place. An attempt that never began leaves no trace. */
+void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms,
+                       const char *const *notes);
+/* Fails a queued job that cannot be started at all. */
+void queue_abandon(Store *store, Job *job, const Error *why);

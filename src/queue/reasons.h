@@ -1,0 +1,34 @@
+/* Why a job is where it is, in plain words. */
+#pragma once
+
+#include "queue/store.h"
+#include "wire/record.h"
+
+typedef struct {
+    char *reason;      /* one line, which stays the same while the situation does */
+    char *remedy;      /* or NULL */
+    GStrv details;     /* further lines, or NULL; these may tell how long something has lasted */
+    int64_t place;     /* in line, from 1; 0 if it is not in line or was not asked for */
+    json_t *shortages; /* the details of a wait as data, or NULL */
+} Explanation;
+
+void explanation_clear(Explanation *explanation);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Explanation, explanation_clear)
+
+/* The state of the pool that queued jobs are explained against. */
+typedef struct {
+    Store *store;
+    const Ledger *ledger;
+    const GArray *heads;
+    const Error *trouble; /* what keeps the daemon from starting any job, or NULL */
+} Standing;
+
+/* Without `in_full`, gives only the reason and the remedy, in a time that does not grow. */
+Explanation explain_wait(const Standing *standing, const Job *job, bool in_full);
+Explanation explain_progress(const Job *job, const Record *record);
+Explanation explain_outcome(const Job *job, const Outcome *outcome);
+
+/* preparing, gathering, running, stopping or cleaning. */
+const char *attempt_phase(const Job *job, const Record *record);
+
+void explanation_add_detail(Explanation *explanation, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,0 +1,83 @@
+#include "queue/schema.h"
+
+#include <inttypes.h>
+
+/* Step N leads from version N to N + 1. A step that has been released never changes. */
+static const char *const steps[] = {
+    "CREATE TABLE jobs ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT," /* never used twice: it names the job directory */
+    "  token TEXT UNIQUE,"                    /* makes a repeated submission harmless */
+    "  owner INTEGER NOT NULL,"
+    "  name TEXT NOT NULL,"
+    "  need TEXT NOT NULL,"
+    "  submitted_ms INTEGER NOT NULL,"
+    "  state TEXT NOT NULL," /* 'starting' until the attempt ends; its record tells the rest */
+    "  priority INTEGER NOT NULL,"
+    "  turn INTEGER NOT NULL,"
+    "  held INTEGER NOT NULL,"
+    "  blocked INTEGER NOT NULL,"
+    "  in_line INTEGER NOT NULL," /* queued, and neither held nor blocked */
+    "  attempts INTEGER NOT NULL,"
+    "  retries_used INTEGER NOT NULL,"
+    "  preemptions INTEGER NOT NULL,"
+    "  stop_requested INTEGER NOT NULL,"
+    "  notify_due INTEGER NOT NULL,"
+    "  notify_error TEXT,"
+    "  ended_ms INTEGER NOT NULL,"
+    "  outcome TEXT,"
+    "  env_key TEXT," /* this and the next name files in env/ */
+    "  origin_env_key TEXT,"
+    "  origin TEXT NOT NULL,"
+    "  spec TEXT NOT NULL"
+    ");"
+    "CREATE INDEX jobs_in_line ON jobs (need, priority DESC, turn) WHERE in_line;"
+    "CREATE INDEX jobs_by_state ON jobs (state, ended_ms, priority DESC, turn);"
+    "CREATE INDEX jobs_by_name ON jobs (name);"
+    "CREATE INDEX jobs_to_notify ON jobs (id) WHERE notify_due;"
+    "CREATE INDEX jobs_by_env ON jobs (env_key) WHERE env_key IS NOT NULL;"
+    "CREATE INDEX jobs_by_origin_env ON jobs (origin_env_key);"
+
+    "CREATE TABLE attempts ("
+    "  job INTEGER NOT NULL,"
+    "  number INTEGER NOT NULL,"
+    "  boot_id TEXT NOT NULL,"
+    "  devices TEXT NOT NULL,"
+    "  memory_limit TEXT,"
+    "  started_ms INTEGER NOT NULL,"
+    "  ended_ms INTEGER NOT NULL,"
+    "  outcome TEXT,"
+    "  notes TEXT NOT NULL,"
+    "  PRIMARY KEY (job, number)"
+    ") WITHOUT ROWID;"
+
+    "CREATE TABLE dependencies ("
+    "  job INTEGER NOT NULL,"
+    "  needs INTEGER NOT NULL,"
+    "  PRIMARY KEY (job, needs)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX dependencies_by_need ON dependencies (needs);"
+
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;",
+};
+
+bool schema_apply(Db *db, Error **err)
+{
+    const int64_t current = G_N_ELEMENTS(steps);
+    int64_t version = db_number(db, "PRAGMA user_version", NULL);
+
+    if (version < 0 || version > current) {
+        fail(err, ERROR_CONFLICT,
+             "the queue has format %" PRId64 ", and this chipq knows formats up to %" PRId64,
+             version, current);
+        return error_remedy(err, "use the newer chipq that wrote it");
+    }
+    db_script(db, "PRAGMA journal_mode = WAL");
+    db_begin(db);
+    for (; version < current; version++) {
+        g_autofree char *stamp = g_strdup_printf("PRAGMA user_version = %" PRId64, version + 1);
+
+        db_script(db, steps[version]);
+        db_script(db, stamp);
+    }
+    return db_commit(db, err);
+}

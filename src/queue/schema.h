@@ -1,0 +1,7 @@
+/* The database's tables, and the steps from every released version of them to the current one. */
+#pragma once
+
+#include "queue/db.h"
+
+/* Brings the database up to date. One from a newer release is refused, and left as it is. */
+bool schema_apply(Db *db, Error **err);

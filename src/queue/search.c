@@ -1,0 +1,133 @@
+/* The store's questions about many jobs. Each is answered from an index. */
+#include "queue/store_private.h"
+
+int64_t store_find_token(Store *store, const char *token)
+{
+    return db_number(store->db, "SELECT id FROM jobs WHERE token = ?", VALUES(TEXT(token)));
+}
+
+int64_t store_find_newest(Store *store, const char *name)
+{
+    return db_number(store->db, "SELECT max(id) FROM jobs WHERE name = ?", VALUES(TEXT(name)));
+}
+
+int64_t store_last_id(Store *store)
+{
+    return db_number(store->db, "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'", NULL);
+}
+
+GArray *store_list_after(Store *store, int64_t after_id, int64_t limit)
+{
+    return db_numbers(store->db, "SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?",
+                      VALUES(INT(after_id), INT(limit)));
+}
+
+GArray *store_list_queued(Store *store, int64_t limit)
+{
+    return db_numbers(store->db,
+                      "SELECT id FROM jobs WHERE state = 'queued' AND ended_ms = 0"
+                      " ORDER BY priority DESC, turn LIMIT ?",
+                      VALUES(INT(limit)));
+}
+
+GArray *store_list_active(Store *store)
+{
+    return db_numbers(store->db, "SELECT id FROM jobs WHERE state = 'starting' ORDER BY +id", NULL);
+}
+
+GArray *store_list_ended(Store *store, int64_t limit)
+{
+#define NEWEST(state)                                                        \
+    "SELECT * FROM (SELECT id, ended_ms FROM jobs WHERE state = '" state "'" \
+    " ORDER BY ended_ms DESC LIMIT ?1)"
+
+    /* clang-format off */
+    return db_numbers(store->db,
+                      "SELECT id FROM ("
+                      NEWEST("succeeded") " UNION ALL " NEWEST("failed") " UNION ALL " NEWEST("stopped")
+                      " ORDER BY ended_ms DESC, id DESC LIMIT ?1) ORDER BY ended_ms, id",
+                      VALUES(INT(limit)));
+    /* clang-format on */
+}
+
+GArray *store_list_to_notify(Store *store, int64_t limit)
+{
+    return db_numbers(store->db, "SELECT id FROM jobs WHERE notify_due ORDER BY id LIMIT ?",
+                      VALUES(INT(limit)));
+}
+
+GArray *store_list_unmet(Store *store, int64_t id)
+{
+    return db_numbers(store->db,
+                      "SELECT needs FROM dependencies CROSS JOIN jobs ON id = needs"
+                      " WHERE job = ? AND state != 'succeeded'",
+                      VALUES(INT(id)));
+}
+
+GArray *store_list_dependents(Store *store, int64_t id)
+{
+    return db_numbers(store->db,
+                      "SELECT job FROM dependencies CROSS JOIN jobs ON id = job"
+                      " WHERE needs = ? AND state = 'queued'",
+                      VALUES(INT(id)));
+}
+
+int64_t store_count(Store *store, State state)
+{
+    return db_number(store->db, "SELECT count(*) FROM jobs WHERE state = ?",
+                     VALUES(TEXT(state_name(state))));
+}
+
+/* Skips from one need to the next in the index, however many jobs have each. */
+static bool next_head(Store *store, char **need, Waiter *head)
+{
+    AUTO_ROWS *row = db_query(store->db,
+                              "SELECT id, priority, turn, need FROM jobs WHERE in_line AND need > ?"
+                              " ORDER BY need, priority DESC, turn LIMIT 1",
+                              VALUES(TEXT(*need)));
+
+    if (!db_next_row(store->db, row))
+        return false;
+    g_free(*need);
+    *need = g_strdup(db_text(row, 3));
+    *head = (Waiter){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                     sqlite3_column_int64(row, 2), resources_decode(*need)};
+    return true;
+}
+
+GArray *store_heads(Store *store)
+{
+    GArray *heads = waiter_list_new();
+    g_autofree char *need = g_strdup("");
+
+    for (Waiter head; next_head(store, &need, &head);)
+        g_array_append_val(heads, head);
+    g_array_sort(heads, waiter_compare);
+    return heads;
+}
+
+int64_t store_count_ahead(Store *store, const Resources *need, const Waiter *waiter)
+{
+    g_autofree char *text = resources_encode(need);
+
+    return db_number(
+        store->db,
+        "SELECT (SELECT count(*) FROM jobs WHERE in_line AND need = ?1 AND priority > ?2) +"
+        " (SELECT count(*) FROM jobs WHERE in_line AND need = ?1 AND priority = ?2 AND turn < ?3)",
+        VALUES(TEXT(text), INT(waiter->priority), INT(waiter->turn)));
+}
+
+void store_fill_ledger(Store *store, Ledger *ledger)
+{
+    AUTO_ROWS *rows = db_query(store->db,
+                               "SELECT id, name, need, devices, started_ms FROM jobs"
+                               " CROSS JOIN attempts ON job = id AND number = attempts"
+                               " WHERE state = 'starting'",
+                               NULL);
+
+    while (db_next_row(store->db, rows))
+        ledger_enter(ledger,
+                     (Claim){sqlite3_column_int64(rows, 0), g_strdup(db_text(rows, 1)),
+                             resources_decode(db_text(rows, 2)),
+                             store_decode_list(db_text(rows, 3)), sqlite3_column_int64(rows, 4)});
+}

@@ -1,0 +1,345 @@
+/* Opening the store, and reading and writing single jobs and attempts. */
+#include <string.h>
+
+#include "job/fields.h"
+#include "queue/envfile.h"
+#include "queue/schema.h"
+#include "queue/store_private.h"
+
+Store *store_open(const Home *home, Error **err)
+{
+    g_autofree char *path = home_path(home, "queue.db");
+    Db *db = db_open(path, err);
+
+    if (!db)
+        return NULL;
+
+    g_autoptr(Store) store = g_new(Store, 1);
+
+    *store = (Store){db, home_path(home, "env"), g_ptr_array_new_with_free_func(g_free), 0};
+    if (!schema_apply(db, err))
+        return NULL;
+    if (g_mkdir_with_parents(store->env_dir, 0700) < 0) {
+        fail_errno(err, "cannot create %s", store->env_dir);
+        return NULL;
+    }
+    store->turn =
+        db_number(db, "SELECT max(turn) FROM jobs WHERE state IN ('queued', 'starting')", NULL);
+    return db_check(db, err) ? g_steal_pointer(&store) : NULL;
+}
+
+void store_close(Store *store)
+{
+    db_close(store->db);
+    g_free(store->env_dir);
+    g_ptr_array_unref(store->loose_keys);
+    g_free(store);
+}
+
+void store_begin(Store *store)
+{
+    db_begin(store->db);
+}
+
+static void collect_loose_files(Store *store)
+{
+    for (guint i = 0; i < store->loose_keys->len; i++) {
+        const char *key = store->loose_keys->pdata[i];
+
+        /* Asked this way round, a query that fails keeps the file. */
+        if (db_number(store->db,
+                      "SELECT NOT EXISTS (SELECT 1 FROM jobs WHERE env_key = ?1)"
+                      "   AND NOT EXISTS (SELECT 1 FROM jobs WHERE origin_env_key = ?1)",
+                      VALUES(TEXT(key))))
+            envfile_remove(store->env_dir, key);
+    }
+    g_ptr_array_set_size(store->loose_keys, 0);
+}
+
+bool store_commit(Store *store, Error **err)
+{
+    return db_commit(store->db, err);
+}
+
+bool store_end(Store *store, Error **err)
+{
+    db_rollback(store->db);
+
+    bool sound = db_check(store->db, err);
+
+    collect_loose_files(store);
+    return db_check(store->db, err) && sound;
+}
+
+int64_t store_next_turn(Store *store)
+{
+    return ++store->turn;
+}
+
+static char *encode_outcome(const Outcome *outcome, int64_t ended_ms)
+{
+    Buffer line = {0};
+
+    if (ended_ms) {
+        line_begin(&line, "outcome");
+        outcome_encode(outcome, &line);
+    }
+    return line.data;
+}
+
+static Outcome decode_outcome(const char *text)
+{
+    AUTO_BUFFER buffer = {0};
+    Line line;
+
+    if (!text)
+        return outcome_new(CAUSE_NONE, NO_RANK);
+    buffer_printf(&buffer, "%s\n", text);
+    line_next(&buffer, &(size_t){0}, &line);
+    return outcome_decode(&line);
+}
+
+static char *encode_list(GStrv list)
+{
+    g_autoptr(json_t) array = json_bytes_list((const char *const *)list);
+
+    return json_format(array);
+}
+
+GStrv store_decode_list(const char *text)
+{
+    g_autoptr(json_t) array = json_parse(text, strlen(text), NULL);
+    GStrv list = json_dup_bytes_list(array);
+
+    return list ? list : g_new0(char *, 1);
+}
+
+/* Consumes the object. */
+static char *encode_without_env(json_t *object)
+{
+    json_object_del(object, "env");
+
+    char *text = json_format(object);
+
+    json_decref(object);
+    return text;
+}
+
+static bool save_env(Store *store, GStrv env, const char **key, Error **err)
+{
+    char *saved = env && *env ? envfile_save(store->env_dir, (const char **)env, err) : NULL;
+
+    if (saved)
+        g_ptr_array_add(store->loose_keys, saved);
+    *key = saved;
+    return saved || !env || !*env;
+}
+
+bool store_insert(Store *store, Job *job, const Origin *origin, const char *token, Error **err)
+{
+    const char *env_key;
+    const char *origin_env_key;
+
+    if (!save_env(store, job->spec->env, &env_key, err) ||
+        !save_env(store, origin->env, &origin_env_key, err))
+        return false;
+
+    Origin without_env = *origin;
+
+    without_env.env = NULL;
+
+    g_autofree char *need = resources_encode(job->need);
+    g_autofree char *spec = encode_without_env(spec_to_json(job->spec));
+    g_autofree char *from = encode_without_env(origin_to_json(&without_env));
+
+    job->id = db_number(
+        store->db,
+        "INSERT INTO jobs (token, owner, name, need, submitted_ms, env_key, origin_env_key, origin,"
+        "  spec, state, priority, turn, held, blocked, in_line, attempts, retries_used,"
+        "  preemptions, stop_requested, notify_due, ended_ms)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0) RETURNING id",
+        VALUES(TEXT(token), INT(job->owner), TEXT(job->spec->name), TEXT(need),
+               INT(job->submitted_ms), TEXT(env_key), TEXT(origin_env_key), TEXT(from),
+               TEXT(spec)));
+    store_update(store, job);
+    return true;
+}
+
+void store_update(Store *store, const Job *job)
+{
+    g_autofree char *outcome = encode_outcome(&job->outcome, job->ended_ms);
+    bool in_line = job->state == STATE_QUEUED && !job->held && !job->blocked;
+
+    db_run(store->db,
+           "UPDATE jobs SET state = ?, priority = ?, turn = ?, held = ?, blocked = ?, in_line = ?,"
+           "  attempts = ?, retries_used = ?, preemptions = ?, stop_requested = ?, notify_due = ?,"
+           "  notify_error = ?, ended_ms = ?, outcome = ? WHERE id = ?",
+           VALUES(TEXT(state_name(job->state)), INT(job->priority), INT(job->turn), INT(job->held),
+                  INT(job->blocked), INT(in_line), INT(job->attempts), INT(job->retries_used),
+                  INT(job->preemptions), INT(job->stop_requested), INT(job->notify_due),
+                  TEXT(job->notify_error), INT(job->ended_ms), TEXT(outcome), INT(job->id)));
+}
+
+void store_delete(Store *store, int64_t id)
+{
+    AUTO_ROWS *rows =
+        db_query(store->db, "DELETE FROM jobs WHERE id = ? RETURNING env_key, origin_env_key",
+                 VALUES(INT(id)));
+
+    while (db_next_row(store->db, rows))
+        for (int column = 0; column < 2; column++)
+            if (db_text(rows, column))
+                g_ptr_array_add(store->loose_keys, g_strdup(db_text(rows, column)));
+    db_run(store->db, "DELETE FROM attempts WHERE job = ?", VALUES(INT(id)));
+    db_run(store->db, "DELETE FROM dependencies WHERE job = ?1 OR needs = ?1", VALUES(INT(id)));
+}
+
+static Spec *decode_spec(const char *text)
+{
+    g_autoptr(json_t) object = json_parse(text, strlen(text), NULL);
+
+    return object ? spec_from_json(object, NULL) : NULL;
+}
+
+Job *store_load(Store *store, int64_t id)
+{
+    AUTO_ROWS *row = db_query(
+        store->db,
+        "SELECT owner, spec, need, submitted_ms, state, priority, turn, held, blocked, attempts,"
+        "  retries_used, preemptions, stop_requested, ended_ms, outcome, notify_due, notify_error"
+        " FROM jobs WHERE id = ?",
+        VALUES(INT(id)));
+
+    if (!db_next_row(store->db, row))
+        return NULL;
+
+    g_autoptr(Job) job = g_new(Job, 1);
+
+    *job = (Job){
+        .id = id,
+        .owner = (uid_t)sqlite3_column_int64(row, 0),
+        .spec = decode_spec(db_text(row, 1)),
+        .need = resources_decode(db_text(row, 2)),
+        .submitted_ms = sqlite3_column_int64(row, 3),
+        .state = state_from_name(db_text(row, 4)),
+        .priority = sqlite3_column_int64(row, 5),
+        .turn = sqlite3_column_int64(row, 6),
+        .held = sqlite3_column_int(row, 7),
+        .blocked = sqlite3_column_int(row, 8),
+        .attempts = sqlite3_column_int(row, 9),
+        .retries_used = sqlite3_column_int(row, 10),
+        .preemptions = sqlite3_column_int(row, 11),
+        .stop_requested = sqlite3_column_int(row, 12),
+        .ended_ms = sqlite3_column_int64(row, 13),
+        .outcome = decode_outcome(db_text(row, 14)),
+        .notify_due = sqlite3_column_int(row, 15),
+        .notify_error = g_strdup(db_text(row, 16)),
+    };
+    if (!job->spec || !job->spec->name || !job->spec->command || job->state == STATE_INVALID) {
+        db_damaged(store->db, "a job's description cannot be read");
+        return NULL;
+    }
+    return g_steal_pointer(&job);
+}
+
+static GStrv load_env(Store *store, const char *key, Error **err)
+{
+    return key ? envfile_load(store->env_dir, key, err) : g_new0(char *, 1);
+}
+
+bool store_load_env(Store *store, Job *job, Error **err)
+{
+    AUTO_ROWS *row =
+        db_query(store->db, "SELECT env_key FROM jobs WHERE id = ?", VALUES(INT(job->id)));
+
+    g_strfreev(job->spec->env);
+    job->spec->env = load_env(store, db_next_row(store->db, row) ? db_text(row, 0) : NULL, err);
+    return job->spec->env != NULL;
+}
+
+Origin *store_load_origin(Store *store, int64_t id, Error **err)
+{
+    AUTO_ROWS *row = db_query(store->db, "SELECT origin, origin_env_key FROM jobs WHERE id = ?",
+                              VALUES(INT(id)));
+    const char *text = db_next_row(store->db, row) ? db_text(row, 0) : "";
+    g_autoptr(json_t) object = json_parse(text, strlen(text), err);
+
+    if (!object)
+        return NULL;
+    json_object_set_new(object, "env", json_array());
+
+    g_autoptr(Origin) origin = origin_from_json(object, err);
+
+    if (!origin)
+        return NULL;
+    g_strfreev(origin->env);
+    origin->env = load_env(store, db_text(row, 1), err);
+    return origin->env ? g_steal_pointer(&origin) : NULL;
+}
+
+void store_save_attempt(Store *store, const Attempt *attempt)
+{
+    g_autofree char *devices = encode_list(attempt->devices);
+    g_autofree char *notes = encode_list(attempt->notes);
+    g_autofree char *outcome = encode_outcome(&attempt->outcome, attempt->ended_ms);
+
+    db_run(store->db,
+           "INSERT OR REPLACE INTO attempts (job, number, boot_id, devices, memory_limit,"
+           "  started_ms, ended_ms, outcome, notes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           VALUES(INT(attempt->job_id), INT(attempt->number), TEXT(attempt->boot_id), TEXT(devices),
+                  TEXT(attempt->memory_limit), INT(attempt->started_ms), INT(attempt->ended_ms),
+                  TEXT(outcome), TEXT(notes)));
+}
+
+void store_delete_attempt(Store *store, int64_t job_id, int number)
+{
+    db_run(store->db, "DELETE FROM attempts WHERE job = ? AND number = ?",
+           VALUES(INT(job_id), INT(number)));
+}
+
+Attempt *store_load_attempt(Store *store, int64_t job_id, int number)
+{
+    AUTO_ROWS *row =
+        db_query(store->db,
+                 "SELECT boot_id, devices, memory_limit, started_ms, ended_ms, outcome, notes"
+                 " FROM attempts WHERE job = ? AND number = ?",
+                 VALUES(INT(job_id), INT(number)));
+
+    if (!db_next_row(store->db, row))
+        return NULL;
+
+    Attempt *attempt = g_new(Attempt, 1);
+
+    *attempt = (Attempt){
+        .job_id = job_id,
+        .number = number,
+        .boot_id = g_strdup(db_text(row, 0)),
+        .devices = store_decode_list(db_text(row, 1)),
+        .memory_limit = g_strdup(db_text(row, 2)),
+        .started_ms = sqlite3_column_int64(row, 3),
+        .ended_ms = sqlite3_column_int64(row, 4),
+        .outcome = decode_outcome(db_text(row, 5)),
+        .notes = store_decode_list(db_text(row, 6)),
+    };
+    return attempt;
+}
+
+void store_add_dependency(Store *store, int64_t id, int64_t needs)
+{
+    db_run(store->db, "INSERT OR IGNORE INTO dependencies VALUES (?, ?)",
+           VALUES(INT(id), INT(needs)));
+}
+
+Resources *store_load_counts(Store *store)
+{
+    AUTO_ROWS *row = db_query(store->db, "SELECT value FROM settings WHERE name = 'counts'", NULL);
+
+    return resources_decode(db_next_row(store->db, row) ? db_text(row, 0) : "");
+}
+
+void store_save_counts(Store *store, const Resources *counts)
+{
+    g_autofree char *text = resources_encode(counts);
+
+    db_run(store->db, "INSERT OR REPLACE INTO settings VALUES ('counts', ?)", VALUES(TEXT(text)));
+}

@@ -1,0 +1,78 @@
+/*
+ * Jobs and attempts on disk. Changes are made between store_begin() and store_commit(). Errors
+ * are sticky, as in db.h: after one, look-ups find nothing until it has been reported.
+ */
+#pragma once
+
+#include "base/home.h"
+#include "job/origin.h"
+#include "queue/job.h"
+#include "queue/scheduler.h"
+
+typedef struct Store Store;
+
+Store *store_open(const Home *home, Error **err);
+void store_close(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+void store_begin(Store *store);
+/* When this returns true, the changes will survive a power cut. */
+bool store_commit(Store *store, Error **err);
+/* Drops what is uncommitted. Returns false, replacing any error in *err, if the store has failed.
+ */
+bool store_end(Store *store, Error **err);
+
+/* Gives the job its id. The token, if any, must be new. */
+bool store_insert(Store *store, Job *job, const Origin *origin, const char *token, Error **err);
+void store_update(Store *store, const Job *job);
+void store_delete(Store *store, int64_t id);
+/* Later than that of every job that has not ended. */
+int64_t store_next_turn(Store *store);
+
+/* NULL if there is no such job. */
+Job *store_load(Store *store, int64_t id);
+/* Fills in job->spec->env. */
+bool store_load_env(Store *store, Job *job, Error **err);
+Origin *store_load_origin(Store *store, int64_t id, Error **err);
+
+/* These return an id, or 0. */
+int64_t store_find_token(Store *store, const char *token);
+int64_t store_find_newest(Store *store, const char *name);
+int64_t store_last_id(Store *store);
+
+void store_save_attempt(Store *store, const Attempt *attempt);
+void store_delete_attempt(Store *store, int64_t job_id, int number);
+Attempt *store_load_attempt(Store *store, int64_t job_id, int number);
+
+void store_add_dependency(Store *store, int64_t id, int64_t needs);
+
+/* Lists of ids, as arrays of int64_t. */
+GArray *store_list_after(Store *store, int64_t after_id, int64_t limit);
+/* In the order of the line. */
+GArray *store_list_queued(Store *store, int64_t limit);
+GArray *store_list_active(Store *store);
+/* The most recently ended, the oldest of them first. */
+GArray *store_list_ended(Store *store, int64_t limit);
+GArray *store_list_to_notify(Store *store, int64_t limit);
+/* The jobs that this one is to follow and that have not succeeded. */
+GArray *store_list_unmet(Store *store, int64_t id);
+/* The queued jobs that are to follow this one. */
+GArray *store_list_dependents(Store *store, int64_t id);
+
+int64_t store_count(Store *store, State state);
+
+/* Of each different need in the line, the first job. Sorted, as the scheduler wants them. */
+GArray *store_heads(Store *store);
+/* How many jobs with that need are earlier in the line than the waiter. */
+int64_t store_count_ahead(Store *store, const Resources *need, const Waiter *waiter);
+/* Enters what every running attempt holds. */
+void store_fill_ledger(Store *store, Ledger *ledger);
+
+/* The counts that `server start --resource` has set. */
+Resources *store_load_counts(Store *store);
+void store_save_counts(Store *store, const Resources *counts);
+
+static inline int64_t id_at(const GArray *ids, guint index)
+{
+    return g_array_index(ids, int64_t, index);
+}

@@ -1,0 +1,15 @@
+/* Shared by the files that implement store.h. */
+#pragma once
+
+#include "queue/db.h"
+#include "queue/store.h"
+
+struct Store {
+    Db *db;
+    char *env_dir;
+    GPtrArray *loose_keys; /* environment files that this transaction may leave unused */
+    int64_t turn;
+};
+
+/* A list of strings as it is kept in a column. */
+GStrv store_decode_list(const char *text);

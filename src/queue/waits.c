@@ -1,0 +1,222 @@
+/* Reasons for queued jobs. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "queue/reasons.h"
+
+enum {
+    MAX_HOLDERS_IN_REASON = 2,
+    MAX_HOLDERS_IN_DETAILS = 16,
+};
+
+static char *label_of(Store *store, int64_t id)
+{
+    g_autoptr(Job) job = store_load(store, id);
+
+    return job ? job_label(job) : g_strdup_printf("job %" PRId64, id);
+}
+
+static Explanation explain_blocked(const Standing *standing, const Job *job)
+{
+    g_autoptr(GArray) unmet = store_list_unmet(standing->store, job->id);
+    int64_t first = unmet->len ? id_at(unmet, 0) : 0;
+    g_autofree char *label = label_of(standing->store, first);
+    g_autofree char *more =
+        unmet->len > 1 ? g_strdup_printf(" and %u more", unmet->len - 1) : g_strdup("");
+
+    return (Explanation){
+        .reason = g_strdup_printf("waiting for %s%s to succeed", label, more),
+        .remedy = g_strdup_printf("see `chipq why %" PRId64 "`", first),
+    };
+}
+
+/* Jobs first, then processes outside chipq, each once. */
+static GStrv list_holders(const Ledger *ledger, const Stock *stock)
+{
+    GStrv holders = g_new0(char *, 1);
+
+    for (guint i = 0; i < ledger->claims->len; i++) {
+        const Claim *claim = ledger->claims->pdata[i];
+
+        if (resources_get(claim->need, stock->name) > 0) {
+            g_autofree char *label =
+                g_strdup_printf("job %" PRId64 " (%s)", claim->job_id, claim->job_name);
+
+            strv_append(&holders, label);
+        }
+    }
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const Device *device = stock->devices->pdata[i];
+
+        if (stock->outside & device_bit(i) &&
+            !g_strv_contains((const char *const *)holders, device->holder))
+            strv_append(&holders, device->holder);
+    }
+    return holders;
+}
+
+static void summarise(GString *reason, const Standing *standing, const Shortage *shortage)
+{
+    g_auto(GStrv) holders = list_holders(standing->ledger, shortage->stock);
+    guint count = g_strv_length(holders);
+
+    g_string_append_printf(reason, "%s%s", reason->len ? "; and for " : "waiting for ",
+                           shortage->stock->name);
+    for (guint i = 0; i < MIN(count, MAX_HOLDERS_IN_REASON); i++)
+        g_string_append_printf(reason, "%s%s", i ? " and " : ", held by ", holders[i]);
+    if (count > MAX_HOLDERS_IN_REASON)
+        g_string_append_printf(reason, " and %u more", count - MAX_HOLDERS_IN_REASON);
+    /* Otherwise it would be baffling to wait for something that is free. */
+    if (shortage->kept_for && stock_free(shortage->stock) >= shortage->need) {
+        g_autofree char *label = label_of(standing->store, shortage->kept_for);
+
+        g_string_append_printf(reason, ", kept for the earlier %s", label);
+    }
+}
+
+static json_t *detail_jobs(Explanation *why, const Ledger *ledger, const Stock *stock)
+{
+    json_t *holders = json_array();
+
+    for (guint i = 0; i < ledger->claims->len; i++) {
+        const Claim *claim = ledger->claims->pdata[i];
+        int64_t amount = resources_get(claim->need, stock->name);
+        int64_t held_ms = MAX(wall_clock_ms() - claim->since_ms, 0);
+
+        if (amount == 0)
+            continue;
+
+        g_autofree char *much = resource_format(stock->name, amount);
+        g_autofree char *age = format_duration(held_ms);
+
+        if (json_array_size(holders) < MAX_HOLDERS_IN_DETAILS)
+            explanation_add_detail(why, "  job %" PRId64 " (%s) has held %s for %s", claim->job_id,
+                                   claim->job_name, much, age);
+        json_array_append_new(holders,
+                              json_pack("{s:I, s:s, s:o, s:o}", "id", (json_int_t)claim->job_id,
+                                        "name", claim->job_name, "amount", json_thousandths(amount),
+                                        "seconds", json_thousandths(held_ms)));
+    }
+    return holders;
+}
+
+static json_t *detail_outsiders(Explanation *why, const Stock *stock)
+{
+    json_t *outsiders = json_array();
+
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const Device *device = stock->devices->pdata[i];
+
+        if (!(stock->outside & device_bit(i)))
+            continue;
+        explanation_add_detail(why, "  %s %d is held outside chipq by %s", stock->name,
+                               device->index, device->holder);
+        json_array_append_new(outsiders,
+                              json_pack("{s:s, s:s}", "device", device->id, "by", device->holder));
+    }
+    return outsiders;
+}
+
+static json_t *detail_shortage(Explanation *why, const Standing *standing, const Shortage *shortage)
+{
+    const Stock *stock = shortage->stock;
+    g_autofree char *need = resource_format(stock->name, shortage->need);
+    g_autofree char *unused = resource_format(stock->name, stock_free(stock));
+    g_autofree char *total = resource_format(stock->name, stock->total);
+    bool scattered = stock_free(stock) >= shortage->need && !shortage->kept_for;
+
+    explanation_add_detail(why, "%s: needs %s, with %s of %s free%s", stock->name, need, unused,
+                           total, scattered ? ", but not next to each other" : "");
+
+    json_t *holders = detail_jobs(why, standing->ledger, stock);
+    json_t *outsiders = detail_outsiders(why, stock);
+
+    if (shortage->kept_for) {
+        g_autofree char *label = label_of(standing->store, shortage->kept_for);
+
+        explanation_add_detail(why, "  %s is earlier in line and needs it too", label);
+    }
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "resource", stock->name, "need",
+                     json_thousandths(shortage->need), "free", json_thousandths(stock_free(stock)),
+                     "total", json_thousandths(stock->total), "holders", holders, "outside",
+                     outsiders, "kept_for",
+                     shortage->kept_for ? json_integer(shortage->kept_for) : json_null());
+}
+
+static bool compete(const Resources *a, const Resources *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (resources_find(b, a->items[i].name))
+            return true;
+    return false;
+}
+
+/* A job that wants none of the same resources is in another line. */
+static int64_t find_place(const Standing *standing, const Waiter *waiter)
+{
+    int64_t place = 1;
+
+    for (guint i = 0; i < standing->heads->len; i++) {
+        const Resources *need = g_array_index(standing->heads, Waiter, i).need;
+
+        if (compete(need, waiter->need) && ledger_could_fit(standing->ledger, need, 1, NULL))
+            place += store_count_ahead(standing->store, need, waiter);
+    }
+    return place;
+}
+
+static char *suggest_remedy(const Standing *standing, const Job *job, const GArray *shortages)
+{
+    for (guint i = 0; i < shortages->len; i++)
+        if (g_array_index(shortages, Shortage, i).stock->outside)
+            return g_strdup("it starts by itself once that process lets go of the device");
+    for (guint i = 0; i < shortages->len; i++)
+        if (g_array_index(shortages, Shortage, i).kept_for)
+            return g_strdup_printf("it starts by itself; to go first: chipq priority %" PRId64
+                                   " %" PRId64,
+                                   job->id, g_array_index(standing->heads, Waiter, 0).priority + 1);
+    return g_strdup("it starts by itself when a holder ends or is stopped");
+}
+
+static Explanation explain_shortages(const Standing *standing, const Job *job, bool in_full)
+{
+    Waiter waiter = {job->id, job->priority, job->turn, job->need};
+    g_autoptr(GArray) shortages = scheduler_explain(standing->ledger, standing->heads, &waiter);
+    GString *reason = g_string_new(shortages->len ? NULL : "about to start");
+    Explanation why = {.remedy = shortages->len ? suggest_remedy(standing, job, shortages) : NULL};
+
+    for (guint i = 0; i < shortages->len; i++)
+        summarise(reason, standing, &g_array_index(shortages, Shortage, i));
+    why.reason = g_string_free(reason, false);
+    if (!in_full)
+        return why;
+    why.place = find_place(standing, &waiter);
+    why.shortages = json_array();
+    explanation_add_detail(&why, "place in line: %" PRId64, why.place);
+    for (guint i = 0; i < shortages->len; i++)
+        json_array_append_new(
+            why.shortages, detail_shortage(&why, standing, &g_array_index(shortages, Shortage, i)));
+    return why;
+}
+
+static Explanation explain_error(const char *lead, const Error *error)
+{
+    return (Explanation){.reason = g_strconcat(lead, error->message, NULL),
+                         .remedy = g_strdup(error->remedy)};
+}
+
+Explanation explain_wait(const Standing *standing, const Job *job, bool in_full)
+{
+    g_autoptr(Error) misfit = NULL;
+
+    if (job->held)
+        return (Explanation){.reason = g_strdup("held"),
+                             .remedy = g_strdup_printf("chipq release %" PRId64, job->id)};
+    if (job->blocked)
+        return explain_blocked(standing, job);
+    if (!ledger_could_fit(standing->ledger, job->need, 1, &misfit))
+        return explain_error("no longer fits: ", misfit);
+    if (standing->trouble)
+        return explain_error("the server cannot start jobs: ", standing->trouble);
+    return explain_shortages(standing, job, in_full);
+}
