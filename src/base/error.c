@@ -13,6 +13,14 @@
         formatted;                                        \
     })
 
+Error *error_copy(const Error *error)
+{
+    Error *copy = g_new(Error, 1);
+
+    *copy = (Error){error->kind, g_strdup(error->message), g_strdup(error->remedy)};
+    return copy;
+}
+
 void error_free(Error *error)
 {
     g_free(error->message);

@@ -19,6 +19,7 @@ typedef struct {
     char *remedy;  /* what to try, or NULL */
 } Error;
 
+Error *error_copy(const Error *error);
 void error_free(Error *error);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Error, error_free)
 

@@ -1,5 +1,6 @@
 #include "queue/envfile.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +40,10 @@ GStrv envfile_load(const char *dir, const char *key, Error **err)
     AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
     AUTO_BUFFER content = {0};
 
+    if (fd < 0 && errno == ENOENT) {
+        fail(err, ERROR_NOT_FOUND, "its environment, %s, has been deleted", path);
+        return NULL;
+    }
     if (fd < 0 || !buffer_read_file(&content, fd, 0)) {
         fail_errno(err, "cannot read the job's environment from %s", path);
         return NULL;

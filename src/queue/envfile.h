@@ -8,5 +8,6 @@
 
 /* Returns the key, once the file is safely on disk. */
 char *envfile_save(const char *dir, const char *const *entries, Error **err);
+/* ERROR_NOT_FOUND means that it is gone for good. */
 GStrv envfile_load(const char *dir, const char *key, Error **err);
 void envfile_remove(const char *dir, const char *key);

@@ -1,0 +1,159 @@
+/* Taking a job in, or showing what would be done with it. */
+#include "job/fields.h"
+#include "queue/queue.h"
+#include "server/api.h"
+#include "server/dispatch.h"
+#include "server/files.h"
+#include "server/view.h"
+
+typedef struct {
+    Spec *spec;
+    Origin *origin;
+    Resources *need;
+    Ledger *idle;
+} Submission;
+
+static void submission_clear(Submission *submission)
+{
+    g_clear_pointer(&submission->spec, spec_free);
+    g_clear_pointer(&submission->origin, origin_free);
+    g_clear_pointer(&submission->need, resources_free);
+    g_clear_pointer(&submission->idle, ledger_free);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Submission, submission_clear)
+
+/* Returns false without an error if the call is to be made again. */
+static bool read_submission(const Call *call, Submission *submission, Error **err)
+{
+    Server *server = call->server;
+    const json_t *body = request_body(call->request);
+    Spec *spec = submission->spec = spec_from_json(json_object_get(body, "spec"), err);
+
+    if (!spec || !spec_complete(spec, err) || !server_reload_config(server, err) ||
+        (spec->pool && !config_has_pool(server->config, spec->pool, err)) ||
+        !queue_resolve_after(server->store, spec, err) ||
+        !(submission->origin = origin_from_json(json_object_get(body, "origin"), err)))
+        return false;
+    submission->need = spec_need(spec);
+    submission->idle = server_idle_ledger(server);
+    if (ledger_could_fit(submission->idle, submission->need, spec->hosts,
+                         call->surveyed ? err : NULL))
+        return true;
+    /* A driver may have been loaded since the last look. */
+    if (!call->surveyed)
+        call_again_after_survey(call);
+    return false;
+}
+
+static json_t *list_warnings(const Server *server, const Resources *need)
+{
+    json_t *warnings = json_array();
+
+    if (resources_get(need, "memory") > 0 && !server->memory_limit)
+        json_array_append_new(warnings, json_string("--memory is counted but not enforced, since "
+                                                    "chipq has no memory cgroup here"));
+    return warnings;
+}
+
+static json_t *acknowledge(Server *server, int64_t id)
+{
+    g_auto(View) view = {.server = server};
+    g_autoptr(Job) job = store_load(server->store, id);
+
+    /* The job is safely stored, even if it cannot be read back just now. */
+    if (!job) {
+        store_end(server->store, NULL);
+        return json_pack("{s:I}", "id", (json_int_t)id);
+    }
+
+    json_t *reply = view_job(&view, job);
+
+    json_object_set_new(reply, "warnings", list_warnings(server, job->need));
+    return reply;
+}
+
+json_t *api_submit(Call *call, Error **err)
+{
+    Server *server = call->server;
+    const char *token = json_get_string(request_body(call->request), "token");
+    int64_t earlier = token ? store_find_token(server->store, token) : 0;
+    g_auto(Submission) submission = {0};
+
+    if (earlier)
+        return acknowledge(server, earlier);
+    if (!read_submission(call, &submission, err))
+        return NULL;
+    store_begin(server->store);
+
+    g_autoptr(Job) job = queue_submit(server->store, g_steal_pointer(&submission.spec),
+                                      submission.origin, request_user(call->request), token, err);
+
+    return job && dispatch_commit(server, err) ? acknowledge(server, job->id) : NULL;
+}
+
+typedef struct {
+    Request *request;
+    json_t *reply;
+} Rehearsal;
+
+static void on_described(json_t *plan, const Error *error, void *data)
+{
+    g_autofree Rehearsal *rehearsal = data;
+    g_autoptr(json_t) reply = rehearsal->reply;
+
+    if (error) {
+        request_fail(rehearsal->request, error);
+        return;
+    }
+    json_object_update(reply, plan);
+    request_reply(rehearsal->request, reply);
+}
+
+/* As if nothing else were running, inside chipq or outside. */
+static GStrv choose_devices(Submission *submission)
+{
+    g_autoptr(GArray) line = g_array_new(false, false, sizeof(Waiter));
+    Waiter alone = {.need = submission->need};
+    GStrv devices = NULL;
+
+    for (guint i = 0; i < submission->idle->stocks->len; i++)
+        ((Stock *)submission->idle->stocks->pdata[i])->outside = 0;
+    g_array_append_val(line, alone);
+    scheduler_pick(submission->idle, line, &devices);
+    return devices;
+}
+
+json_t *api_plan(Call *call, Error **err)
+{
+    Server *server = call->server;
+    g_auto(Submission) submission = {0};
+
+    if (!read_submission(call, &submission, err))
+        return NULL;
+
+    Order order = server_order(server, TASK_DESCRIBE);
+    int64_t id = store_last_id(server->store) + 1;
+    g_autofree char *job_dir = files_job_dir(server->home, id);
+    g_autoptr(Inventory) inventory = ledger_inventory(submission.idle);
+    g_auto(GStrv) devices = choose_devices(&submission);
+    g_autofree Rehearsal *rehearsal = g_new(Rehearsal, 1);
+
+    order.job_id = id;
+    order.attempt = 1;
+    order.job_dir = job_dir;
+    order.spec = submission.spec;
+    order.origin = submission.origin;
+    order.inventory = inventory;
+    order.devices = devices;
+    if (!workers_ask(server->workers, &order, NULL, on_described, rehearsal, err))
+        return NULL;
+    /* clang-format off */
+    *(Rehearsal *)g_steal_pointer(&rehearsal) = (Rehearsal){call->request, json_pack(
+        "{s:s, s:o, s:o, s:o}",
+        "pool", server->config->pool.name,
+        "spec", spec_to_json(submission.spec),
+        "resources", resources_to_json(submission.need),
+        "warnings", list_warnings(server, submission.need))};
+    /* clang-format on */
+    return NULL;
+}

@@ -1,0 +1,157 @@
+#include "server/dispatch.h"
+
+#include "queue/queue.h"
+#include "server/files.h"
+#include "server/live.h"
+#include "server/notifier.h"
+#include "server/survey.h"
+#include "server/watch.h"
+
+enum {
+    /* So that clients are answered while a long queue is being started. */
+    MAX_STARTS_AT_ONCE = 32,
+    PAUSE_MS = 1000,
+};
+
+static gboolean on_timer(void *data)
+{
+    Server *server = data;
+
+    server->dispatch_timer = 0;
+    dispatch(server);
+    return G_SOURCE_REMOVE;
+}
+
+static void dispatch_in(Server *server, guint ms)
+{
+    g_clear_handle_id(&server->dispatch_timer, g_source_remove);
+    server->dispatch_timer = g_timeout_add(ms, on_timer, server);
+}
+
+void dispatch_pause(Server *server, const Error *trouble)
+{
+    if (!server->trouble || !g_str_equal(server->trouble->message, trouble->message))
+        server_log("cannot start jobs: %s", trouble->message);
+    g_clear_pointer(&server->trouble, error_free);
+    server->trouble = error_copy(trouble);
+    dispatch_in(server, PAUSE_MS);
+    watches_wake(server->watches, 0);
+}
+
+/* Fails only for what is not the job's fault, and is worth waiting out. */
+static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices, Error **err)
+{
+    g_autoptr(Error) damage = NULL;
+    g_autoptr(Origin) origin = store_load_origin(server->store, job->id, &damage);
+
+    if (!origin || !store_load_env(server->store, job, &damage)) {
+        if (damage->kind == ERROR_SYSTEM) {
+            *err = g_steal_pointer(&damage);
+            return false;
+        }
+        queue_abandon(server->store, job, damage);
+        return true;
+    }
+
+    g_autofree char *job_dir = files_job_dir(server->home, job->id);
+    g_autoptr(Inventory) inventory = ledger_inventory(ledger);
+    Order order = server_order(server, TASK_RUN);
+
+    order.job_id = job->id;
+    order.attempt = job->attempts + 1;
+    order.job_dir = job_dir;
+    order.spec = job->spec;
+    order.origin = origin;
+    order.inventory = inventory;
+    order.devices = devices;
+    if (!lives_prepare(server->lives, &order, err))
+        return false;
+    queue_begin_attempt(server->store, job,
+                        &(Attempt){.job_id = job->id,
+                                   .number = order.attempt,
+                                   .boot_id = server->boot_id,
+                                   .devices = devices,
+                                   .memory_limit = server->memory_limit,
+                                   .started_ms = wall_clock_ms()});
+    return true;
+}
+
+/* Nothing tells us when another process lets go of a device, so this alone is polled. */
+static bool waits_for_outsider(const Ledger *ledger, const GArray *heads)
+{
+    for (guint i = 0; i < heads->len; i++) {
+        const Resources *need = g_array_index(heads, Waiter, i).need;
+
+        for (guint n = 0; n < ledger->stocks->len; n++) {
+            const Stock *stock = ledger->stocks->pdata[n];
+
+            if (stock->outside && resources_find(need, stock->name) &&
+                ledger_could_fit(ledger, need, 1, NULL))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether to go on. */
+static bool launch_next(Server *server, Error **err)
+{
+    g_autoptr(GArray) heads = store_heads(server->store);
+
+    if (heads->len == 0)
+        return false;
+
+    g_autoptr(Ledger) ledger = server_ledger(server);
+    g_auto(GStrv) devices = NULL;
+    const Waiter *next = scheduler_pick(ledger, heads, &devices);
+
+    if (!next) {
+        if (waits_for_outsider(ledger, heads))
+            survey_repeat(server->survey);
+        return false;
+    }
+    if (devices && !survey_vouches_for(server->survey, (const char *const *)devices)) {
+        survey_request(server->survey);
+        return false;
+    }
+
+    g_autoptr(Job) job = store_load(server->store, next->job_id);
+
+    return job && launch(server, ledger, job, devices, err);
+}
+
+bool dispatch_commit(Server *server, Error **err)
+{
+    g_autoptr(Error) trouble = NULL;
+    g_autoptr(Error) failure = NULL;
+    int starts = 0;
+
+    store_begin(server->store);
+    lives_conclude(server->lives);
+    while (starts < MAX_STARTS_AT_ONCE && launch_next(server, &trouble))
+        starts++;
+
+    bool committed = store_commit(server->store, &failure);
+
+    lives_settle(server->lives, committed);
+    store_end(server->store, NULL);
+    if (failure || trouble) {
+        dispatch_pause(server, failure ? failure : trouble);
+    } else {
+        g_clear_pointer(&server->trouble, error_free);
+        if (starts == MAX_STARTS_AT_ONCE)
+            dispatch_in(server, 0);
+    }
+    if (committed) {
+        watches_wake(server->watches, 0);
+        notifier_run(server->notifier);
+    } else if (err) {
+        *err = g_steal_pointer(&failure);
+    }
+    return committed;
+}
+
+void dispatch(Server *server)
+{
+    dispatch_commit(server, NULL);
+}

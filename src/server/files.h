@@ -1,0 +1,30 @@
+/* The files that the daemon keeps for jobs, and word of when they change. */
+#pragma once
+
+#include "base/home.h"
+#include "queue/job.h"
+
+bool files_create_directories(const Home *home, Error **err);
+
+char *files_job_dir(const Home *home, int64_t job_id);
+char *files_record(const Home *home, int64_t job_id, int attempt);
+char *files_log(const Home *home, int64_t job_id, int attempt, int rank);
+char *files_notify_log(const Home *home, int64_t job_id);
+
+/* Opens it for reading and appending, creating it 0600. With `fresh` it is a new, empty file. */
+int files_open(const char *path, bool fresh, Error **err);
+/* Likewise, onto the end of a list of descriptors. */
+bool files_add(GArray *fds, const char *path, bool fresh, Error **err);
+
+/* Removes the job's logs, and its directory only if that is empty. */
+void files_remove_job(const Home *home, const Job *job);
+
+/* Tells which job's file in a directory was written to; 0 means that any may have been. */
+typedef void FileEvent(int64_t job_id, void *data);
+typedef struct FileWatch FileWatch;
+
+/* `name` is "records" or "logs". The watch starts switched off. */
+FileWatch *file_watch_new(const Home *home, const char *name, FileEvent *callback, void *data,
+                          Error **err);
+bool file_watch_switch(FileWatch *watch, bool on, Error **err);
+void file_watch_free(FileWatch *watch);

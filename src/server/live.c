@@ -1,0 +1,367 @@
+#include "server/live.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "base/channel.h"
+#include "queue/queue.h"
+#include "server/dispatch.h"
+#include "server/files.h"
+#include "server/watch.h"
+
+enum {
+    ADOPTION_PAUSE_MS = 1000,
+    /* A worker that dies before the command begins costs nothing, unless they all do. */
+    MAX_FALSE_STARTS = 3,
+};
+
+typedef struct {
+    Lives *lives;
+    int64_t job_id;
+    int attempt;
+    bool inherited;
+    bool interrupted;
+
+    char *path;
+    int fd; /* our own, since a duplicate of the worker's would keep its lock */
+    Record record;
+
+    Worker *worker;
+    int adoptions;
+    guint adoption_timer;
+} Live;
+
+struct Lives {
+    Server *server;
+    GHashTable *by_job;
+    FileWatch *records;
+    int false_starts;
+    /* Within a dispatch. */
+    GPtrArray *concluded;
+    GPtrArray *prepared;
+};
+
+static void live_free(void *data)
+{
+    Live *live = data;
+
+    g_clear_handle_id(&live->adoption_timer, g_source_remove);
+    g_clear_pointer(&live->worker, worker_release);
+    record_clear(&live->record);
+    close_fd(&live->fd);
+    g_free(live->path);
+    g_free(live);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
+
+static Live *live_new(Lives *lives, int64_t job_id, int attempt, int hosts, bool fresh, Error **err)
+{
+    g_autoptr(Live) live = g_new(Live, 1);
+
+    *live = (Live){.lives = lives,
+                   .job_id = job_id,
+                   .attempt = attempt,
+                   .path = files_record(lives->server->home, job_id, attempt)};
+    record_init(&live->record, hosts);
+    live->fd = files_open(live->path, fresh, err);
+    return live->fd < 0 ? NULL : g_steal_pointer(&live);
+}
+
+static void enter(Live *live)
+{
+    g_hash_table_replace(live->lives->by_job, &live->job_id, live);
+}
+
+static Live *find(const Lives *lives, int64_t job_id)
+{
+    return g_hash_table_lookup(lives->by_job, &job_id);
+}
+
+/* Returns whether the attempt has ended. */
+static bool catch_up(Live *live)
+{
+    Server *server = live->lives->server;
+
+    record_update(&live->record, live->fd);
+    /* Any sooner, loading the spare would slow the command's start. */
+    if (live->record.started == live->record.hosts)
+        workers_replenish(server->workers);
+    watches_wake(server->watches, live->job_id);
+    return live->record.ended;
+}
+
+static void on_record(int64_t job_id, void *data)
+{
+    Lives *lives = data;
+    Live *live = find(lives, job_id);
+    bool any_ended = live && catch_up(live);
+
+    if (job_id == 0 && server_check_home(lives->server)) {
+        g_autoptr(GList) all = g_hash_table_get_values(lives->by_job);
+
+        for (GList *one = all; one; one = one->next)
+            any_ended |= catch_up(one->data);
+    }
+    if (any_ended)
+        dispatch(lives->server);
+}
+
+static gboolean adopt(void *data);
+
+static void adopt_soon(Live *live)
+{
+    live->adoption_timer = g_timeout_add(live->adoptions++ ? ADOPTION_PAUSE_MS : 0, adopt, live);
+}
+
+static void on_worker_gone(void *data)
+{
+    Live *live = data;
+
+    g_clear_pointer(&live->worker, worker_release);
+    if (catch_up(live))
+        dispatch(live->lives->server);
+    else
+        adopt_soon(live);
+}
+
+/* The worker is named in the record before it has its order, so that the next daemon finds it. */
+static bool assign_worker(Live *live, const Order *order, const GArray *fds, Error **err)
+{
+    live->worker = workers_take(live->lives->server->workers, err);
+    if (!live->worker)
+        return false;
+    worker_on_exit(live->worker, on_worker_gone, live);
+    if (!record_worker(live->fd, worker_id(live->worker)))
+        fail_errno(err, "cannot write to %s", live->path);
+    else if (worker_send(live->worker, order, fds, err))
+        return true;
+    g_clear_pointer(&live->worker, worker_release);
+    return false;
+}
+
+static bool send_adopter(Live *live, Error **err)
+{
+    Server *server = live->lives->server;
+    g_autoptr(Job) job = store_load(server->store, live->job_id);
+    g_autofree char *job_dir = files_job_dir(server->home, live->job_id);
+    g_autoptr(GArray) fds = fd_list_new();
+    Order order = server_order(server, TASK_ADOPT);
+
+    if (!store_end(server->store, err) || !files_add(fds, live->path, false, err))
+        return false;
+    order.job_id = live->job_id;
+    order.attempt = live->attempt;
+    order.job_dir = job_dir;
+    order.spec = job->spec;
+    return assign_worker(live, &order, fds, err);
+}
+
+static gboolean adopt(void *data)
+{
+    Live *live = data;
+    g_autoptr(Error) error = NULL;
+
+    live->adoption_timer = 0;
+    if (!server_check_home(live->lives->server))
+        return G_SOURCE_REMOVE;
+    server_log("job %" PRId64 " has lost its worker; sending another", live->job_id);
+    if (!send_adopter(live, &error)) {
+        server_log("%s", error->message);
+        adopt_soon(live);
+    } else if (live->interrupted) {
+        worker_interrupt(live->worker);
+    }
+    return G_SOURCE_REMOVE;
+}
+
+/* For an attempt that nobody is left to ask about. It may have begun, whatever its record says. */
+static void write_off(Live *live, const char *why)
+{
+    Record *record = &live->record;
+    Outcome outcome = record_verdict(record);
+
+    if (outcome.cause == CAUSE_NONE || (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail)) {
+        outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
+        outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s",
+                        why);
+    }
+    record->outcome = outcome;
+    record->ended = true;
+    record->ended_ms = wall_clock_ms();
+}
+
+static void resume(Live *live, const Attempt *attempt)
+{
+    Server *server = live->lives->server;
+
+    record_update(&live->record, live->fd);
+    if (live->record.ended)
+        return;
+    if (g_strcmp0(attempt->boot_id, server->boot_id) != 0) {
+        write_off(live, "the machine rebooted while it was running");
+    } else if (live->record.worker.pid == 0) {
+        write_off(live, "its record was deleted from the state directory while it was running");
+    } else if ((live->worker = workers_find(server->workers, live->record.worker))) {
+        worker_on_exit(live->worker, on_worker_gone, live);
+        if (live->interrupted)
+            worker_interrupt(live->worker);
+    } else {
+        adopt_soon(live);
+    }
+}
+
+static bool inherit_all(Lives *lives, Error **err)
+{
+    Store *store = lives->server->store;
+    g_autoptr(GArray) ids = store_list_active(store);
+
+    for (guint i = 0; i < ids->len; i++) {
+        g_autoptr(Job) job = store_load(store, id_at(ids, i));
+        g_autoptr(Attempt) attempt = job ? store_load_attempt(store, job->id, job->attempts) : NULL;
+
+        if (!attempt)
+            continue;
+
+        Live *live = live_new(lives, job->id, attempt->number, (int)job->spec->hosts, false, err);
+
+        if (!live)
+            return false;
+        live->inherited = true;
+        live->interrupted = job->stop_requested;
+        enter(live);
+        resume(live, attempt);
+    }
+    return store_end(store, err);
+}
+
+Lives *lives_new(Server *server, Error **err)
+{
+    Lives *lives = g_new(Lives, 1);
+
+    *lives = (Lives){.server = server,
+                     .by_job = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, live_free),
+                     .records = file_watch_new(server->home, "records", on_record, lives, err),
+                     .concluded = g_ptr_array_new(),
+                     .prepared = g_ptr_array_new()};
+    if (lives->records && file_watch_switch(lives->records, true, err) && inherit_all(lives, err))
+        return lives;
+    lives_free(lives);
+    return NULL;
+}
+
+void lives_free(Lives *lives)
+{
+    g_hash_table_unref(lives->by_job);
+    g_clear_pointer(&lives->records, file_watch_free);
+    g_ptr_array_unref(lives->concluded);
+    g_ptr_array_unref(lives->prepared);
+    g_free(lives);
+}
+
+const Record *lives_record(const Lives *lives, int64_t job_id)
+{
+    const Live *live = find(lives, job_id);
+
+    return live ? &live->record : NULL;
+}
+
+void lives_interrupt(Lives *lives, int64_t job_id)
+{
+    Live *live = find(lives, job_id);
+
+    if (!live || live->interrupted)
+        return;
+    live->interrupted = true;
+    if (live->worker)
+        worker_interrupt(live->worker);
+}
+
+static Outcome final_outcome(const Live *live)
+{
+    Outcome outcome = live->record.outcome;
+
+    if (outcome.cause != CAUSE_NONE) {
+        live->lives->false_starts = 0;
+    } else if (!live->inherited && ++live->lives->false_starts > MAX_FALSE_STARTS) {
+        outcome = outcome_new(CAUSE_SETUP, NO_RANK);
+        outcome_explain(&outcome, "see the log that `chipq server status` names",
+                        "its worker kept failing before the command could start");
+    }
+    return outcome;
+}
+
+static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
+{
+    Live *live = value;
+    Store *store = live->lives->server->store;
+
+    if (!live->record.ended)
+        return false;
+
+    g_autoptr(Job) job = store_load(store, live->job_id);
+
+    if (job)
+        queue_end_attempt(store, job, final_outcome(live), live->record.ended_ms,
+                          (const char *const *)live->record.notes.items);
+    g_ptr_array_add(live->lives->concluded, live);
+    return true;
+}
+
+void lives_conclude(Lives *lives)
+{
+    g_hash_table_foreach_steal(lives->by_job, conclude_if_ended, NULL);
+}
+
+bool lives_prepare(Lives *lives, const Order *order, Error **err)
+{
+    int hosts = (int)order->spec->hosts;
+    g_autoptr(Live) live = live_new(lives, order->job_id, order->attempt, hosts, true, err);
+    g_autoptr(GArray) fds = fd_list_new();
+
+    if (!live || !files_add(fds, live->path, false, err))
+        return false;
+    if (flock(g_array_index(fds, int, 0), LOCK_EX | LOCK_NB) < 0)
+        return fail_errno(err, "cannot lock %s", live->path);
+    for (int rank = 0; rank < hosts; rank++) {
+        g_autofree char *log = files_log(lives->server->home, order->job_id, order->attempt, rank);
+
+        if (!files_add(fds, log, true, err))
+            return false;
+    }
+    if (!assign_worker(live, order, fds, err))
+        return false;
+    g_ptr_array_add(lives->prepared, g_steal_pointer(&live));
+    return true;
+}
+
+static void start(Live *live)
+{
+    worker_go(live->worker);
+    enter(live);
+}
+
+static void cancel(Live *live)
+{
+    unlink(live->path);
+    live_free(live);
+}
+
+static void forget(Live *live)
+{
+    const Live *next = find(live->lives, live->job_id);
+
+    /* One that never began has passed its number on, and the name of its record with it. */
+    if (!next || next->attempt != live->attempt)
+        unlink(live->path);
+    live_free(live);
+}
+
+void lives_settle(Lives *lives, bool committed)
+{
+    for (guint i = 0; i < lives->prepared->len; i++)
+        (committed ? start : cancel)(lives->prepared->pdata[i]);
+    for (guint i = 0; i < lives->concluded->len; i++)
+        (committed ? forget : enter)(lives->concluded->pdata[i]);
+    g_ptr_array_set_size(lives->prepared, 0);
+    g_ptr_array_set_size(lives->concluded, 0);
+}

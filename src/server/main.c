@@ -1,0 +1,241 @@
+/* chipqd decides when jobs run. The jobs do not depend on it, so it may end at any moment. */
+#include <fcntl.h>
+#include <glib-unix.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "server/api.h"
+#include "server/files.h"
+#include "server/live.h"
+#include "server/notifier.h"
+#include "server/survey.h"
+#include "server/watch.h"
+
+enum {
+    EXIT_REFUSED = 125,
+    /* A daemon that was told to stop, or was killed, takes a moment to let go. */
+    LOCK_PATIENCE_S = 10,
+};
+
+typedef struct {
+    gboolean detach;
+    GStrv resources;
+    Server server;
+    Http *http;
+    Error *error;
+} Daemon;
+
+static bool parse_arguments(Daemon *daemon, char **argv, Error **err)
+{
+    const GOptionEntry entries[] = {
+        {"detach", 0, 0, G_OPTION_ARG_NONE, &daemon->detach,
+         "Go into the background, and say in JSON on standard output how the start went", NULL},
+        {"resource", 0, 0, G_OPTION_ARG_STRING_ARRAY, &daemon->resources,
+         "Set the count of a resource, as `chipq server start` does", "NAME=N"},
+        G_OPTION_ENTRY_NULL,
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_auto(GStrv) words = g_strdupv(argv);
+    g_autoptr(GError) problem = NULL;
+
+    g_option_context_set_summary(context, "chipq's server. chipq starts it when it is needed.");
+    g_option_context_add_main_entries(context, entries, NULL);
+    if (g_option_context_parse_strv(context, &words, &problem) && !words[1])
+        return true;
+    fail(err, ERROR_INVALID, "%s", problem ? problem->message : "chipqd takes no arguments");
+    return error_remedy(err, "see `chipqd --help`");
+}
+
+/* The parent leaves at once, so that whoever started us has no child to reap. */
+static bool detach(const Home *home, Error **err)
+{
+    g_autofree char *path = home_path(home, "chipqd.log");
+    AUTO_FD log = files_open(path, false, err);
+    pid_t child = log < 0 ? -1 : fork();
+
+    if (child > 0)
+        _exit(EXIT_SUCCESS);
+    if (child < 0)
+        return log >= 0 && fail_errno(err, "cannot fork");
+    setsid();
+    dup2(log, STDERR_FILENO);
+    return true;
+}
+
+static void on_alarm(int signal G_GNUC_UNUSED)
+{
+}
+
+static bool take_lock(Server *server, Error **err)
+{
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+    alarm(LOCK_PATIENCE_S);
+    server->lock_fd = home_lock(server->home, "chipqd.lock", err);
+
+    bool in_time = alarm(0) > 0;
+
+    if (server->lock_fd >= 0 || in_time)
+        return server->lock_fd >= 0;
+    g_clear_pointer(err, error_free);
+    fail(err, ERROR_CONFLICT, "another server is using %s", server->home->state_dir);
+    return error_remedy(err, "end that chipqd; or if the directory is shared between machines, "
+                             "give each its own CHIPQ_HOME");
+}
+
+/* The daemon must keep no directory busy, so the paths that its workers inherit are made whole. */
+static bool prepare_process(Error **err)
+{
+    const char *sysroot = g_getenv("CHIPQ_SYSROOT");
+    g_autofree char *whole = sysroot && *sysroot ? g_canonicalize_filename(sysroot, NULL) : NULL;
+    struct rlimit files;
+
+    if (whole)
+        g_setenv("CHIPQ_SYSROOT", whole, true);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    umask(077);
+    return chdir("/") == 0 || fail_errno(err, "cannot change to /");
+}
+
+static bool apply_flags(Daemon *daemon, Error **err)
+{
+    g_autoptr(json_t) counts = json_object();
+
+    daemon->server.flag_counts = store_load_counts(daemon->server.store);
+    for (char **flag = daemon->resources; flag && *flag; flag++) {
+        const char *value = NULL;
+        g_autofree char *name = assignment_split(*flag, &value, "NAME=N", err);
+
+        if (!name)
+            return false;
+        json_object_set_new(counts, name, json_text(value));
+    }
+    return !daemon->resources || server_set_counts(&daemon->server, counts, err);
+}
+
+/* The one word that whoever started the daemon is waiting for. */
+static void report(Daemon *daemon)
+{
+    const Error *error = daemon->error;
+    g_autoptr(json_t) word = error ? json_from_error(error) : json_object();
+    g_autofree char *text = json_format(word);
+    AUTO_FD nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    if (error)
+        server_log("%s%s%s", error->message, error->remedy ? "; " : "",
+                   error->remedy ? error->remedy : "");
+    if (daemon->detach) {
+        dprintf(STDOUT_FILENO, "%s\n", text);
+        dup2(nowhere, STDOUT_FILENO);
+    }
+}
+
+static bool listen_for_clients(Daemon *daemon, Error **err)
+{
+    Server *server = &daemon->server;
+    int fd = home_listen(server->home);
+
+    if (fd < 0)
+        return fail_errno(err, "cannot make a socket in %s", server->home->state_dir);
+    daemon->http = http_start(fd, api_handle, server, err);
+    return daemon->http != NULL;
+}
+
+/* Clients are let in only now, so that no job is refused for want of knowing the machine. */
+static void on_first_survey(const Error *error, void *data)
+{
+    Daemon *daemon = data;
+
+    if (error)
+        daemon->error = error_copy(error);
+    else if (listen_for_clients(daemon, &daemon->error))
+        server_log("chipqd %s started, pid %d", CHIPQ_VERSION, (int)getpid());
+    if (daemon->error)
+        g_main_loop_quit(daemon->server.loop);
+    else
+        report(daemon);
+}
+
+static gboolean on_signal(void *loop)
+{
+    g_main_loop_quit(loop);
+    return G_SOURCE_CONTINUE;
+}
+
+static bool start(Daemon *daemon, Error **err)
+{
+    Server *server = &daemon->server;
+
+    if (!(server->home = home_open(err)) || (daemon->detach && !detach(server->home, err)) ||
+        !prepare_process(err) || !take_lock(server, err) || !server_reload_config(server, err) ||
+        !files_create_directories(server->home, err) ||
+        !(server->store = store_open(server->home, err)) || !apply_flags(daemon, err) ||
+        !(server->workers = workers_new(err)) || !(server->watches = watches_new(server, err)))
+        return false;
+    server->loop = g_main_loop_new(NULL, false);
+    server->boot_id = text_read("/proc/sys/kernel/random", "boot_id");
+    server->started_ms = wall_clock_ms();
+    server->inventory = inventory_new();
+    server->survey = survey_new(server);
+    server->notifier = notifier_new(server);
+    server->lives = lives_new(server, err);
+    if (!server->lives)
+        return false;
+    g_unix_signal_add(SIGTERM, on_signal, server->loop);
+    g_unix_signal_add(SIGINT, on_signal, server->loop);
+    survey_then(server->survey, on_first_survey, daemon, NULL);
+    return true;
+}
+
+static void finish(Daemon *daemon)
+{
+    Server *server = &daemon->server;
+
+    server->stopping = true;
+    if (daemon->http) {
+        /* After a deletion, the socket that is there now would be another daemon's. */
+        if (server_check_home(server))
+            home_unlisten(server->home);
+        http_stop(daemon->http);
+        server_log("chipqd stopped");
+    }
+    g_clear_handle_id(&server->dispatch_timer, g_source_remove);
+    g_clear_pointer(&server->lives, lives_free);
+    g_clear_pointer(&server->notifier, notifier_free);
+    g_clear_pointer(&server->survey, survey_free);
+    g_clear_pointer(&server->watches, watches_free);
+    g_clear_pointer(&server->workers, workers_free);
+    g_clear_pointer(&server->store, store_close);
+    g_clear_pointer(&server->trouble, error_free);
+    g_clear_pointer(&server->inventory, inventory_free);
+    g_clear_pointer(&server->flag_counts, resources_free);
+    g_clear_pointer(&server->config, config_free);
+    g_clear_pointer(&server->loop, g_main_loop_unref);
+    g_clear_pointer(&server->home, home_free);
+    json_decref(server->abilities);
+    g_free(server->memory_limit);
+    g_free(server->boot_id);
+    g_strfreev(daemon->resources);
+    close_fd(&server->lock_fd);
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    Daemon daemon = {.server.lock_fd = -1};
+
+    if (parse_arguments(&daemon, argv, &daemon.error) && start(&daemon, &daemon.error))
+        g_main_loop_run(daemon.server.loop);
+    finish(&daemon);
+    if (!daemon.error)
+        return EXIT_SUCCESS;
+    report(&daemon);
+    error_free(daemon.error);
+    return EXIT_REFUSED;
+}

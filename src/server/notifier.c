@@ -1,0 +1,135 @@
+#include "server/notifier.h"
+
+#include <inttypes.h>
+
+#include "base/channel.h"
+#include "base/text.h"
+#include "server/dispatch.h"
+#include "server/files.h"
+
+enum {
+    MAX_AT_ONCE = 4
+};
+
+/* A notification under way. The slot is free while job_id is 0. */
+typedef struct {
+    Notifier *notifier;
+    int64_t job_id;
+    int64_t ended_ms; /* tells this end of the job from a later one */
+    Error *refusal;   /* why no worker could be asked */
+    guint timer;
+} Slot;
+
+struct Notifier {
+    Server *server;
+    Slot slots[MAX_AT_ONCE];
+};
+
+Notifier *notifier_new(Server *server)
+{
+    Notifier *notifier = g_new0(Notifier, 1);
+
+    notifier->server = server;
+    return notifier;
+}
+
+void notifier_free(Notifier *notifier)
+{
+    for (int i = 0; i < MAX_AT_ONCE; i++) {
+        g_clear_handle_id(&notifier->slots[i].timer, g_source_remove);
+        g_clear_pointer(&notifier->slots[i].refusal, error_free);
+    }
+    g_free(notifier);
+}
+
+static Slot *find_slot(Notifier *notifier, int64_t job_id)
+{
+    for (int i = 0; i < MAX_AT_ONCE; i++)
+        if (notifier->slots[i].job_id == job_id)
+            return &notifier->slots[i];
+    return NULL;
+}
+
+static void on_reply(json_t *reply G_GNUC_UNUSED, const Error *error, void *data)
+{
+    Slot *slot = data;
+    Server *server = slot->notifier->server;
+    g_autoptr(Job) job = store_load(server->store, slot->job_id);
+
+    slot->job_id = 0;
+    store_begin(server->store);
+    if (job && job->notify_due && job->ended_ms == slot->ended_ms) {
+        job->notify_due = false;
+        job->notify_error = error ? g_strdup(error->message) : NULL;
+        store_update(server->store, job);
+    }
+    dispatch(server);
+}
+
+static gboolean on_refused(void *data)
+{
+    Slot *slot = data;
+    g_autoptr(Error) error = g_steal_pointer(&slot->refusal);
+
+    slot->timer = 0;
+    on_reply(NULL, error, slot);
+    return G_SOURCE_REMOVE;
+}
+
+static GStrv describe_end(const Job *job, const char *job_dir)
+{
+    g_auto(Explanation) why = explain_outcome(job, &job->outcome);
+    GPtrArray *variables = g_ptr_array_new();
+
+    g_ptr_array_add(variables, g_strdup_printf("CHIPQ_JOB_ID=%" PRId64, job->id));
+    g_ptr_array_add(variables, g_strconcat("CHIPQ_JOB_NAME=", job->spec->name, NULL));
+    g_ptr_array_add(variables, g_strconcat("CHIPQ_JOB_DIR=", job_dir, NULL));
+    g_ptr_array_add(variables, g_strconcat("CHIPQ_STATE=", state_name(job->state), NULL));
+    g_ptr_array_add(variables, g_strconcat("CHIPQ_REASON=", why.reason, NULL));
+    g_ptr_array_add(variables, job->outcome.code == NO_CODE
+                                   ? g_strdup("CHIPQ_EXIT_CODE=")
+                                   : g_strdup_printf("CHIPQ_EXIT_CODE=%d", job->outcome.code));
+    g_ptr_array_add(variables, NULL);
+    return (GStrv)g_ptr_array_free(variables, false);
+}
+
+static bool ask_worker(Slot *slot, Job *job, Error **err)
+{
+    Server *server = slot->notifier->server;
+    g_autoptr(Origin) origin = store_load_origin(server->store, job->id, err);
+
+    if (!origin || !store_load_env(server->store, job, err))
+        return false;
+
+    g_autofree char *job_dir = files_job_dir(server->home, job->id);
+    g_autofree char *log = files_notify_log(server->home, job->id);
+    g_auto(GStrv) variables = describe_end(job, job_dir);
+    g_autoptr(GArray) fds = fd_list_new();
+    Order order = server_order(server, TASK_NOTIFY);
+
+    order.job_id = job->id;
+    order.job_dir = job_dir;
+    order.spec = job->spec;
+    order.origin = origin;
+    order.variables = variables;
+    return files_add(fds, log, false, err) &&
+           workers_ask(server->workers, &order, fds, on_reply, slot, err);
+}
+
+void notifier_run(Notifier *notifier)
+{
+    Store *store = notifier->server->store;
+    g_autoptr(GArray) due = store_list_to_notify(store, MAX_AT_ONCE);
+
+    for (guint i = 0; i < due->len; i++) {
+        Slot *slot = find_slot(notifier, id_at(due, i)) ? NULL : find_slot(notifier, 0);
+        g_autoptr(Job) job = slot ? store_load(store, id_at(due, i)) : NULL;
+
+        if (!job)
+            continue;
+        *slot = (Slot){.notifier = notifier, .job_id = job->id, .ended_ms = job->ended_ms};
+        if (!ask_worker(slot, job, &slot->refusal))
+            slot->timer = g_timeout_add(0, on_refused, slot);
+    }
+    store_end(store, NULL);
+}

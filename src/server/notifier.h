@@ -1,0 +1,10 @@
+/* Runs the --notify commands of jobs that have ended: once each, even if the daemon is killed. */
+#pragma once
+
+#include "server/server.h"
+
+Notifier *notifier_new(Server *server);
+void notifier_free(Notifier *notifier);
+
+/* Starts those that are due, a few at a time. Call it outside any transaction. */
+void notifier_run(Notifier *notifier);

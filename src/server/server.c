@@ -1,0 +1,119 @@
+#include "server/server.h"
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "job/fields.h"
+
+bool server_reload_config(Server *server, Error **err)
+{
+    Config *config = config_load(server->home->config_file, err);
+
+    if (!config)
+        return false;
+    g_clear_pointer(&server->config, config_free);
+    server->config = config;
+    return true;
+}
+
+static void overlay(Resources *counts, const Resources *over)
+{
+    for (size_t i = 0; i < over->count; i++)
+        resources_set(counts, over->items[i].name, over->items[i].amount);
+}
+
+static bool change_count(Resources *counts, const char *name, const json_t *value, Error **err)
+{
+    g_autofree char *text = field_text_from_json(value);
+
+    if (!text)
+        return fail(err, ERROR_INVALID, "%s: expected a number or a string", name);
+    if (!g_str_equal(text, "auto"))
+        return resources_parse(counts, name, text, err);
+    resources_remove(counts, name);
+    return true;
+}
+
+bool server_set_counts(Server *server, const json_t *changes, Error **err)
+{
+    g_autoptr(Resources) counts = resources_new();
+    const char *name;
+    json_t *value;
+
+    overlay(counts, server->flag_counts);
+    json_object_foreach((json_t *)changes, name, value)
+        if (!change_count(counts, name, value, err))
+            return error_context(err, "--resource");
+    store_begin(server->store);
+    store_save_counts(server->store, counts);
+    if (!store_commit(server->store, err))
+        return false;
+    resources_free(server->flag_counts);
+    server->flag_counts = g_steal_pointer(&counts);
+    return true;
+}
+
+Ledger *server_idle_ledger(const Server *server)
+{
+    g_autoptr(Resources) counts = resources_new();
+
+    overlay(counts, server->config->pool.counts);
+    overlay(counts, server->flag_counts);
+    return ledger_new(server->inventory, counts);
+}
+
+Ledger *server_ledger(const Server *server)
+{
+    Ledger *ledger = server_idle_ledger(server);
+
+    store_fill_ledger(server->store, ledger);
+    return ledger;
+}
+
+Order server_order(const Server *server, Task task)
+{
+    return (Order){
+        .task = task, .pool = server->config->pool.settings, .abilities = server->abilities};
+}
+
+Inventory *ledger_inventory(const Ledger *ledger)
+{
+    g_autoptr(json_t) all = inventory_to_json(ledger->inventory);
+    Inventory *inventory = inventory_from_json(all);
+
+    for (guint i = inventory->devices->len; i-- > 0;) {
+        const Device *device = inventory->devices->pdata[i];
+
+        if (ledger_stock(ledger, device->resource)->configured)
+            g_ptr_array_remove_index(inventory->devices, i);
+    }
+    return inventory;
+}
+
+bool server_check_home(Server *server)
+{
+    g_autofree char *records = home_path(server->home, "records");
+    struct stat lock;
+
+    if (access(records, F_OK) == 0 && fstat(server->lock_fd, &lock) == 0 && lock.st_nlink > 0)
+        return true;
+    g_main_loop_quit(server->loop);
+    return false;
+}
+
+void server_log(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+
+    g_autofree char *text = g_strdup_vprintf(format, args);
+
+    va_end(args);
+
+    g_autofree char *line = text_printable(text);
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *time = g_date_time_format_iso8601(now);
+
+    g_printerr("%s %s\n", time, line);
+}

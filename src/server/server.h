@@ -1,0 +1,60 @@
+/* The daemon's state, and what all of its parts need from it. */
+#pragma once
+
+#include "queue/reasons.h"
+#include "server/config.h"
+#include "server/workers.h"
+
+typedef struct Survey Survey;
+typedef struct Lives Lives;
+typedef struct Notifier Notifier;
+typedef struct Watches Watches;
+
+typedef struct {
+    Home *home;
+    int lock_fd;
+    GMainLoop *loop;
+    char *boot_id;
+    int64_t started_ms;
+    bool stopping;
+
+    Store *store;
+    Config *config;
+    Resources *flag_counts; /* from `server start --resource`; these beat the configuration */
+    Workers *workers;
+
+    /* The last survey's findings. */
+    Inventory *inventory;
+    json_t *abilities;
+    char *memory_limit; /* what enforces --memory, or NULL */
+
+    Error *trouble; /* what keeps jobs from starting, or NULL */
+    guint dispatch_timer;
+
+    Survey *survey;
+    Lives *lives;
+    Notifier *notifier;
+    Watches *watches;
+} Server;
+
+/* Reads config.yaml again. A broken file leaves the last good configuration in force. */
+bool server_reload_config(Server *server, Error **err);
+
+/* Applies and stores {NAME: COUNT}, where "auto" forgets a count. A bad one changes nothing. */
+bool server_set_counts(Server *server, const json_t *changes, Error **err);
+
+/* The pool with nothing running, or as it is now. Either lasts until the next survey. */
+Ledger *server_idle_ledger(const Server *server);
+Ledger *server_ledger(const Server *server);
+
+/* An order with the pool's part filled in. */
+Order server_order(const Server *server, Task task);
+
+/* The devices that are given out one by one: those whose count has not been configured. */
+Inventory *ledger_inventory(const Ledger *ledger);
+
+/* Ends the main loop if the state directory has been deleted. Returns whether it is still there. */
+bool server_check_home(Server *server);
+
+/* One line for chipqd.log. */
+void server_log(const char *format, ...) G_GNUC_PRINTF(1, 2);

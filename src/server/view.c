@@ -1,0 +1,290 @@
+#include "server/view.h"
+
+#include "base/tail.h"
+#include "job/fields.h"
+#include "server/files.h"
+#include "server/live.h"
+
+enum {
+    LAST_LINES = 10
+};
+
+void view_clear(View *view)
+{
+    g_clear_pointer(&view->ledger, ledger_free);
+    g_clear_pointer(&view->heads, g_array_unref);
+}
+
+static const Ledger *view_ledger(View *view)
+{
+    if (!view->ledger)
+        view->ledger = server_ledger(view->server);
+    return view->ledger;
+}
+
+Explanation view_explain(View *view, const Job *job, bool in_full)
+{
+    Server *server = view->server;
+    const Record *record = lives_record(server->lives, job->id);
+
+    if (state_is_final(job->state))
+        return explain_outcome(job, &job->outcome);
+    if (record)
+        return explain_progress(job, record);
+    if (!view->heads)
+        view->heads = store_heads(server->store);
+    return explain_wait(&(Standing){server->store, view_ledger(view), view->heads, server->trouble},
+                        job, in_full);
+}
+
+static json_t *text_list(const char *const *lines)
+{
+    json_t *list = json_array();
+
+    for (; lines && *lines; lines++)
+        json_array_append_new(list, json_text(*lines));
+    return list;
+}
+
+static json_t *integer_unless(int64_t value, int64_t absent)
+{
+    return value == absent ? json_null() : json_integer(value);
+}
+
+json_t *explanation_to_json(const Explanation *why)
+{
+    return json_pack("{s:o, s:o, s:o, s:o, s:O?}", "reason", json_text(why->reason), "remedy",
+                     json_text(why->remedy), "details", text_list((const char **)why->details),
+                     "place", integer_unless(why->place, 0), "shortages", why->shortages);
+}
+
+/* The outcome is NULL until there is one. */
+static void add_outcome(json_t *object, const Outcome *outcome)
+{
+    const Outcome none = outcome_new(CAUSE_NONE, NO_RANK);
+    const Outcome *shown = outcome ? outcome : &none;
+    bool blames = !outcome_is_success(shown) && shown->cause != CAUSE_STOP;
+
+    json_object_set_new(object, "cause", json_text(outcome ? cause_name(outcome->cause) : NULL));
+    json_object_set_new(object, "exit_code", integer_unless(shown->code, NO_CODE));
+    json_object_set_new(object, "signal", integer_unless(shown->signal, 0));
+    json_object_set_new(object, "failed_rank",
+                        integer_unless(blames ? shown->rank : NO_RANK, NO_RANK));
+}
+
+static json_t *attempt_to_json(View *view, const Job *job, const Attempt *attempt)
+{
+    const Record *record = attempt->ended_ms ? NULL : lives_record(view->server->lives, job->id);
+    g_auto(Explanation) why =
+        record ? explain_progress(job, record) : explain_outcome(job, &attempt->outcome);
+    json_t *logs = json_array();
+
+    for (int rank = 0; rank < job->spec->hosts; rank++) {
+        g_autofree char *path = files_log(view->server->home, job->id, attempt->number, rank);
+
+        json_array_append_new(logs, json_bytes(path));
+    }
+
+    /* clang-format off */
+    json_t *object = json_pack("{s:i, s:s?, s:o, s:o, s:o, s:o, s:o, s:o}",
+        "number", attempt->number,
+        "phase", record ? attempt_phase(job, record) : NULL,
+        "reason", json_text(why.reason),
+        "started_at", json_time(attempt->started_ms),
+        "ended_at", json_time(attempt->ended_ms),
+        "devices", text_list((const char **)attempt->devices),
+        "notes", text_list((const char **)(record ? record->notes.items : attempt->notes)),
+        "logs", logs);
+    /* clang-format on */
+
+    add_outcome(object, attempt->ended_ms ? &attempt->outcome : NULL);
+    return object;
+}
+
+static json_t *attempts_to_json(View *view, const Job *job)
+{
+    json_t *list = json_array();
+
+    for (int number = 1; number <= job->attempts; number++) {
+        g_autoptr(Attempt) attempt = store_load_attempt(view->server->store, job->id, number);
+
+        if (attempt)
+            json_array_append_new(list, attempt_to_json(view, job, attempt));
+    }
+    return list;
+}
+
+/* The store says "starting" until the attempt ends, which saves a write for every job. */
+static State current_state(const View *view, const Job *job)
+{
+    const Record *record = lives_record(view->server->lives, job->id);
+
+    if (job->state == STATE_STARTING && record && record->started == record->hosts)
+        return state_after(job->state, EVENT_COMMANDS_STARTED);
+    return job->state;
+}
+
+static json_t *describe(View *view, const Job *job, const Explanation *why)
+{
+    g_autofree char *job_dir = files_job_dir(view->server->home, job->id);
+    g_autofree char *command = spec_command_line(job->spec);
+
+    /* clang-format off */
+    json_t *object = json_pack(
+        "{s:I, s:s, s:s, s:o, s:o, s:o, s:I, s:s, s:I, s:o, s:I, s:b, s:o, s:o, s:i, s:i, s:o, s:o}",
+        "id", (json_int_t)job->id,
+        "name", job->spec->name,
+        "state", state_name(current_state(view, job)),
+        "reason", json_text(why->reason),
+        "remedy", json_text(why->remedy),
+        "command_line", json_text(command),
+        "owner", (json_int_t)job->owner,
+        "pool", job->spec->pool ? job->spec->pool : view->server->config->pool.name,
+        "hosts", (json_int_t)job->spec->hosts,
+        "resources", resources_to_json(job->need),
+        "priority", (json_int_t)job->priority,
+        "held", job->held,
+        "submitted_at", json_time(job->submitted_ms),
+        "ended_at", json_time(job->ended_ms),
+        "retries_used", job->retries_used,
+        "preemptions", job->preemptions,
+        "job_dir", json_bytes(job_dir),
+        "attempts", attempts_to_json(view, job));
+    /* clang-format on */
+
+    add_outcome(object, job->ended_ms ? &job->outcome : NULL);
+    return object;
+}
+
+json_t *view_job(View *view, const Job *job)
+{
+    g_auto(Explanation) why = view_explain(view, job, false);
+
+    return describe(view, job, &why);
+}
+
+static const char *limit_kind(const Stock *stock, const char *memory_limit)
+{
+    if (stock && stock->devices->len > 0)
+        return "assigned";
+    return stock && memory_limit && g_str_equal(stock->name, "memory") ? "enforced" : "counted";
+}
+
+static json_t *limits_to_json(View *view, const Job *job, const Attempt *last)
+{
+    const char *memory_limit = last ? last->memory_limit : view->server->memory_limit;
+    json_t *limits = json_object();
+
+    for (size_t i = 0; i < job->need->count; i++) {
+        const char *name = job->need->items[i].name;
+
+        json_object_set_new(
+            limits, name,
+            json_string(limit_kind(ledger_stock(view_ledger(view), name), memory_limit)));
+    }
+    return limits;
+}
+
+/* Those of the rank that is to blame, if the job failed by what its last attempt did. */
+static json_t *last_lines(const View *view, const Job *job, const Attempt *last)
+{
+    if (job->state != STATE_FAILED || !last || last->ended_ms != job->ended_ms)
+        return json_array();
+
+    g_autofree char *log =
+        files_log(view->server->home, job->id, last->number, MAX(job->outcome.rank, 0));
+    g_auto(GStrv) lines = tail_lines(log, LAST_LINES);
+
+    return text_list((const char **)lines);
+}
+
+static json_t *notification_to_json(const View *view, const Job *job)
+{
+    g_autofree char *log = files_notify_log(view->server->home, job->id);
+
+    if (!job->spec->notify)
+        return json_null();
+    return json_pack("{s:b, s:o, s:o}", "done", job->ended_ms && !job->notify_due, "error",
+                     json_text(job->notify_error), "log", json_bytes(log));
+}
+
+json_t *view_job_in_full(View *view, Job *job)
+{
+    Store *store = view->server->store;
+    g_auto(Explanation) why = view_explain(view, job, true);
+    g_autoptr(Attempt) last = store_load_attempt(store, job->id, job->attempts);
+    json_t *object = describe(view, job, &why);
+
+    /* A job whose environment files are lost should still be shown. */
+    g_autoptr(Origin) origin = store_load_origin(store, job->id, NULL);
+
+    store_load_env(store, job, NULL);
+    json_object_update_new(object, explanation_to_json(&why));
+    json_object_set_new(object, "last_lines", last_lines(view, job, last));
+    json_object_set_new(object, "limits", limits_to_json(view, job, last));
+    json_object_set_new(object, "directory", json_bytes(origin ? origin->directory : NULL));
+    json_object_set_new(object, "notification", notification_to_json(view, job));
+    json_object_set_new(object, "spec", spec_to_json(job->spec));
+    return object;
+}
+
+static json_t *device_to_json(const Ledger *ledger, const Device *device)
+{
+    const Claim *claim = ledger_claim_on(ledger, device);
+
+    /* clang-format off */
+    return json_pack("{s:i, s:s, s:s, s:o, s:s?, s:o}",
+        "index", device->index,
+        "id", device->id,
+        "model", device->model,
+        "job_id", integer_unless(claim ? claim->job_id : 0, 0),
+        "job_name", claim ? claim->job_name : NULL,
+        "outside", json_text(claim ? NULL : device->holder));
+    /* clang-format on */
+}
+
+static json_t *stock_to_json(const View *view, const Stock *stock)
+{
+    json_t *devices = json_array();
+
+    for (guint i = 0; i < stock->devices->len; i++)
+        json_array_append_new(devices, device_to_json(view->ledger, stock->devices->pdata[i]));
+
+    /* clang-format off */
+    return json_pack("{s:o, s:o, s:o, s:s, s:s, s:o}",
+        "used", json_thousandths(stock->used),
+        "total", json_thousandths(stock->total),
+        "free", json_thousandths(stock_free(stock)),
+        "source", stock->configured ? "configured" : "discovered",
+        "limit", limit_kind(stock, view->server->memory_limit),
+        "devices", devices);
+    /* clang-format on */
+}
+
+json_t *view_status(View *view)
+{
+    Server *server = view->server;
+    const Ledger *ledger = view_ledger(view);
+    json_t *resources = json_object();
+
+    for (guint i = 0; i < ledger->stocks->len; i++) {
+        const Stock *stock = ledger->stocks->pdata[i];
+
+        json_object_set_new(resources, stock->name, stock_to_json(view, stock));
+    }
+
+    /* clang-format off */
+    return json_pack("{s:s, s:o, s:s?, s:O, s:{s:I, s:I, s:I, s:I, s:I}, s:o}",
+        "pool", server->config->pool.name,
+        "resources", resources,
+        "memory_enforced_by", server->memory_limit,
+        "problems", server->inventory->problems,
+        "jobs",
+            "queued", (json_int_t)store_count(server->store, STATE_QUEUED),
+            "running", (json_int_t)store_count(server->store, STATE_STARTING),
+            "succeeded", (json_int_t)store_count(server->store, STATE_SUCCEEDED),
+            "failed", (json_int_t)store_count(server->store, STATE_FAILED),
+            "stopped", (json_int_t)store_count(server->store, STATE_STOPPED),
+        "trouble", json_text(server->trouble ? server->trouble->message : NULL));
+    /* clang-format on */
+}

@@ -1,0 +1,25 @@
+/* Jobs and the pool as the API shows them. docs/api.md lists the members. */
+#pragma once
+
+#include "server/server.h"
+
+/* One look at the queue, for any number of jobs. It must not outlive a turn of the main loop. */
+typedef struct {
+    Server *server;
+    Ledger *ledger; /* made on first use, like the heads */
+    GArray *heads;
+} View;
+
+void view_clear(View *view);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(View, view_clear)
+
+/* Why the job is where it is, whatever its state. */
+Explanation view_explain(View *view, const Job *job, bool in_full);
+json_t *explanation_to_json(const Explanation *why);
+
+/* For lists: reads nothing but the database. */
+json_t *view_job(View *view, const Job *job);
+/* With the details of its reason, its last lines, its directory and its variables. */
+json_t *view_job_in_full(View *view, Job *job);
+
+json_t *view_status(View *view);

@@ -1,0 +1,234 @@
+#include "server/workers.h"
+
+#include <errno.h>
+#include <glib-unix.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/channel.h"
+#include "base/home.h"
+#include "base/spawn.h"
+#include "wire/buffer.h"
+
+struct Workers {
+    char *program;
+    GHashTable *all;
+    Worker *spare;
+};
+
+/* Lives until it has been released and its process has ended, whichever is later. */
+struct Worker {
+    Workers *workers;
+    ProcessId id;
+    int channel; /* -1 for an earlier daemon's */
+    int pidfd;   /* -1 once it has ended */
+    guint exit_source;
+    bool released;
+    bool told_to_go;
+
+    void (*on_exit)(void *data);
+    WorkerReply *on_reply;
+    void *data;
+    guint reply_source;
+    Buffer reply;
+};
+
+static void worker_destroy(void *data)
+{
+    Worker *worker = data;
+
+    g_clear_handle_id(&worker->exit_source, g_source_remove);
+    g_clear_handle_id(&worker->reply_source, g_source_remove);
+    close_fd(&worker->channel);
+    close_fd(&worker->pidfd);
+    buffer_free(&worker->reply);
+    g_free(worker);
+}
+
+Workers *workers_new(Error **err)
+{
+    char *program = program_find("chipq-worker-local", err);
+    Workers *workers = program ? g_new(Workers, 1) : NULL;
+
+    if (workers)
+        *workers =
+            (Workers){program, g_hash_table_new_full(NULL, NULL, worker_destroy, NULL), NULL};
+    return workers;
+}
+
+void workers_free(Workers *workers)
+{
+    g_hash_table_unref(workers->all);
+    g_free(workers->program);
+    g_free(workers);
+}
+
+static gboolean on_ended(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *data)
+{
+    Worker *worker = data;
+
+    if (worker->channel >= 0)
+        waitpid(worker->id.pid, NULL, WNOHANG);
+    worker->exit_source = 0;
+    close_fd(&worker->pidfd);
+    if (worker == worker->workers->spare)
+        worker_release(g_steal_pointer(&worker->workers->spare));
+    else if (worker->released)
+        g_hash_table_remove(worker->workers->all, worker);
+    else if (worker->on_exit)
+        worker->on_exit(worker->data);
+    return G_SOURCE_REMOVE;
+}
+
+static Worker *worker_new(Workers *workers, ProcessId id, int pidfd, int channel)
+{
+    Worker *worker = g_new(Worker, 1);
+
+    *worker = (Worker){.workers = workers, .id = id, .channel = channel, .pidfd = pidfd};
+    worker->exit_source = g_unix_fd_add(pidfd, G_IO_IN, on_ended, worker);
+    g_hash_table_add(workers->all, worker);
+    return worker;
+}
+
+static Worker *worker_spawn(Workers *workers, Error **err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        fail_errno(err, "cannot start a worker");
+        return NULL;
+    }
+
+    AUTO_FD ours = ends[0];
+    AUTO_FD theirs = ends[1];
+    const int fds[] = {-1, -1, STDERR_FILENO, [WORKER_FD_CHANNEL] = theirs};
+    pid_t pid = spawn(&(Spawn){.argv = (const char *[]){workers->program, NULL},
+                               .fds = fds,
+                               .fd_count = G_N_ELEMENTS(fds),
+                               .hold_sigterm = true},
+                      err);
+
+    if (pid < 0)
+        return NULL;
+    close_fd(&theirs); /* which makes room for the next one */
+
+    int pidfd = pid_open(pid);
+
+    if (pidfd < 0) {
+        bool too_old = errno == ENOSYS;
+
+        fail_errno(err, "cannot watch a worker");
+        if (too_old)
+            error_remedy(err, "chipq needs Linux 5.3 or later");
+        return NULL;
+    }
+    return worker_new(workers, process_identify(pid), pidfd, g_steal_fd(&ours));
+}
+
+void workers_replenish(Workers *workers)
+{
+    if (!workers->spare)
+        workers->spare = worker_spawn(workers, NULL);
+}
+
+Worker *workers_take(Workers *workers, Error **err)
+{
+    return workers->spare ? g_steal_pointer(&workers->spare) : worker_spawn(workers, err);
+}
+
+Worker *workers_find(Workers *workers, ProcessId id)
+{
+    AUTO_FD pidfd = id.pid > 0 ? pid_open(id.pid) : -1;
+
+    /* In this order, the descriptor is known to be for the same process. */
+    if (pidfd < 0 || !process_exists(id))
+        return NULL;
+    return worker_new(workers, id, g_steal_fd(&pidfd), -1);
+}
+
+ProcessId worker_id(const Worker *worker)
+{
+    return worker->id;
+}
+
+bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **err)
+{
+    g_autoptr(json_t) document = order_to_json(order);
+
+    return channel_send(worker->channel, document, fds, err);
+}
+
+/* If the worker has died, its exit will tell. */
+void worker_go(Worker *worker)
+{
+    worker->told_to_go = true;
+    send(worker->channel, &(char){WORKER_GO}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void worker_interrupt(Worker *worker)
+{
+    if (worker->pidfd >= 0)
+        pid_signal(worker->pidfd, SIGTERM);
+}
+
+void worker_on_exit(Worker *worker, void (*callback)(void *data), void *data)
+{
+    worker->on_exit = callback;
+    worker->data = data;
+}
+
+void worker_release(Worker *worker)
+{
+    worker->released = true;
+    if (worker->pidfd < 0)
+        g_hash_table_remove(worker->workers->all, worker);
+    else if (worker->channel >= 0 && !worker->told_to_go)
+        shutdown(worker->channel, SHUT_WR);
+}
+
+static json_t *parse_reply(const Buffer *text, Error **err)
+{
+    g_autoptr(json_t) reply = text->len ? json_parse(text->data, text->len, NULL) : NULL;
+
+    if (!reply) {
+        fail(err, ERROR_SYSTEM, "a worker ended without answering");
+        error_remedy(err, "see chipqd.log in the state directory");
+    }
+    return reply && json_check_reply(reply, err) ? g_steal_pointer(&reply) : NULL;
+}
+
+static gboolean on_reply_data(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+{
+    Worker *worker = data;
+
+    if (buffer_read(&worker->reply, fd) > 0)
+        return G_SOURCE_CONTINUE;
+
+    g_autoptr(Error) error = NULL;
+    g_autoptr(json_t) reply = parse_reply(&worker->reply, &error);
+
+    worker->reply_source = 0;
+    worker->on_reply(reply, error, worker->data);
+    workers_replenish(worker->workers);
+    worker_release(worker);
+    return G_SOURCE_REMOVE;
+}
+
+bool workers_ask(Workers *workers, const Order *order, const GArray *fds, WorkerReply *callback,
+                 void *data, Error **err)
+{
+    Worker *worker = workers_take(workers, err);
+
+    if (!worker)
+        return false;
+    if (!worker_send(worker, order, fds, err)) {
+        worker_release(worker);
+        return false;
+    }
+    worker->on_reply = callback;
+    worker->data = data;
+    worker->reply_source =
+        g_unix_fd_add(worker->channel, G_IO_IN | G_IO_HUP, on_reply_data, worker);
+    return true;
+}

@@ -1,0 +1,36 @@
+/* Worker processes. One is kept waiting, so that no job has to wait for a program to load. */
+#pragma once
+
+#include "job/order.h"
+#include "proc/process.h"
+
+typedef struct Workers Workers;
+typedef struct Worker Worker;
+
+Workers *workers_new(Error **err);
+/* The workers themselves go on. */
+void workers_free(Workers *workers);
+/* Starts the next spare. Best called once the urgent work is done. */
+void workers_replenish(Workers *workers);
+
+/* A worker that has no order yet. It stays valid until worker_release(). */
+Worker *workers_take(Workers *workers, Error **err);
+/* One that an earlier daemon started; NULL if it is gone. */
+Worker *workers_find(Workers *workers, ProcessId id);
+
+ProcessId worker_id(const Worker *worker);
+bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **err);
+/* Lets the attempt begin. */
+void worker_go(Worker *worker);
+/* Ends the attempt. */
+void worker_interrupt(Worker *worker);
+void worker_on_exit(Worker *worker, void (*callback)(void *data), void *data);
+/* No callback follows. A worker that has not been told to go will never start its command. */
+void worker_release(Worker *worker);
+
+/* Gets exactly one of the reply and the error, both borrowed. */
+typedef void WorkerReply(json_t *reply, const Error *error, void *data);
+
+/* Gives an order that has a reply to a worker of its own. The callback comes later, and once. */
+bool workers_ask(Workers *workers, const Order *order, const GArray *fds, WorkerReply *callback,
+                 void *data, Error **err);
