@@ -28,6 +28,8 @@ subdir('src')
 # The programs are made here so that they lie side by side, which is how they find each other.
 libexec = get_option('prefix') / 'libexec' / 'chipq'
 
+executable('chipq', cli_sources, dependencies: job, install: true)
+executable('chipqd', server_sources, dependencies: [queue, microhttpd], install: true)
 executable(
   'chipq-worker-local',
   worker_sources + local_engine_sources,

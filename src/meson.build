@@ -120,3 +120,41 @@ init_headers = files(
   'wire/proof.h',
   'wire/record.h',
 )
+
+server_sources = files(
+  'server/api.c',
+  'server/api_jobs.c',
+  'server/api_submit.c',
+  'server/config.c',
+  'server/dispatch.c',
+  'server/files.c',
+  'server/http.c',
+  'server/live.c',
+  'server/main.c',
+  'server/notifier.c',
+  'server/server.c',
+  'server/survey.c',
+  'server/view.c',
+  'server/watch.c',
+  'server/workers.c',
+)
+
+cli_sources = files(
+  'cli/actions.c',
+  'cli/client.c',
+  'cli/command.c',
+  'cli/daemon.c',
+  'cli/follow.c',
+  'cli/interleave.c',
+  'cli/logs.c',
+  'cli/ls.c',
+  'cli/main.c',
+  'cli/report.c',
+  'cli/run.c',
+  'cli/server.c',
+  'cli/show.c',
+  'cli/status.c',
+  'cli/submit.c',
+  'cli/wait.c',
+  'cli/why.c',
+)

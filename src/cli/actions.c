@@ -1,0 +1,153 @@
+/* The commands that change jobs. Each changes all of those it is given, or none. */
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/follow.h"
+#include "cli/report.h"
+
+static const Option json_only[] = {OPTION_JSON, {0}};
+
+/* Consumes the body. Returns the jobs as they are afterwards. */
+static json_t *post(const char *verb, json_t *body, bool once, Error **err)
+{
+    g_autofree char *path = g_strconcat("/v1/actions/", verb, NULL);
+    g_autoptr(json_t) reply = client_call(&(ApiCall){"POST", path, body, once}, err);
+
+    json_decref(body);
+    return json_incref(json_object_get(reply, "jobs"));
+}
+
+static json_t *all_operands(const Args *args)
+{
+    return json_pack("{s:o}", "jobs", json_bytes_list((const char *const *)args->operands));
+}
+
+/* Consumes the jobs, which are NULL after an error. */
+static int report(const Args *args, json_t *jobs)
+{
+    size_t index;
+    json_t *job;
+
+    if (jobs && args_has(args, "--json")) {
+        print_json(jobs);
+    } else {
+        json_array_foreach(jobs, index, job) {
+            json_object_del(job, "remedy");
+            print_why(stderr, "chipq: ", job);
+        }
+    }
+    json_decref(jobs);
+    return EXIT_SUCCESS;
+}
+
+static int stop(const Args *args, Error **err)
+{
+    g_autoptr(json_t) jobs = post("stop", all_operands(args), false, err);
+
+    return report(args,
+                  !jobs || args_has(args, "--no-wait") ? json_incref(jobs) : follow_all(jobs, err));
+}
+
+static int rm(const Args *args, Error **err)
+{
+    g_autoptr(json_t) jobs = post("remove", all_operands(args), true, err);
+    size_t index;
+    json_t *job;
+
+    json_array_foreach(jobs, index, job) {
+        g_autofree char *label = label_of(job);
+        g_autofree char *job_dir = json_dup_bytes(json_object_get(job, "job_dir"));
+
+        if (access(job_dir, F_OK) == 0)
+            say("what %s saved is still in %s", label, job_dir);
+    }
+    if (jobs && args_has(args, "--json"))
+        print_json(jobs);
+    return EXIT_SUCCESS;
+}
+
+static int retry(const Args *args, Error **err)
+{
+    return report(args, post("retry", all_operands(args), true, err));
+}
+
+static int hold(const Args *args, Error **err)
+{
+    return report(args, post("hold", all_operands(args), false, err));
+}
+
+static int release(const Args *args, Error **err)
+{
+    return report(args, post("release", all_operands(args), false, err));
+}
+
+static int priority(const Args *args, Error **err)
+{
+    int64_t value;
+
+    if (!parse_integer(args->operands[1], -SPEC_MAX_PRIORITY, SPEC_MAX_PRIORITY, &value, err))
+        return error_context(err, "priority");
+
+    json_t *body = json_pack("{s:[o], s:I}", "jobs", json_bytes(args->operands[0]), "priority",
+                             (json_int_t)value);
+
+    return report(args, post("priority", body, false, err));
+}
+
+#define ON_JOBS .operands = "JOB...", .min_operands = 1, .max_operands = ANY_NUMBER
+
+const Command stop_command = {
+    .name = "stop",
+    .summary = "End jobs, and wait until nothing of them is left",
+    ON_JOBS,
+    .options =
+        (const Option[]){
+            {"--no-wait", 0, NULL, "Return as soon as they have been told to end"},
+            OPTION_JSON,
+            {0},
+        },
+    .run = stop,
+};
+
+const Command rm_command = {
+    .name = "rm",
+    .summary = "Forget jobs that are not running, and delete their logs",
+    ON_JOBS,
+    .options = json_only,
+    .run = rm,
+};
+
+const Command retry_command = {
+    .name = "retry",
+    .summary = "Queue jobs that have ended once more",
+    ON_JOBS,
+    .options = json_only,
+    .run = retry,
+};
+
+const Command hold_command = {
+    .name = "hold",
+    .summary = "Keep queued jobs from starting",
+    ON_JOBS,
+    .options = json_only,
+    .run = hold,
+};
+
+const Command release_command = {
+    .name = "release",
+    .summary = "Give held jobs their places back",
+    ON_JOBS,
+    .options = json_only,
+    .run = release,
+};
+
+const Command priority_command = {
+    .name = "priority",
+    .summary = "Change a job's priority; higher goes first",
+    .operands = "JOB N",
+    .min_operands = 2,
+    .max_operands = 2,
+    .options = json_only,
+    .run = priority,
+};

@@ -1,0 +1,92 @@
+#include "cli/client.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+#include "cli/daemon.h"
+
+enum {
+    MAX_TRIES = 5
+};
+
+/* A daemon that refuses a request may hang up before it has all of it, and has still answered. */
+static void send_request(int fd, const ApiCall *call)
+{
+    g_autofree char *body = call->body ? json_format(call->body) : g_strdup("");
+    g_autofree char *text = g_strdup_printf(
+        "%s %s HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
+        call->method, call->path, strlen(body), body);
+    size_t len = strlen(text);
+
+    for (ssize_t sent = 0, more = 0; (size_t)sent < len && more >= 0; sent += more)
+        more = send(fd, text + sent, len - sent, MSG_NOSIGNAL);
+}
+
+static json_t *read_document(int fd, Buffer *in)
+{
+    while (buffer_read(in, fd) > 0)
+        continue;
+    return in->len ? json_parse(in->data, in->len, NULL) : NULL;
+}
+
+bool client_open(int fd, const ApiCall *call, Buffer *in, Error **err)
+{
+    const char *end = NULL;
+
+    send_request(fd, call);
+    while (!end && buffer_read(in, fd) > 0)
+        end = strstr(in->data, "\r\n\r\n");
+    if (!end)
+        return false;
+
+    int status = (int)g_ascii_strtoll(in->data + strcspn(in->data, " "), NULL, 10);
+
+    buffer_drop(in, end - in->data + strlen("\r\n\r\n"));
+    if (status == 200)
+        return true;
+
+    g_autoptr(json_t) reply = read_document(fd, in);
+
+    return json_check_reply(reply, err) &&
+           fail(err, ERROR_SYSTEM, "the server answered with HTTP status %d", status);
+}
+
+json_t *client_exchange(int fd, const ApiCall *call, Error **err)
+{
+    AUTO_BUFFER in = {0};
+
+    return client_open(fd, call, &in, err) ? read_document(fd, &in) : NULL;
+}
+
+json_t *client_call(const ApiCall *call, Error **err)
+{
+    g_autoptr(Home) home = daemon_home(err);
+
+    for (int tries = call->once ? 1 : MAX_TRIES; home && tries > 0; tries--) {
+        AUTO_FD fd = daemon_connect(home, NULL, err);
+        json_t *reply = fd < 0 ? NULL : client_exchange(fd, call, err);
+
+        if (reply || *err)
+            return reply;
+    }
+    if (home) {
+        fail(err, ERROR_SYSTEM, "the server ended without answering");
+        error_remedy(err, "`chipq ls` shows what was done, and %s/chipqd.log may say why",
+                     home->state_dir);
+    }
+    return NULL;
+}
+
+char *job_path(const char *job, const char *suffix)
+{
+    g_autofree char *escaped = g_uri_escape_string(job, NULL, false);
+
+    return g_strconcat("/v1/jobs/", escaped, suffix, NULL);
+}
+
+json_t *client_get_job(const char *job, Error **err)
+{
+    g_autofree char *path = job_path(job, "");
+
+    return client_call(&(ApiCall){.method = "GET", .path = path}, err);
+}

@@ -1,0 +1,29 @@
+/* HTTP/1.0 over any byte stream: one request for each connection, and the reply runs to its end. */
+#pragma once
+
+#include "base/home.h"
+#include "base/json.h"
+#include "wire/buffer.h"
+
+typedef struct {
+    const char *method;
+    const char *path;
+    const json_t *body; /* or NULL */
+    bool once;          /* must not be sent again if the daemon dies without answering */
+} ApiCall;
+
+/* Starts the daemon if need be, and again if it dies meanwhile. Here err must not be NULL. */
+json_t *client_call(const ApiCall *call, Error **err);
+
+/* The same over a socket that is connected. Returns NULL without an error if no answer came. */
+json_t *client_exchange(int fd, const ApiCall *call, Error **err);
+
+/*
+ * For a reply that is a stream: leaves what has arrived of its body in `in`. Returns false without
+ * an error if no answer came.
+ */
+bool client_open(int fd, const ApiCall *call, Buffer *in, Error **err);
+
+/* "/v1/jobs/JOB" and then the suffix. */
+char *job_path(const char *job, const char *suffix);
+json_t *client_get_job(const char *job, Error **err);

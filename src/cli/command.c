@@ -1,0 +1,205 @@
+/*
+ * Not getopt or GOption: an abbreviation that works today would break a script once a similar
+ * option is added, and a slip deserves a suggestion.
+ */
+#include "cli/command.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "job/fields.h"
+
+enum {
+    HELP_COLUMN = 24
+};
+
+static char *flag_of(const Field *field)
+{
+    return g_strdelimit(g_strconcat("--", field->name, NULL), "_", '-');
+}
+
+static const Field *find_field(const Command *command, const char *name)
+{
+    for (const Field *field = job_fields; command->describes_job && field->name; field++) {
+        g_autofree char *flag = flag_of(field);
+
+        if (g_str_equal(flag, name))
+            return field;
+    }
+    return NULL;
+}
+
+static const Option *find_option(const Command *command, const char *name)
+{
+    for (const Option *option = command->options; option->name; option++)
+        if (g_str_equal(option->name, name) ||
+            (option->letter && name[1] == option->letter && !name[2]))
+            return option;
+    return NULL;
+}
+
+static bool refuse_option(const Command *command, const char *name, Error **err)
+{
+    g_auto(GStrv) names = NULL;
+    /* So that -gpus finds --gpus. */
+    g_autofree char *word = g_strconcat("--", name + strspn(name, "-"), NULL);
+
+    strv_append(&names, "--help");
+    for (const Option *option = command->options; option->name; option++)
+        strv_append(&names, option->name);
+    for (const Field *field = job_fields; command->describes_job && field->name; field++) {
+        g_autofree char *flag = flag_of(field);
+
+        strv_append(&names, flag);
+    }
+
+    const char *nearest = text_nearest(word, (const char *const *)names);
+
+    fail(err, ERROR_INVALID, "%s has no option %s", command->name, name);
+    if (nearest)
+        return error_remedy(err, "did you mean %s?", nearest);
+    return error_remedy(err, "see `chipq %s --help`", command->name);
+}
+
+static void remember(Args *args, const Option *option, const char *value)
+{
+    GStrv values = NULL;
+
+    g_hash_table_steal_extended(args->given, option->name, NULL, (void **)&values);
+    strv_append(&values, value);
+    g_hash_table_insert(args->given, (char *)option->name, values);
+}
+
+/* Reads the option at *words, and leaves *words at the last word that it used. */
+static bool read_option(Args *args, char ***words, Error **err)
+{
+    const char *equals = strchr(**words, '=');
+    g_autofree char *name = g_strndup(**words, strcspn(**words, "="));
+    const Option *option = find_option(args->command, name);
+    const Field *field = option ? NULL : find_field(args->command, name);
+
+    if (!option && !field)
+        return refuse_option(args->command, name, err);
+
+    const char *value_name = option ? option->value_name : field->value_name;
+    const char *value = equals ? equals + 1 : "true";
+
+    if (option && !value_name && equals) {
+        fail(err, ERROR_INVALID, "%s takes no value", name);
+        return error_remedy(err, "write just %s", name);
+    }
+    if (value_name && !equals) {
+        value = (*words)[1];
+        if (!value || g_str_has_prefix(value, "--")) {
+            fail(err, ERROR_INVALID, "%s needs a value", name);
+            return error_remedy(err, "write %s %s", name, value_name);
+        }
+        ++*words;
+    }
+    if (option)
+        remember(args, option, value);
+    return option || field->type->parse(field, args->spec, value, err) ||
+           error_context(err, "%s", name);
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1] && !g_ascii_isdigit(word[1]);
+}
+
+static bool check_operands(const Args *args, Error **err)
+{
+    const Command *command = args->command;
+    int count = (int)g_strv_length(args->operands);
+
+    if (count < command->min_operands)
+        fail(err, ERROR_INVALID, "%s needs %s", command->name, command->operands);
+    else if (count > command->max_operands)
+        fail(err, ERROR_INVALID, "%s does not expect '%s'", command->name,
+             args->operands[command->max_operands]);
+    else
+        return true;
+    return error_remedy(err, "write chipq %s [OPTIONS] %s", command->name, command->operands);
+}
+
+bool args_parse(Args *args, const Command *command, char **words, Error **err)
+{
+    g_autoptr(GStrvBuilder) operands = g_strv_builder_new();
+    bool reading_options = true;
+
+    *args = (Args){
+        .command = command,
+        .given = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_strfreev),
+        .spec = command->describes_job ? spec_new() : NULL,
+    };
+    for (; *words; words++) {
+        if (!reading_options || !is_option(*words)) {
+            g_strv_builder_add(operands, *words);
+            reading_options &= !command->describes_job;
+        } else if (g_str_equal(*words, "--")) {
+            reading_options = false;
+        } else if (g_str_equal(*words, "--help") || g_str_equal(*words, "-h")) {
+            return args->wants_help = true;
+        } else if (!read_option(args, &words, err)) {
+            return false;
+        }
+    }
+    args->operands = g_strv_builder_end(operands);
+    return check_operands(args, err);
+}
+
+void args_clear(Args *args)
+{
+    g_clear_pointer(&args->given, g_hash_table_unref);
+    g_clear_pointer(&args->operands, g_strfreev);
+    g_clear_pointer(&args->spec, spec_free);
+}
+
+bool args_has(const Args *args, const char *option)
+{
+    return g_hash_table_contains(args->given, option);
+}
+
+const char *const *args_values(const Args *args, const char *option)
+{
+    return g_hash_table_lookup(args->given, option);
+}
+
+bool args_integer(const Args *args, const char *option, int64_t min, int64_t max, int64_t *value,
+                  Error **err)
+{
+    for (const char *const *text = args_values(args, option); text && *text; text++)
+        if (!parse_integer(*text, min, max, value, err))
+            return error_context(err, "%s", option);
+    return true;
+}
+
+static void print_option(const Option *option)
+{
+    g_autofree char *letter = option->letter ? g_strdup_printf("-%c, ", option->letter) : NULL;
+    g_autofree char *usage =
+        g_strconcat(letter ? letter : "", option->name, " ", option->value_name, NULL);
+
+    printf("  %-*s%s\n", HELP_COLUMN, usage, option->help);
+}
+
+void command_print_help(const Command *command)
+{
+    const char *group = NULL;
+
+    printf("Usage: chipq %s [OPTIONS] %s\n\n%s.\n", command->name, command->operands,
+           command->summary);
+    for (const Field *field = job_fields; command->describes_job && field->name; field++) {
+        g_autofree char *flag = flag_of(field);
+
+        if (field->group != group)
+            printf("\n%s:\n", group = field->group);
+        print_option(&(Option){flag, 0, field->value_name, field->help});
+    }
+    printf("\n%s:\n", group ? "Output" : "Options");
+    for (const Option *option = command->options; option->name; option++)
+        print_option(option);
+    if (strstr(command->operands, "JOB"))
+        printf("\nJOB is an id, or a name, which means the newest job that has it.\n");
+}

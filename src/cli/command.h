@@ -1,0 +1,63 @@
+/* What a command is, and how its arguments are read. */
+#pragma once
+
+#include "job/spec.h"
+
+enum {
+    /* chipq itself refused or failed. Every other code is a job's own. */
+    EXIT_REFUSED = 125,
+    ANY_NUMBER = G_MAXINT,
+};
+
+typedef struct {
+    const char *name; /* with its dashes */
+    char letter;      /* or 0 */
+    const char *value_name;
+    const char *help;
+} Option;
+
+#define OPTION_JSON                     \
+    {                                   \
+        "--json", 0, NULL, "Print JSON" \
+    }
+
+typedef struct Args Args;
+
+typedef struct {
+    const char *name; /* one word or two */
+    const char *operands;
+    const char *summary;
+    int min_operands;
+    int max_operands;
+    const Option *options; /* ends with a row that has no name */
+    /* It also takes a job's fields, and from its first operand on nothing is an option. */
+    bool describes_job;
+    /* Returns the exit code, which is ignored if there is an error. */
+    int (*run)(const Args *args, Error **err);
+} Command;
+
+struct Args {
+    const Command *command;
+    GHashTable *given; /* by option name: a GStrv of its values */
+    GStrv operands;
+    Spec *spec; /* for a command that describes a job; the operands are not in it */
+    bool wants_help;
+};
+
+bool args_parse(Args *args, const Command *command, char **words, Error **err);
+void args_clear(Args *args);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Args, args_clear)
+
+bool args_has(const Args *args, const char *option);
+/* NULL if the option was not given. */
+const char *const *args_values(const Args *args, const char *option);
+/* Reads the option's last value, and leaves *value alone if it has none. */
+bool args_integer(const Args *args, const char *option, int64_t min, int64_t max, int64_t *value,
+                  Error **err);
+
+void command_print_help(const Command *command);
+
+extern const Command run_command, submit_command, ls_command, show_command, logs_command,
+    wait_command, why_command, status_command, stop_command, rm_command, retry_command,
+    hold_command, release_command, priority_command, server_start_command, server_stop_command,
+    server_status_command;

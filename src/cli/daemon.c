@@ -1,0 +1,130 @@
+#include "cli/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/inotify.h>
+#include <sys/wait.h>
+
+#include "base/json.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "wire/buffer.h"
+
+Home *daemon_home(Error **err)
+{
+    const char *host = g_getenv("CHIPQ_HOST");
+
+    if (!host || !*host)
+        return home_open(err);
+    fail(err, ERROR_INVALID, "CHIPQ_HOST is set, but this release runs jobs only where it is used");
+    error_remedy(err, "unset it, or log in to %s and use chipq there", host);
+    return NULL;
+}
+
+static bool check_outside_job(const Home *home, Error **err)
+{
+    g_autofree char *jobs = home_path(home, "jobs/");
+    const char *job_dir = g_getenv("CHIPQ_JOB_DIR");
+
+    if (!job_dir || !g_str_has_prefix(job_dir, jobs))
+        return true;
+    fail(err, ERROR_CONFLICT,
+         "the server is not running, and would end with this job if it were "
+         "started from inside it");
+    return error_remedy(err, "run `chipq server start` outside the job");
+}
+
+static bool read_report(const Home *home, int fd, Error **err)
+{
+    AUTO_BUFFER text = {0};
+
+    while (buffer_read(&text, fd) > 0)
+        continue;
+
+    g_autoptr(json_t) report = text.len ? json_parse(text.data, text.len, NULL) : NULL;
+
+    if (report)
+        return json_check_reply(report, err);
+    fail(err, ERROR_SYSTEM, "the server ended while it was starting");
+    return error_remedy(err, "see %s/chipqd.log", home->state_dir);
+}
+
+static bool start(const Home *home, const char *const *flags, Error **err)
+{
+    g_autofree char *program = check_outside_job(home, err) ? program_find("chipqd", err) : NULL;
+    g_auto(GStrv) argv = NULL;
+    int ends[2];
+
+    if (!program)
+        return false;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(err, "cannot start the server");
+
+    AUTO_FD reader = ends[0];
+    AUTO_FD writer = ends[1];
+
+    strv_append(&argv, program);
+    strv_append(&argv, "--detach");
+    for (; flags && *flags; flags++)
+        strv_append(&argv, *flags);
+
+    /* Our standard error, until it has a log: that is where the loader complains. */
+    pid_t pid = spawn(&(Spawn){.argv = (const char *const *)argv,
+                               .fds = (int[]){-1, writer, STDERR_FILENO},
+                               .fd_count = 3},
+                      err);
+
+    close_fd(&writer);
+    if (pid < 0)
+        return false;
+    waitpid(pid, NULL, 0);
+    return read_report(home, reader, err);
+}
+
+static bool is_absent(void)
+{
+    return errno == ENOENT || errno == ECONNREFUSED;
+}
+
+int daemon_connect(const Home *home, const char *const *flags, Error **err)
+{
+    AUTO_FD turn = -1;
+    int fd = home_connect(home);
+
+    /* Of clients that race, one starts it, and the others find it there when their turn comes. */
+    if (fd < 0 && is_absent()) {
+        turn = home_lock(home, "start.lock", err);
+        if (turn < 0)
+            return -1;
+        fd = home_connect(home);
+    }
+    while (fd < 0 && is_absent()) {
+        if (!start(home, flags, err))
+            return -1;
+        fd = home_connect(home);
+    }
+    if (fd < 0)
+        fail_errno(err, "cannot connect to the server in %s", home->state_dir);
+    return fd;
+}
+
+bool daemon_await(const Home *home, int interrupt_fd)
+{
+    g_autofree char *lock = home_path(home, "chipqd.lock");
+    AUTO_FD changes = inotify_init1(IN_CLOEXEC);
+    struct pollfd fds[] = {{changes, POLLIN, 0}, {interrupt_fd, POLLIN, 0}};
+    char events[4096];
+
+    /* The socket appears just before it listens, but the daemon writes to its log after that. */
+    if (inotify_add_watch(changes, home->state_dir, IN_CREATE | IN_MODIFY | IN_DELETE) < 0)
+        return true;
+    do {
+        AUTO_FD fd = home_connect(home);
+
+        if (fd >= 0 || access(lock, F_OK) < 0)
+            return true;
+        poll(fds, G_N_ELEMENTS(fds), -1);
+    } while (!fds[1].revents && read(changes, events, sizeof events) > 0);
+    return false;
+}

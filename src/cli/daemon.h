@@ -1,0 +1,14 @@
+/* Getting through to the user's daemon, and starting it if need be. */
+#pragma once
+
+#include "base/home.h"
+
+/* Like home_open(), but refuses settings that would mean another daemon than the local one. */
+Home *daemon_home(Error **err);
+
+/* A connected socket. A daemon that has to be started for it gets these flags, which may be NULL.
+ */
+int daemon_connect(const Home *home, const char *const *flags, Error **err);
+
+/* Waits for somebody else to start one. Returns false if interrupt_fd becomes readable first. */
+bool daemon_await(const Home *home, int interrupt_fd);

@@ -1,0 +1,224 @@
+#include "cli/follow.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+
+#include "cli/client.h"
+#include "cli/daemon.h"
+#include "cli/interleave.h"
+#include "cli/report.h"
+
+enum {
+    MAX_SILENT_TRIES = 5
+};
+
+typedef struct {
+    const Following *following;
+    Home *home;
+    json_t *job; /* its id, name and hosts, once the daemon has said */
+    char *label;
+    Interleave *logs;
+
+    bool started;
+    bool waited;
+    bool server_stopped;
+    json_t *result;
+} Follower;
+
+static void follower_clear(Follower *follower)
+{
+    g_clear_pointer(&follower->home, home_free);
+    g_clear_pointer(&follower->logs, interleave_free);
+    json_decref(follower->job);
+    json_decref(follower->result);
+    g_free(follower->label);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Follower, follower_clear)
+
+static void meet_job(Follower *follower, json_t *event)
+{
+    const Following *following = follower->following;
+    int hosts = (int)json_get_int(event, "hosts");
+
+    if (follower->job)
+        return;
+    follower->job = json_incref(event);
+    follower->label = label_of(event);
+    follower->logs =
+        interleave_new(following->log_fd, hosts, hosts > 1 && !json_has(following->wishes, "rank"));
+}
+
+/* The wishes are kept such that asking again goes on from here. */
+static void mark_place(Follower *follower, int64_t attempt, const json_t *offsets)
+{
+    json_t *wishes = follower->following->wishes;
+
+    json_object_set_new(wishes, "from_attempt", json_integer(attempt));
+    json_object_set_new(wishes, "offsets", offsets ? json_deep_copy(offsets) : json_array());
+}
+
+static void begin_attempt(Follower *follower, const json_t *event)
+{
+    mark_place(follower, json_get_int(event, "number"), json_object_get(event, "offsets"));
+    if (follower->waited)
+        say("%s is starting", follower->label);
+    follower->waited = false;
+    follower->started = true;
+}
+
+static bool end_attempt(Follower *follower, const json_t *event, Error **err)
+{
+    int64_t number = json_get_int(event, "number");
+    bool flushed = interleave_flush(follower->logs, err);
+
+    mark_place(follower, number + 1, NULL);
+    if (!json_get_bool(event, "last"))
+        say("%s, attempt %" PRId64 ": %s", follower->label, number,
+            json_get_string(event, "reason"));
+    return flushed;
+}
+
+static bool take_log(Follower *follower, const json_t *event, const char *bytes, Error **err)
+{
+    int rank = (int)json_get_int(event, "rank");
+    int64_t size = json_get_int(event, "size");
+
+    json_array_set_new(json_object_get(follower->following->wishes, "offsets"), rank,
+                       json_integer(json_get_int(event, "offset") + size));
+    return interleave_write(follower->logs, rank, bytes, size, err);
+}
+
+/* Events of other kinds are a later release's, and are passed over. */
+static bool take_event(Follower *follower, json_t *event, const char *bytes, Error **err)
+{
+    const char *kind = json_get_string(event, "event");
+
+    if (g_str_equal(kind, "log"))
+        return take_log(follower, event, bytes, err);
+    if (g_str_equal(kind, "attempt_ended"))
+        return end_attempt(follower, event, err);
+    if (g_str_equal(kind, "job")) {
+        meet_job(follower, event);
+    } else if (g_str_equal(kind, "attempt")) {
+        begin_attempt(follower, event);
+    } else if (g_str_equal(kind, "reason")) {
+        say("%s: %s", follower->label, json_get_string(event, "reason"));
+        print_details(stderr, event);
+        follower->waited = json_get_bool(event, "queued");
+    } else if (g_str_equal(kind, "note")) {
+        say("%s: %s", follower->label, json_get_string(event, "text"));
+    } else if (g_str_equal(kind, "server_stopped")) {
+        follower->server_stopped = true;
+    } else if (g_str_equal(kind, "end")) {
+        follower->result = json_incref(json_object_get(event, "job"));
+    } else if (g_str_equal(kind, "done")) {
+        if (!follower->started)
+            say("%s has not started; `chipq why` says why", follower->label);
+        follower->result = json_null();
+    }
+    return json_check_reply(event, err);
+}
+
+/* An event is a line of JSON, followed by as many bytes as its size says. */
+static bool take_events(Follower *follower, Buffer *in, Error **err)
+{
+    size_t at = 0;
+
+    for (const char *end; at < in->len && (end = memchr(in->data + at, '\n', in->len - at));) {
+        g_autoptr(json_t) event = json_parse(in->data + at, end - in->data - at, err);
+        size_t next = end + 1 - in->data + json_get_int(event, "size");
+
+        if (next > in->len)
+            break;
+        if (!event || !take_event(follower, event, end + 1, err))
+            return false;
+        at = next;
+    }
+    buffer_drop(in, at);
+    return true;
+}
+
+static int interrupt_fd(const Follower *follower)
+{
+    return follower->following->on_interrupt ? follower->following->interrupt_fd : -1;
+}
+
+/* Returns whether fd has something to read. Without a job to name, an interrupt has to wait. */
+static bool attend(Follower *follower, int fd, int timeout_ms)
+{
+    const Following *following = follower->following;
+    struct pollfd fds[] = {{fd, POLLIN, 0},
+                           {follower->job ? interrupt_fd(follower) : -1, POLLIN, 0}};
+
+    poll(fds, G_N_ELEMENTS(fds), timeout_ms);
+    if (fds[1].revents && !following->on_interrupt(fds[1].fd, follower->job, following->data))
+        follower->result = json_null();
+    return fds[0].revents;
+}
+
+/* Returns false without an error if the daemon did not answer at all. */
+static bool read_stream(Follower *follower, Error **err)
+{
+    g_autofree char *id = g_strdup_printf("%" PRId64, json_get_int(follower->job, "id"));
+    g_autofree char *path = job_path(follower->job ? id : follower->following->job, "/watch");
+    ApiCall call = {.method = "POST", .path = path, .body = follower->following->wishes};
+    AUTO_FD fd = daemon_connect(follower->home, NULL, err);
+    AUTO_BUFFER in = {0};
+
+    if (fd < 0 || !client_open(fd, &call, &in, err))
+        return false;
+    while (take_events(follower, &in, err) && !follower->result)
+        if (attend(follower, fd, -1) && (follower->result || buffer_read(&in, fd) <= 0))
+            break;
+    return true;
+}
+
+/* Starting it again at once would undo what somebody has just asked for. */
+static void await_server(Follower *follower)
+{
+    follower->server_stopped = false;
+    say("the server was stopped; %s is not affected, and is followed again once any chipq command "
+        "has started the server",
+        follower->label);
+    while (!follower->result && !daemon_await(follower->home, interrupt_fd(follower)))
+        attend(follower, -1, 0);
+}
+
+json_t *follow(const Following *following, Error **err)
+{
+    g_auto(Follower) follower = {.following = following, .home = daemon_home(err)};
+
+    for (int silent = 0; !*err && !follower.result;) {
+        silent = read_stream(&follower, err) ? 0 : silent + 1;
+        if (!*err && silent == MAX_SILENT_TRIES) {
+            fail(err, ERROR_SYSTEM, "the server keeps ending without answering");
+            error_remedy(err, "see %s/chipqd.log", follower.home->state_dir);
+        }
+        if (follower.server_stopped && !follower.result)
+            await_server(&follower);
+    }
+    if (*err || (follower.logs && !interleave_flush(follower.logs, err)))
+        return NULL;
+    return g_steal_pointer(&follower.result);
+}
+
+json_t *follow_all(const json_t *jobs, Error **err)
+{
+    g_autoptr(json_t) ended = json_array();
+    size_t index;
+    json_t *job;
+
+    json_array_foreach(jobs, index, job) {
+        g_autofree char *id = g_strdup_printf("%" PRId64, json_get_int(job, "id"));
+        g_autoptr(json_t) wishes = json_pack("{s:b}", "follow", true);
+        json_t *result = json_has(job, "ended_at")
+                             ? json_incref(job)
+                             : follow(&(Following){.job = id, .wishes = wishes}, err);
+
+        if (!result)
+            return NULL;
+        json_array_append_new(ended, result);
+    }
+    return g_steal_pointer(&ended);
+}

@@ -1,0 +1,25 @@
+/* Follows a job through the daemon's stream, missing and repeating nothing if the daemon dies. */
+#pragma once
+
+#include "base/json.h"
+
+typedef struct {
+    const char *job;
+    json_t *wishes; /* what to ask the watch route for; it is changed along the way */
+    int log_fd;
+
+    /* Both or neither. The callback takes the signal from the descriptor, and says whether to go
+     * on. */
+    int interrupt_fd;
+    bool (*on_interrupt)(int fd, const json_t *job, void *data);
+    void *data;
+} Following;
+
+/*
+ * Returns the job if it has ended, and JSON's null if the stream or the callback left off sooner.
+ * On standard error it says what the job is waiting for, and why attempts were repeated.
+ */
+json_t *follow(const Following *following, Error **err);
+
+/* Follows each of a list of jobs to its end, without logs, and returns the list as it is then. */
+json_t *follow_all(const json_t *jobs, Error **err);

@@ -1,0 +1,77 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/report.h"
+
+static json_t *fetch_all(Error **err)
+{
+    g_autoptr(json_t) jobs = json_array();
+    int64_t after = 0;
+
+    do {
+        g_autofree char *path = g_strdup_printf("/v1/jobs?after=%" PRId64, after);
+        g_autoptr(json_t) page = client_call(&(ApiCall){.method = "GET", .path = path}, err);
+
+        if (!page)
+            return NULL;
+        json_array_extend(jobs, json_object_get(page, "jobs"));
+        after = json_get_int(page, "next");
+    } while (after > 0);
+    return json_pack("{s:O, s:I}", "jobs", jobs, "total", (json_int_t)json_array_size(jobs));
+}
+
+static void add_row(Table *table, const json_t *job)
+{
+    g_autofree char *id = g_strdup_printf("%" PRId64, json_get_int(job, "id"));
+    g_autofree char *resources = format_resources(json_object_get(job, "resources"));
+    g_autofree char *time = format_job_time(job);
+
+    table_add(table, CELLS(id, json_get_string(job, "name"), json_get_string(job, "state"),
+                           resources, time, json_get_string(job, "reason")));
+}
+
+static void print_table(const json_t *jobs, int64_t total)
+{
+    g_autoptr(Table) table = table_new();
+    int64_t hidden = total - (int64_t)json_array_size(jobs);
+    size_t index;
+    json_t *job;
+
+    table_add(table, CELLS("ID", "NAME", "STATE", "RESOURCES", "TIME", "REASON"));
+    json_array_foreach(jobs, index, job)
+        add_row(table, job);
+    table_print(table);
+    fflush(stdout);
+    if (hidden > 0)
+        say("%" PRId64 " more with --all", hidden);
+}
+
+static int ls(const Args *args, Error **err)
+{
+    bool as_json = args_has(args, "--json");
+    g_autoptr(json_t) list =
+        as_json || args_has(args, "--all")
+            ? fetch_all(err)
+            : client_call(&(ApiCall){.method = "GET", .path = "/v1/jobs?ended=20&queued=100"}, err);
+
+    if (list && as_json)
+        print_json(json_object_get(list, "jobs"));
+    else if (list)
+        print_table(json_object_get(list, "jobs"), json_get_int(list, "total"));
+    return EXIT_SUCCESS;
+}
+
+const Command ls_command = {
+    .name = "ls",
+    .operands = "",
+    .summary = "List the jobs that ended last, those running, and the line",
+    .options =
+        (const Option[]){
+            {"--all", 'a', NULL, "List every job, by id"},
+            {"--json", 0, NULL, "Print every job as JSON"},
+            {0},
+        },
+    .run = ls,
+};

@@ -1,0 +1,123 @@
+/* chipq: finds the command that was asked for, and reports what went wrong. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/report.h"
+
+static const Command *const commands[] = {
+    &run_command,           &submit_command,   &ls_command,           &show_command,
+    &logs_command,          &wait_command,     &why_command,          &status_command,
+    &stop_command,          &rm_command,       &retry_command,        &hold_command,
+    &release_command,       &priority_command, &server_start_command, &server_stop_command,
+    &server_status_command,
+};
+
+/* What hands used to Slurm, docker or Ray will type. */
+static const char *const habits[][2] = {
+    {"list", "ls"},     {"ps", "ls"},        {"queue", "ls"},  {"jobs", "ls"},
+    {"cancel", "stop"}, {"kill", "stop"},    {"delete", "rm"}, {"remove", "rm"},
+    {"info", "show"},   {"inspect", "show"}, {"tail", "logs"}, {"add", "submit"},
+};
+
+static void print_overview(FILE *out)
+{
+    fprintf(out, "chipq queues training jobs for accelerators, and starts them correctly.\n\n"
+                 "Usage: chipq COMMAND [OPTIONS] ...\n\n");
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(out, "  %-15s%s\n", commands[i]->name, commands[i]->summary);
+    fprintf(out, "\nTry:  chipq run --gpus 1 -- python train.py\n"
+                 "`chipq COMMAND --help` lists a command's options.\n");
+}
+
+static void refuse_command(char **words, Error **err)
+{
+    g_auto(GStrv) firsts = NULL;
+    g_auto(GStrv) seconds = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        g_auto(GStrv) name = g_strsplit(commands[i]->name, " ", 2);
+
+        if (g_str_equal(name[0], words[0]))
+            strv_append(&seconds, name[1]);
+        strv_append(&firsts, name[0]);
+    }
+    if (seconds) {
+        fail(err, ERROR_INVALID, "%s needs to be told what to do", words[0]);
+        error_suggest(err, words[1] ? words[1] : "", (const char *const *)seconds);
+        return;
+    }
+
+    const char *meant = text_nearest(words[0], (const char *const *)firsts);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(habits); i++)
+        if (g_str_equal(habits[i][0], words[0]))
+            meant = habits[i][1];
+    fail(err, ERROR_INVALID, "there is no command called '%s'", words[0]);
+    if (meant)
+        error_remedy(err, "did you mean %s?", meant);
+    else
+        error_remedy(err, "see `chipq --help`");
+}
+
+/* Moves *words past the command's name. */
+static const Command *find_command(char ***words, Error **err)
+{
+    g_autofree char *two = g_strjoin(" ", (*words)[0], (*words)[1], NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        bool has_two = strchr(commands[i]->name, ' ');
+
+        if (g_str_equal(commands[i]->name, has_two && (*words)[1] ? two : **words) &&
+            (!has_two || (*words)[1])) {
+            *words += 1 + has_two;
+            return commands[i];
+        }
+    }
+    refuse_command(*words, err);
+    return NULL;
+}
+
+static bool is_help(const char *word)
+{
+    return word && g_strv_contains((const char *[]){"help", "--help", "-h", NULL}, word);
+}
+
+static int run(char **words, Error **err)
+{
+    g_auto(Args) args = {0};
+    bool about = is_help(words[0]);
+
+    words += about;
+    if (!words[0] || (g_str_equal(words[0], "server") && (about ? !words[1] : is_help(words[1])))) {
+        print_overview(about || words[0] ? stdout : stderr);
+        return about || words[0] ? EXIT_SUCCESS : EXIT_REFUSED;
+    }
+    if (g_str_equal(words[0], "--version")) {
+        puts("chipq " CHIPQ_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    const Command *command = find_command(&words, err);
+
+    if (!command || (!about && !args_parse(&args, command, words, err)))
+        return EXIT_REFUSED;
+    if (!about && !args.wants_help)
+        return command->run(&args, err);
+    command_print_help(command);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    g_autoptr(Error) error = NULL;
+    int code = run(argv + 1, &error);
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
+        fail_errno(&error, "cannot write to standard output");
+    if (error)
+        report_error(error);
+    return error ? EXIT_REFUSED : code;
+}

@@ -1,0 +1,188 @@
+#include "cli/report.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "job/resources.h"
+
+enum {
+    COLUMN_GAP = 2,
+    MIN_LAST_COLUMN = 20,
+};
+
+G_GNUC_PRINTF(3, 0)
+static void print_va(FILE *out, const char *prefix, const char *format, va_list args)
+{
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    g_autofree char *line = text_printable(text);
+
+    fprintf(out, "%s%s\n", prefix, line);
+}
+
+void print_line(FILE *out, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print_va(out, "", format, args);
+    va_end(args);
+}
+
+void say(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print_va(stderr, "chipq: ", format, args);
+    va_end(args);
+}
+
+void report_error(const Error *error)
+{
+    say("%s", error->message);
+    if (error->remedy)
+        print_line(stderr, "  hint: %s", error->remedy);
+}
+
+void print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_STYLE | JSON_INDENT(2));
+    putchar('\n');
+}
+
+char *label_of(const json_t *job)
+{
+    return g_strdup_printf("job %" PRId64 " (%s)", json_get_int(job, "id"),
+                           json_get_string(job, "name"));
+}
+
+void print_details(FILE *out, const json_t *why)
+{
+    const json_t *last_lines = json_object_get(why, "last_lines");
+    size_t index;
+    json_t *line;
+
+    json_array_foreach(json_object_get(why, "details"), index, line)
+        print_line(out, "  %s", json_string_value(line));
+    if (json_array_size(last_lines) > 0 && json_get_int(why, "hosts") > 1)
+        print_line(out, "  last lines of rank %" PRId64 ":", json_get_int(why, "failed_rank"));
+    else if (json_array_size(last_lines) > 0)
+        print_line(out, "  last lines:");
+    json_array_foreach(last_lines, index, line)
+        print_line(out, "  | %s", json_string_value(line));
+    if (json_has(why, "remedy"))
+        print_line(out, "  hint: %s", json_get_string(why, "remedy"));
+}
+
+void print_why(FILE *out, const char *prefix, const json_t *job)
+{
+    g_autofree char *label = label_of(job);
+
+    print_line(out, "%s%s, %s: %s", prefix, label, json_get_string(job, "state"),
+               json_get_string(job, "reason"));
+    print_details(out, job);
+}
+
+char *format_resources(const json_t *resources)
+{
+    GString *text = g_string_new(NULL);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)resources, name, value) {
+        g_autofree char *amount = resource_format(name, json_get_thousandths(resources, name));
+
+        g_string_append_printf(text, "%s%s=%s", text->len ? " " : "", name, amount);
+    }
+    return g_string_free(text, false);
+}
+
+char *format_job_time(const json_t *job)
+{
+    const json_t *attempts = json_object_get(job, "attempts");
+    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
+    int64_t started = json_get_thousandths(last, "started_at");
+    int64_t ended = json_get_thousandths(last, "ended_at");
+
+    if (g_str_equal(json_get_string(job, "state"), "queued"))
+        return format_duration(
+            MAX(wall_clock_ms() - (last ? ended : json_get_thousandths(job, "submitted_at")), 0));
+    return last ? format_duration(MAX((ended ? ended : wall_clock_ms()) - started, 0))
+                : g_strdup("-");
+}
+
+int exit_code_of(const json_t *job)
+{
+    const char *state = json_get_string(job, "state");
+    const char *cause = json_get_string(job, "cause");
+    int code = (int)json_get_int(job, "exit_code");
+
+    if (code > 0 || g_str_equal(state, "succeeded"))
+        return code;
+    /* It did not finish, however gracefully it took its SIGTERM. */
+    if (g_strv_contains(CELLS("stop", "timeout", "preemption"), cause))
+        return 128 + SIGTERM;
+    return EXIT_REFUSED;
+}
+
+Table *table_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+}
+
+void table_add(Table *table, const char *const *cells)
+{
+    GStrv row = g_strdupv((char **)cells);
+
+    for (char **cell = row; *cell; cell++) {
+        g_autofree char *raw = *cell;
+
+        *cell = text_printable(raw);
+    }
+    g_ptr_array_add(table, row);
+}
+
+static int width_of(const char *text)
+{
+    int width = 0;
+
+    for (; *text; text = g_utf8_next_char(text))
+        width += 1 + g_unichar_iswide(g_utf8_get_char(text)) -
+                 g_unichar_iszerowidth(g_utf8_get_char(text));
+    return width;
+}
+
+static void print_last_cell(const char *text, int room)
+{
+    g_autofree char *cut = width_of(text) > room ? g_utf8_substring(text, 0, room - 3) : NULL;
+
+    printf("%s%s\n", cut ? cut : text, cut ? "..." : "");
+}
+
+void table_print(const Table *table)
+{
+    guint last = g_strv_length(table->pdata[0]) - 1;
+    g_autofree int *widths = g_new0(int, last + 1);
+    struct winsize terminal = {0};
+
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+
+    int room = terminal.ws_col ? terminal.ws_col : G_MAXINT;
+
+    for (guint column = 0; column < last; column++) {
+        for (guint row = 0; row < table->len; row++)
+            widths[column] = MAX(widths[column], width_of(((GStrv)table->pdata[row])[column]));
+        room -= widths[column] += COLUMN_GAP;
+    }
+    for (guint row = 0; row < table->len; row++) {
+        GStrv cells = table->pdata[row];
+
+        for (guint column = 0; column < last; column++)
+            printf("%s%*s", cells[column], widths[column] - width_of(cells[column]), "");
+        print_last_cell(cells[last], MAX(room, MIN_LAST_COLUMN));
+    }
+}

@@ -1,0 +1,158 @@
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <termios.h>
+
+#include "cli/client.h"
+#include "cli/follow.h"
+#include "cli/report.h"
+#include "cli/submit.h"
+
+typedef enum {
+    CHOICE_DETACH = 'd',
+    CHOICE_STOP = 's',
+    CHOICE_CONTINUE = 'c',
+} Choice;
+
+/* Taken before the job exists, so that no Ctrl-C can leave one behind without a word. */
+static int catch_interrupts(void)
+{
+    struct sigaction inherited;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaction(SIGINT, NULL, &inherited);
+    if (inherited.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static bool take_interrupt(int fd)
+{
+    struct signalfd_siginfo info;
+
+    return read(fd, &info, sizeof info) > 0;
+}
+
+/* Another Ctrl-C, or a terminal that is gone, takes the way that loses nothing. */
+static Choice read_choice(int interrupt_fd)
+{
+    struct pollfd fds[] = {{STDIN_FILENO, POLLIN, 0}, {interrupt_fd, POLLIN, 0}};
+
+    for (char key = 0;;) {
+        if (poll(fds, G_N_ELEMENTS(fds), -1) < 0 || take_interrupt(interrupt_fd) ||
+            read(STDIN_FILENO, &key, 1) != 1 || key == CEOF)
+            return CHOICE_DETACH;
+        key = g_ascii_tolower(key);
+        if (key == CHOICE_DETACH || key == CHOICE_STOP || key == CHOICE_CONTINUE)
+            return (Choice)key;
+    }
+}
+
+static Choice ask(int interrupt_fd, int64_t id)
+{
+    struct termios usual;
+
+    if (!isatty(STDERR_FILENO) || tcgetattr(STDIN_FILENO, &usual) < 0)
+        return CHOICE_STOP;
+
+    struct termios by_key = usual;
+
+    by_key.c_lflag &= ~ICANON;
+    by_key.c_cc[VMIN] = 1;
+    tcsetattr(STDIN_FILENO, TCSANOW, &by_key);
+    fprintf(stderr, "\nchipq: [d]etach from job %" PRId64 ", [s]top it, or [c]ontinue? ", id);
+
+    Choice choice = read_choice(interrupt_fd);
+
+    tcsetattr(STDIN_FILENO, TCSAFLUSH, &usual);
+    fputc('\n', stderr);
+    return choice;
+}
+
+static bool on_interrupt(int fd, const json_t *job, void *data)
+{
+    bool *stopping = data;
+    int64_t id = json_get_int(job, "id");
+    g_autoptr(json_t) body = json_pack("{s:[I]}", "jobs", (json_int_t)id);
+    g_autoptr(Error) error = NULL;
+
+    take_interrupt(fd);
+
+    Choice choice = *stopping ? CHOICE_DETACH : ask(fd, id);
+
+    if (choice == CHOICE_DETACH)
+        say("detached; to come back: chipq logs -f %" PRId64, id);
+    if (choice == CHOICE_STOP) {
+        say("stopping job %" PRId64, id);
+        json_decref(client_call(
+            &(ApiCall){.method = "POST", .path = "/v1/actions/stop", .body = body}, &error));
+        if (error)
+            report_error(error);
+        *stopping = !error;
+    }
+    return choice != CHOICE_DETACH;
+}
+
+static void report_failure(json_t *job)
+{
+    const char *remedy = json_get_string(job, "remedy");
+
+    /* The log is right above, but that of one rank among several is not easy to pick out. */
+    if (json_get_int(job, "hosts") == 1) {
+        json_object_del(job, "last_lines");
+        if (remedy && g_str_has_prefix(remedy, "see `chipq logs"))
+            json_object_del(job, "remedy");
+    }
+    print_why(stderr, "chipq: ", job);
+}
+
+static int run(const Args *args, Error **err)
+{
+    if (args_has(args, "--dry-run"))
+        return submit_rehearse(args, err);
+
+    AUTO_FD interrupts = catch_interrupts();
+    g_autoptr(json_t) queued = submit_job(args, err);
+
+    if (!queued)
+        return EXIT_REFUSED;
+
+    g_autofree char *id = g_strdup_printf("%" PRId64, json_get_int(queued, "id"));
+    g_autoptr(json_t) wishes = json_pack("{s:b, s:b}", "logs", true, "follow", true);
+    bool as_json = args_has(args, "--json");
+    bool stopping = false;
+
+    if (isatty(STDERR_FILENO))
+        say("submitted job %s", id);
+
+    g_autoptr(json_t) job = follow(&(Following){.job = id,
+                                                .wishes = wishes,
+                                                .log_fd = as_json ? STDERR_FILENO : STDOUT_FILENO,
+                                                .interrupt_fd = interrupts,
+                                                .on_interrupt = on_interrupt,
+                                                .data = &stopping},
+                                   err);
+
+    if (!job)
+        return error_context(err, "lost sight of job %s", id);
+    if (json_is_null(job))
+        return 128 + SIGINT;
+    if (as_json)
+        print_json(job);
+    if (exit_code_of(job) != 0)
+        report_failure(job);
+    return exit_code_of(job);
+}
+
+const Command run_command = {
+    .name = "run",
+    .operands = "[--] COMMAND...",
+    .summary = "Queue a job, follow its log, and exit as it does",
+    .max_operands = ANY_NUMBER,
+    .options = submit_options,
+    .describes_job = true,
+    .run = run,
+};

@@ -1,0 +1,147 @@
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "base/spawn.h"
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/daemon.h"
+#include "cli/report.h"
+
+static void print_path(const json_t *server, const char *name, const char *key)
+{
+    g_autofree char *path = json_dup_bytes(json_object_get(server, key));
+
+    print_line(stdout, "  %-10s %s", name, path);
+}
+
+static void print_server(const Args *args, const json_t *server)
+{
+    g_autofree char *counts = format_resources(json_object_get(server, "resources"));
+
+    if (args_has(args, "--json")) {
+        print_json(server);
+        return;
+    }
+    if (!json_get_bool(server, "running")) {
+        print_line(stdout, "chipqd is not running; it starts when it is needed");
+        return;
+    }
+    print_line(stdout, "chipqd %s is running, pid %" PRId64, json_get_string(server, "version"),
+               json_get_int(server, "pid"));
+    if (*counts)
+        print_line(stdout, "  %-10s %s", "resources", counts);
+    print_path(server, "state", "state_dir");
+    print_path(server, "config", "config_file");
+    print_path(server, "log", "log");
+}
+
+static json_t *absent_server(void)
+{
+    return json_pack("{s:b, s:n}", "running", false, "pid");
+}
+
+/* Checked here too, so that a slip starts no daemon. */
+static bool read_count(const char *text, json_t *counts, GStrv *flags, Error **err)
+{
+    g_autoptr(Resources) trial = resources_new();
+    const char *value = NULL;
+    g_autofree char *name = assignment_split(text, &value, "NAME=N", err);
+
+    if (!name || !resources_parse(trial, name, g_str_equal(value, "auto") ? "0" : value, err))
+        return error_context(err, "--resource");
+    json_object_set_new(counts, name, json_string(value));
+    strv_append(flags, "--resource");
+    strv_append(flags, text);
+    return true;
+}
+
+static int start(const Args *args, Error **err)
+{
+    g_autoptr(json_t) counts = json_object();
+    g_auto(GStrv) flags = NULL;
+
+    for (const char *const *text = args_values(args, "--resource"); text && *text; text++)
+        if (!read_count(*text, counts, &flags, err))
+            return EXIT_REFUSED;
+
+    /* A new daemon gets the counts as flags, or it might start waiting jobs under the old ones. */
+    g_autoptr(Home) home = daemon_home(err);
+    AUTO_FD fd = home ? daemon_connect(home, (const char *const *)flags, err) : -1;
+    g_autoptr(json_t) body = json_pack("{s:O}", "resources", counts);
+    ApiCall call = {.method = "PUT", .path = "/v1/server/settings", .body = body};
+    g_autoptr(json_t) server = fd < 0 ? NULL : client_call(&call, err);
+
+    if (server)
+        print_server(args, server);
+    return EXIT_SUCCESS;
+}
+
+/* Never starts a daemon. Returns absent_server() if there is none. */
+static json_t *ask_if_running(const char *method, const char *path, Error **err)
+{
+    g_autoptr(Home) home = daemon_home(err);
+    AUTO_FD fd = home ? home_connect(home) : -1;
+    json_t *reply =
+        fd < 0 ? NULL : client_exchange(fd, &(ApiCall){.method = method, .path = path}, err);
+
+    return reply || *err ? reply : absent_server();
+}
+
+static int stop(const Args *args, Error **err)
+{
+    g_autoptr(json_t) server = ask_if_running("POST", "/v1/server/stop", err);
+    g_autoptr(json_t) absent = absent_server();
+    AUTO_FD ended = json_has(server, "pid") ? pid_open((pid_t)json_get_int(server, "pid")) : -1;
+
+    if (!server)
+        return EXIT_REFUSED;
+    if (ended >= 0)
+        poll(&(struct pollfd){.fd = ended, .events = POLLIN}, 1, -1);
+    if (args_has(args, "--json"))
+        print_json(absent);
+    else if (json_has(server, "pid"))
+        say("the server has stopped; running jobs go on, and queued ones wait until it is back");
+    else
+        say("the server was not running");
+    return EXIT_SUCCESS;
+}
+
+static int status(const Args *args, Error **err)
+{
+    g_autoptr(json_t) server = ask_if_running("GET", "/v1/server", err);
+
+    if (server)
+        print_server(args, server);
+    return json_get_bool(server, "running") ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const Command server_start_command = {
+    .name = "server start",
+    .operands = "",
+    .summary = "Start the server if need be, and change its settings",
+    .options =
+        (const Option[]){
+            {"--resource", 0, "NAME=N", "Set a count until it is changed; NAME=auto takes it back"},
+            OPTION_JSON,
+            {0},
+        },
+    .run = start,
+};
+
+const Command server_stop_command = {
+    .name = "server stop",
+    .operands = "",
+    .summary = "Stop the server; running jobs go on",
+    .options = (const Option[]){OPTION_JSON, {0}},
+    .run = stop,
+};
+
+const Command server_status_command = {
+    .name = "server status",
+    .operands = "",
+    .summary = "Show the server and its files; exit 1 if it is not running",
+    .options = (const Option[]){OPTION_JSON, {0}},
+    .run = status,
+};

@@ -1,0 +1,152 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/report.h"
+
+/* Takes the value over. Nothing is printed for one that is NULL or empty. */
+static void print_row(const char *name, char *value)
+{
+    if (value && *value)
+        print_line(stdout, "%-11s %s", name, value);
+    g_free(value);
+}
+
+static char *text_of(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_number(value) ? json_format(value) : json_dup_bytes(value);
+}
+
+static char *joined(const json_t *object, const char *key)
+{
+    g_auto(GStrv) items = json_dup_bytes_list(json_object_get(object, key));
+
+    return items ? g_strjoinv(" ", items) : NULL;
+}
+
+static char *time_of(const json_t *object, const char *key)
+{
+    int64_t ms = json_get_thousandths(object, key);
+    g_autoptr(GDateTime) time = ms ? g_date_time_new_from_unix_local(ms / 1000) : NULL;
+
+    return time ? g_date_time_format(time, "%F %T %Z") : NULL;
+}
+
+static char *duration_of(const json_t *object, const char *key)
+{
+    int64_t ms = json_get_thousandths(object, key);
+
+    return ms ? format_duration(ms) : NULL;
+}
+
+static char *describe_resources(const json_t *job)
+{
+    json_t *resources = json_object_get(job, "resources");
+    GString *text = g_string_new(NULL);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(resources, name, value) {
+        g_autofree char *amount = resource_format(name, json_get_thousandths(resources, name));
+
+        g_string_append_printf(text, "%s%s=%s (%s)", text->len ? ", " : "", name, amount,
+                               json_get_string(json_object_get(job, "limits"), name));
+    }
+    return g_string_free(text, false);
+}
+
+static void print_notification(const json_t *job)
+{
+    const json_t *notification = json_object_get(job, "notification");
+    g_autofree char *log = text_of(notification, "log");
+
+    print_row("notify", text_of(json_object_get(job, "spec"), "notify"));
+    if (json_has(notification, "error"))
+        print_row(
+            "", g_strdup_printf("failed: %s; see %s", json_get_string(notification, "error"), log));
+}
+
+static void print_spec(const json_t *job)
+{
+    json_t *spec = json_object_get(job, "spec");
+    const char *name;
+    json_t *value;
+
+    print_row("command", text_of(job, "command_line"));
+    print_row("directory", text_of(job, "directory"));
+    json_object_foreach(json_object_get(spec, "env"), name, value) {
+        g_autofree char *text = json_dup_bytes(value);
+
+        print_row("env", g_strconcat(name, "=", text, NULL));
+    }
+    print_row("resources", describe_resources(job));
+    print_row("hosts", text_of(job, "hosts"));
+    print_row("priority", text_of(job, "priority"));
+    print_row("after", joined(spec, "after"));
+    print_row("timeout", duration_of(spec, "timeout"));
+    if (json_get_int(spec, "retries") > 0)
+        print_row("retries", g_strdup_printf("%" PRId64 " of %" PRId64 " used",
+                                             json_get_int(job, "retries_used"),
+                                             json_get_int(spec, "retries")));
+    print_notification(job);
+}
+
+static void print_attempt(const json_t *attempt)
+{
+    g_auto(GStrv) logs = json_dup_bytes_list(json_object_get(attempt, "logs"));
+    guint others = g_strv_length(logs) - 1;
+    size_t index;
+    json_t *note;
+
+    putchar('\n');
+    print_line(stdout, "attempt %" PRId64 ": %s", json_get_int(attempt, "number"),
+               json_get_string(attempt, "reason"));
+    print_row("  started", time_of(attempt, "started_at"));
+    print_row("  ended", time_of(attempt, "ended_at"));
+    print_row("  devices", joined(attempt, "devices"));
+    print_row("  log", others ? g_strdup_printf("%s, and %u more rank%s beside it", logs[0], others,
+                                                plural(others))
+                              : g_strdup(logs[0]));
+    json_array_foreach(json_object_get(attempt, "notes"), index, note)
+        print_row("  note", json_dup_bytes(note));
+}
+
+static void print_job(const json_t *job)
+{
+    size_t index;
+    json_t *attempt;
+
+    print_why(stdout, "", job);
+    putchar('\n');
+    print_spec(job);
+    print_row("job dir", text_of(job, "job_dir"));
+    print_row("submitted", time_of(job, "submitted_at"));
+    print_row("exit code", text_of(job, "exit_code"));
+    json_array_foreach(json_object_get(job, "attempts"), index, attempt)
+        print_attempt(attempt);
+}
+
+static int show(const Args *args, Error **err)
+{
+    g_autoptr(json_t) job = client_get_job(args->operands[0], err);
+
+    if (job && args_has(args, "--json"))
+        print_json(job);
+    else if (job)
+        print_job(job);
+    return EXIT_SUCCESS;
+}
+
+const Command show_command = {
+    .name = "show",
+    .operands = "JOB",
+    .summary = "Show everything about a job",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = (const Option[]){OPTION_JSON, {0}},
+    .run = show,
+};

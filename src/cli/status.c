@@ -1,0 +1,90 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/report.h"
+
+static void add_resource(Table *table, const json_t *status, const char *name, const json_t *stock)
+{
+    g_autofree char *used = resource_format(name, json_get_thousandths(stock, "used"));
+    g_autofree char *total = resource_format(name, json_get_thousandths(stock, "total"));
+    const char *limit = json_get_string(stock, "limit");
+    g_autofree char *how =
+        g_str_equal(limit, "enforced")
+            ? g_strconcat("enforced by ", json_get_string(status, "memory_enforced_by"), NULL)
+            : g_strdup(limit);
+
+    table_add(table, CELLS(name, used, total, json_get_string(stock, "source"), how));
+}
+
+static char *describe_holder(const json_t *device)
+{
+    if (json_has(device, "job_id"))
+        return g_strdup_printf("job %" PRId64 " (%s)", json_get_int(device, "job_id"),
+                               json_get_string(device, "job_name"));
+    if (json_has(device, "outside"))
+        return g_strconcat("outside chipq: ", json_get_string(device, "outside"), NULL);
+    return g_strdup("-");
+}
+
+static void add_devices(Table *table, const char *name, const json_t *stock)
+{
+    size_t index;
+    json_t *device;
+
+    json_array_foreach(json_object_get(stock, "devices"), index, device) {
+        g_autofree char *which =
+            g_strdup_printf("%s %" PRId64, name, json_get_int(device, "index"));
+        g_autofree char *holder = describe_holder(device);
+
+        table_add(table, CELLS(which, json_get_string(device, "model"), holder));
+    }
+}
+
+static void print_status(const json_t *status)
+{
+    g_autoptr(Table) resources = table_new();
+    g_autoptr(Table) devices = table_new();
+    const json_t *jobs = json_object_get(status, "jobs");
+    const char *name;
+    json_t *value;
+
+    table_add(resources, CELLS("RESOURCE", "USED", "TOTAL", "SOURCE", "LIMIT"));
+    table_add(devices, CELLS("DEVICE", "MODEL", "HELD BY"));
+    json_object_foreach(json_object_get(status, "resources"), name, value) {
+        add_resource(resources, status, name, value);
+        add_devices(devices, name, value);
+    }
+    table_print(resources);
+    if (devices->len > 1) {
+        putchar('\n');
+        table_print(devices);
+    }
+    putchar('\n');
+    print_line(stdout, "Jobs: %" PRId64 " running, %" PRId64 " queued",
+               json_get_int(jobs, "running"), json_get_int(jobs, "queued"));
+    json_object_foreach(json_object_get(status, "problems"), name, value)
+        print_line(stdout, "Problem with %s: %s", name, json_string_value(value));
+    if (json_has(status, "trouble"))
+        print_line(stdout, "No job can start: %s", json_get_string(status, "trouble"));
+}
+
+static int status(const Args *args, Error **err)
+{
+    g_autoptr(json_t) reply = client_call(&(ApiCall){.method = "GET", .path = "/v1/status"}, err);
+
+    if (reply && args_has(args, "--json"))
+        print_json(reply);
+    else if (reply)
+        print_status(reply);
+    return EXIT_SUCCESS;
+}
+
+const Command status_command = {
+    .name = "status",
+    .operands = "",
+    .summary = "Show how much of each resource is used, and who holds each device",
+    .options = (const Option[]){OPTION_JSON, {0}},
+    .run = status,
+};

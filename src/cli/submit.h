@@ -1,0 +1,11 @@
+/* What `run` shares with `submit`. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const Option submit_options[];
+
+/* Returns the job once it is safely in the queue. */
+json_t *submit_job(const Args *args, Error **err);
+/* For --dry-run. Returns the exit code. */
+int submit_rehearse(const Args *args, Error **err);

@@ -1,0 +1,26 @@
+#include <stdlib.h>
+
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/report.h"
+
+static int why(const Args *args, Error **err)
+{
+    g_autoptr(json_t) job = client_get_job(args->operands[0], err);
+
+    if (job && args_has(args, "--json"))
+        print_json(job);
+    else if (job)
+        print_why(stdout, "", job);
+    return EXIT_SUCCESS;
+}
+
+const Command why_command = {
+    .name = "why",
+    .operands = "JOB",
+    .summary = "Say why a job is waiting, or why it ended",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = (const Option[]){OPTION_JSON, {0}},
+    .run = why,
+};
