@@ -1,68 +1,114 @@
+/* Not posix_spawn(): it cannot choose a cgroup, and leaves two signals ignored in the child. */
 #include "base/spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <signal.h>
-#include <spawn.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
-static void arrange_fds(posix_spawn_file_actions_t *actions, const Spawn *what)
+#include "wire/buffer.h"
+
+/*
+ * Moving a process to a cgroup afterwards waits for the whole kernel to pass a quiet point, which
+ * takes 10 to 20 ms. It is the only way before Linux 5.7, and where a container forbids clone3().
+ */
+static pid_t fork_into(int cgroup_fd)
 {
-    int spare = what->fd_count;
+    struct clone_args into = {
+        .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup_fd};
+    pid_t pid = cgroup_fd < 0 ? -1 : (pid_t)syscall(SYS_clone3, &into, sizeof into);
 
-    for (int i = 0; i < what->fd_count; i++)
-        spare = MAX(spare, what->fds[i] + 1);
-    /* By way of unused numbers, so that placing one descriptor cannot overwrite another. */
-    for (int i = 0; i < what->fd_count; i++)
-        if (what->fds[i] >= 0)
-            posix_spawn_file_actions_adddup2(actions, what->fds[i], spare + i);
-    for (int i = 0; i < what->fd_count; i++) {
-        if (what->fds[i] >= 0)
-            posix_spawn_file_actions_adddup2(actions, spare + i, i);
-        else
-            posix_spawn_file_actions_addopen(actions, i, "/dev/null", O_RDWR, 0);
-    }
-    posix_spawn_file_actions_addclosefrom_np(actions, what->fd_count);
+    if (pid >= 0)
+        return pid;
+    pid = fork();
+    if (pid == 0 && cgroup_fd >= 0)
+        write_fully(openat(cgroup_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC), "0", 1);
+    return pid;
 }
 
-static void arrange_signals(posix_spawnattr_t *attributes, const Spawn *what)
+/* By way of numbers above them all, so that placing one descriptor cannot overwrite another. */
+static bool arrange_fds(const Spawn *what, int *lifted)
 {
-    sigset_t signals;
+    for (int i = 0; i < what->fd_count; i++) {
+        int fd = what->fds[i] >= 0 ? what->fds[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(attributes, &signals);
-    sigemptyset(&signals);
+        lifted[i] = fcntl(fd, F_DUPFD_CLOEXEC, what->fd_count + 1);
+    }
+    for (int i = 0; i < what->fd_count; i++)
+        if (dup2(lifted[i], i) < 0)
+            return false;
+    return true;
+}
+
+/* Handlers do not survive the exec, but an ignored signal would stay ignored. */
+static void arrange_signals(const Spawn *what)
+{
+    sigset_t held;
+
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&held);
     if (what->hold_sigterm)
-        sigaddset(&signals, SIGTERM);
-    posix_spawnattr_setsigmask(attributes, &signals);
-    posix_spawnattr_setflags(attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+        sigaddset(&held, SIGTERM);
+    sigprocmask(SIG_SETMASK, &held, NULL);
+}
+
+/* Runs in the child, where another thread may have left any lock held: it must not allocate. */
+G_NORETURN static void become(const Spawn *what, int *lifted, int report_fd)
+{
+    report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, what->fd_count + 1);
+    setsid();
+    if (arrange_fds(what, lifted) && (!what->directory || chdir(what->directory) == 0)) {
+        report_fd = dup3(report_fd, what->fd_count, O_CLOEXEC);
+        closefrom(what->fd_count + 1);
+        arrange_signals(what);
+        execvpe(what->argv[0], (char **)what->argv, what->env ? (char **)what->env : environ);
+    }
+    write_fully(report_fd, &errno, sizeof errno);
+    _exit(EXIT_FAILURE);
+}
+
+/* Returns the child's pid once it has become the program, or else -1 with errno set. */
+static pid_t start(const Spawn *what, int cgroup_fd)
+{
+    g_autofree int *lifted = g_new(int, what->fd_count);
+    sigset_t all;
+    sigset_t usual;
+    int report[2];
+
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return -1;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &usual);
+
+    pid_t pid = fork_into(cgroup_fd);
+    int error = errno;
+
+    if (pid == 0)
+        become(what, lifted, report[1]);
+    close(report[1]);
+    if (read(report[0], &error, sizeof error) > 0) {
+        waitpid(pid, NULL, 0);
+        pid = -1;
+    }
+    close(report[0]);
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    errno = error;
+    return pid;
 }
 
 pid_t spawn(const Spawn *what, Error **err)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    pid_t pid;
+    AUTO_FD cgroup = what->cgroup ? open(what->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    pid_t pid = start(what, cgroup);
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    arrange_fds(&actions, what);
-    arrange_signals(&attributes, what);
-    if (what->directory)
-        posix_spawn_file_actions_addchdir_np(&actions, what->directory);
-
-    int error = posix_spawnp(&pid, what->argv[0], &actions, &attributes, (char **)what->argv,
-                             what->env ? (char **)what->env : environ);
-
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    if (error == 0)
-        return pid;
-    errno = error;
-    fail_errno(err, "cannot start %s", what->argv[0]);
-    return -1;
+    if (pid < 0)
+        fail_errno(err, "cannot start %s", what->argv[0]);
+    return pid;
 }
 
 int pid_open(pid_t pid)

@@ -11,6 +11,7 @@ typedef struct {
     const char *directory;   /* NULL: the caller's */
     const int *fds;          /* the child's descriptors from 0 up; -1 gives /dev/null */
     int fd_count;            /* it gets no others */
+    const char *cgroup;      /* a v2 cgroup to start it in if that is possible, or NULL */
     bool hold_sigterm;       /* start it with SIGTERM blocked, until it is ready to take it */
 } Spawn;
 

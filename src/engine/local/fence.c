@@ -171,17 +171,17 @@ bool fence_build(Fence *fence, const json_t *abilities, const char *name, int64_
     if (g_strcmp0(method, METHOD_V2) == 0)
         return limit_memory(fence, add_cgroup(fence, unified, name, err), true, memory, err);
     if (unified)
-        add_cgroup(fence, unified, name, NULL);
+        fence->home = add_cgroup(fence, unified, name, NULL);
     return !method ||
            limit_memory(fence, add_cgroup(fence, memory_dir, name, err), false, memory, err);
 }
 
 bool fence_admit(const Fence *fence, pid_t pid, Error **err)
 {
-    bool limited = fence->oom_file != NULL;
+    if (!fence->oom_file || fence->wrapper)
+        return true;
 
-    for (char **dir = fence->cgroups; !fence->wrapper && dir && *dir; dir++)
-        if (!cgroup_write(*dir, "cgroup.procs", limited ? err : NULL, "%d", pid) && limited)
-            return false;
-    return true;
+    g_autofree char *dir = g_path_get_dirname(fence->oom_file);
+
+    return cgroup_write(dir, "cgroup.procs", err, "%d", pid);
 }

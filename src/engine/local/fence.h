@@ -12,9 +12,10 @@ json_t *fence_probe(void);
 const char *fence_memory_method(const json_t *abilities);
 
 typedef struct {
-    GStrv cgroups;  /* where the rank's processes will be, or NULL */
-    GStrv wrapper;  /* what to start the init with in order to get there, or NULL */
-    char *oom_file; /* counts the kills for lack of memory, or NULL */
+    GStrv cgroups;    /* where the rank's processes will be, or NULL */
+    const char *home; /* the one of those to start the init in, or NULL */
+    GStrv wrapper;    /* what to start the init with in order to get there, or NULL */
+    char *oom_file;   /* counts the kills for lack of memory, or NULL */
 } Fence;
 
 /*
@@ -23,7 +24,7 @@ typedef struct {
  */
 bool fence_build(Fence *fence, const json_t *abilities, const char *name, int64_t memory,
                  Error **err);
-/* Puts a process that has no children yet inside. */
+/* For a process that has no children yet: makes sure that it is under the memory limit. */
 bool fence_admit(const Fence *fence, pid_t pid, Error **err);
 
 /* Frees the structure's contents and leaves the cgroups. */

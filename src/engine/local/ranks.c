@@ -101,6 +101,7 @@ static bool spawn_rank(const Gathering *gathering, int rank, pid_t *pid, Error *
     *pid = spawn(&(Spawn){.argv = (const char *const *)argv,
                           .fds = fds,
                           .fd_count = G_N_ELEMENTS(fds),
+                          .cgroup = fence.home,
                           .hold_sigterm = true},
                  err);
     if (*pid < 0)
