@@ -57,3 +57,5 @@ if get_option('b_sanitize') == 'none'
 else
   executable('chipq-init', init_sources, dependencies: wire, install: true, install_dir: libexec)
 endif
+
+subdir('tests')

@@ -47,10 +47,12 @@ static bool arrange_fds(const Spawn *what, int *lifted)
 /* Handlers do not survive the exec, but an ignored signal would stay ignored. */
 static void arrange_signals(const Spawn *what)
 {
+    static const uint64_t default_action[8];
     sigset_t held;
 
+    /* Not sigaction(), which refuses the signals that libc keeps for itself. */
     for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+        syscall(SYS_rt_sigaction, number, default_action, NULL, NSIG / 8);
     sigemptyset(&held);
     if (what->hold_sigterm)
         sigaddset(&held, SIGTERM);

@@ -11,6 +11,10 @@
 #include "base/text.h"
 #include "wire/buffer.h"
 
+enum {
+    MAX_STARTS = 3
+};
+
 Home *daemon_home(Error **err)
 {
     const char *host = g_getenv("CHIPQ_HOST");
@@ -35,7 +39,8 @@ static bool check_outside_job(const Home *home, Error **err)
     return error_remedy(err, "run `chipq server start` outside the job");
 }
 
-static bool read_report(const Home *home, int fd, Error **err)
+/* Saying nothing is no error: it was killed, and is worth starting again. */
+static bool read_report(int fd, Error **err)
 {
     AUTO_BUFFER text = {0};
 
@@ -44,10 +49,7 @@ static bool read_report(const Home *home, int fd, Error **err)
 
     g_autoptr(json_t) report = text.len ? json_parse(text.data, text.len, NULL) : NULL;
 
-    if (report)
-        return json_check_reply(report, err);
-    fail(err, ERROR_SYSTEM, "the server ended while it was starting");
-    return error_remedy(err, "see %s/chipqd.log", home->state_dir);
+    return json_check_reply(report, err);
 }
 
 static bool start(const Home *home, const char *const *flags, Error **err)
@@ -79,7 +81,7 @@ static bool start(const Home *home, const char *const *flags, Error **err)
     if (pid < 0)
         return false;
     waitpid(pid, NULL, 0);
-    return read_report(home, reader, err);
+    return read_report(reader, err);
 }
 
 static bool is_absent(void)
@@ -99,7 +101,12 @@ int daemon_connect(const Home *home, const char *const *flags, Error **err)
             return -1;
         fd = home_connect(home);
     }
-    while (fd < 0 && is_absent()) {
+    for (int starts = 0; fd < 0 && is_absent(); starts++) {
+        if (starts == MAX_STARTS) {
+            fail(err, ERROR_SYSTEM, "the server keeps ending as it starts");
+            error_remedy(err, "see %s/chipqd.log", home->state_dir);
+            return -1;
+        }
         if (!start(home, flags, err))
             return -1;
         fd = home_connect(home);

@@ -1,0 +1,25 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Queue
+
+
+@pytest.fixture
+def q():
+    # Not tmp_path, which is closed to the other users that some tests run as.
+    directory = Path(tempfile.mkdtemp(prefix="chipq-test-")).resolve()
+    queue = Queue(directory)
+    yield queue
+    queue.close()
+    shutil.rmtree(directory)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure under CI=true: {report.longrepr[2]}"

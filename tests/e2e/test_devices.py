@@ -1,0 +1,198 @@
+"""Finding devices, sharing them out, and leaving alone those that others hold."""
+
+import fcntl
+import os
+
+import hardware
+import pytest
+from harness import FOREVER, needs_root, until
+
+
+def devices(q, resource):
+    return q.json("status")["resources"].get(resource, {"devices": []})["devices"]
+
+
+def start_printing(q, variables, *options):
+    """Starts a job that stays, and returns what it has in those variables."""
+    job = q.submit(*options, "--shell", f'echo "{variables}"; exec sleep 1000')
+    q.await_log(job, "\n")
+    return q.logs(job).strip()
+
+
+@pytest.mark.parametrize(
+    ("model", "layout"),
+    [
+        ("TPU v2", {"device": "0x0027", "subsystem": "0x004e", "vfio": False}),
+        ("TPU v3", {"device": "0x0027", "subsystem": "0x004f", "vfio": False}),
+        ("TPU v4", {"device": "0x005e", "vfio": False}),
+        ("TPU v5p", {"device": "0x0062"}),
+        ("TPU v5e", {"device": "0x0063"}),
+        ("TPU v6e", {"device": "0x006f"}),
+        ("TPU 7x", {"device": "0x0076", "functions": 2}),
+    ],
+)
+def test_tpus_are_found_by_pci_id_with_their_device_files(q, model, layout):
+    nodes = hardware.tpus(q, 4, **layout)
+    with nodes[-1].open():
+        found = devices(q, "tpu")
+    assert [(chip["model"], bool(chip["outside"])) for chip in found] == [
+        *[(model, False)] * 3,
+        (model, True),
+    ]
+
+
+def test_other_cards_under_vfio_are_not_tpus(q):
+    hardware.tpus(q, 0)
+    hardware.pci_function(q, "0000:00:09.0", "0x10de", "0x0063")
+    hardware.write(q, "dev/vfio/7")
+    assert set(q.json("status")["resources"]) == {"cpu", "memory"}
+
+
+def test_jobs_share_a_tpu_host_in_aligned_blocks_with_their_own_ports(q):
+    hardware.tpus(q, 8)
+    variables = "$TPU_VISIBLE_CHIPS $TPU_CHIPS_PER_PROCESS_BOUNDS $TPU_PROCESS_PORT"
+    jobs = [start_printing(q, variables, "--tpus", chips).split() for chips in (1, 2, 4, 1)]
+    assert [job[:2] for job in jobs] == [
+        ["0", "1,1,1"],
+        ["2,3", "1,2,1"],
+        ["4,5,6,7", "2,2,1"],
+        ["1", "1,1,1"],
+    ]
+    assert len({int(job[2]) for job in jobs}) == 4
+    assert [chip["job_id"] for chip in devices(q, "tpu")] == [1, 4, 2, 2, 3, 3, 3, 3]
+    assert "1, 2, 4 or 8" in q.refused("run", "--tpus", 3, "true")
+
+
+def test_a_whole_tpu_host_keeps_the_platforms_description(q):
+    hardware.tpus(q, 4)
+    [env] = q.env_of("--tpus", 4, env={"TPU_WORKER_ID": "3", "TPU_VISIBLE_CHIPS": "0"})
+    assert (env["TPU_WORKER_ID"], env["PJRT_DEVICE"]) == ("3", "TPU")
+    assert not {"TPU_VISIBLE_CHIPS", "TPU_PROCESS_BOUNDS"} & set(env)
+    assert q.env_of()[0]["JAX_PLATFORMS"] == "cpu"
+
+
+def test_gpus_are_given_out_by_uuid_and_never_twice(q):
+    uuids = hardware.nvidia(q, 4)
+    given = [start_printing(q, "$CUDA_VISIBLE_DEVICES", "--gpus", n) for n in (1, 2, 1)]
+    assert given == [uuids[0], ",".join(uuids[1:3]), uuids[3]]
+    q.kill_server()
+    waiting = q.submit("--gpus", 2, "printenv", "CUDA_VISIBLE_DEVICES")
+    q("stop", 1, 3)
+    assert q.logs(waiting, "-f") == f"{uuids[0]},{uuids[3]}\n"
+
+
+def test_a_job_without_gpus_sees_none_and_ranks_see_their_own(q):
+    uuids = hardware.nvidia(q, 4)
+    assert q.env_of(env={"CUDA_VISIBLE_DEVICES": "0"})[0]["CUDA_VISIBLE_DEVICES"] == ""
+    ranks = q.env_of("--gpus", 2, "--hosts", 2)
+    assert [env["CUDA_VISIBLE_DEVICES"].split(",") for env in ranks] == [uuids[:2], uuids[2:]]
+    assert "whole" in q.refused("run", "--gpus", 0.5, "true")
+
+
+def test_mig_slices_count_as_gpus(q):
+    [_, whole] = hardware.nvidia(q, 2)
+    for number in (0, 2):
+        hardware.write(q, f"nvml/0/{number}/uuid", f"MIG-{number}")
+    assert [gpu["id"] for gpu in devices(q, "gpu")] == ["MIG-0", "MIG-2", whole]
+
+
+def test_a_broken_driver_is_explained_and_its_repair_is_noticed(q):
+    hardware.nvidia(q, 1)
+    error = hardware.write(q, "nvml/init_error", 18)
+    assert "different versions" in q.refused("run", "--gpus", 1, "true")
+    assert "different versions" in q("status").stdout
+    error.unlink()
+    q("run", "--gpus", 1, "true")
+
+
+def test_a_gpu_that_fell_off_the_bus_is_left_out(q):
+    uuids = hardware.nvidia(q, 2)
+    q("server", "start")
+    hardware.write(q, "nvml/0/error", 15)
+    assert q.env_of("--gpus", 1)[0]["CUDA_VISIBLE_DEVICES"] == uuids[1]
+    assert "fallen off the bus" in q.refused("run", "--gpus", 2, "true")
+
+
+def test_a_configured_count_replaces_discovery(q):
+    hardware.nvidia(q, 2)
+    q.counts(gpu=5)
+    assert "CUDA_VISIBLE_DEVICES" not in q.env_of("--gpus", 4.5)[0]
+    assert q.show(1)["limits"] == {"gpu": "counted"}
+
+
+@pytest.mark.parametrize(
+    ("unique_ids", "second"), [([0xA1, 0xB2], "GPU-00000000000000b2"), ([0, 0], "1")]
+)
+def test_amd_gpus_are_found_through_kfd(q, unique_ids, second):
+    hardware.amd(q, unique_ids)
+    hardware.write(q, f"sys/class/kfd/kfd/proc/{os.getpid()}/vram_1001", 4096)
+    hardware.write(q, f"sys/class/kfd/kfd/proc/{os.getpid()}/vram_1002", 0)
+    [env] = q.env_of("--gpus", 1, env={"HIP_VISIBLE_DEVICES": "1"})
+    assert (env["ROCR_VISIBLE_DEVICES"], env.get("HIP_VISIBLE_DEVICES")) == (second, None)
+    assert f"pid {os.getpid()}" in devices(q, "gpu")[0]["outside"]
+
+
+def test_ipus_are_found_and_given_out(q):
+    nodes = hardware.ipus(q, 12)
+    with nodes[1].open():
+        assert q.env_of("--ipus", 11)[0]["CHIPQ_IPUS"] == "0,2,3,4,5,6,7,8,9,10,11"
+
+
+def test_a_device_held_outside_is_not_given_out_and_why_names_the_process(q):
+    [node] = hardware.tpus(q, 1)
+    q("server", "start")
+    with node.open():
+        job = q.submit("--tpus", 1, "true")
+        assert f"tpu 0 is held outside chipq by pid {os.getpid()} (" in q("why", job).stdout
+        follower = q.start("logs", "-f", job)
+        assert f"pid {os.getpid()}" in follower.stderr.readline()
+    assert follower.wait() == 0
+    assert q.show(job)["state"] == "succeeded"
+
+
+def test_an_outsider_that_takes_a_gpu_during_a_job_is_seen_at_the_hand_over(q):
+    hardware.nvidia(q, 1)
+    first = q.submit("--gpus", 1, *FOREVER)
+    second = q.submit("--gpus", 1, "true")
+    q.await_state(first, "running")
+    holder = hardware.write(q, "nvml/0/pid", os.getpid())
+    q("stop", first)
+    until(lambda: f"pid {os.getpid()}" in q.show(second)["reason"])
+    assert q.show(second)["attempts"] == []
+    holder.unlink()
+    q("wait", second)
+
+
+def test_chipqs_own_job_is_no_outsider(q):
+    [node] = hardware.tpus(q, 1)
+    first = q.submit("--tpus", 1, "--shell", f"exec 3< {node}; echo open; sleep 1000")
+    q.await_log(first, "open")
+    second = q.submit("--tpus", 1, "true")
+    assert "outside" not in q("why", second).stdout + q("status").stdout
+    q("stop", first)
+    q("wait", second)
+
+
+def test_a_live_holder_of_libtpus_lock_is_named(q):
+    hardware.tpus(q, 4)
+    with hardware.write(q, "tmp/libtpu_lockfile").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        job = q.submit("--tpus", 4, "true")
+        reason = q.show(job)["reason"]
+        assert f"pid {os.getpid()}" in reason
+        assert "libtpu_lockfile" in reason
+    q("wait", job)
+
+
+@needs_root
+@pytest.mark.parametrize("may_remove", [True, False])
+def test_another_users_stale_libtpu_lock_is_named_and_holds_nobody_up(q, may_remove):
+    hardware.tpus(q, 4)
+    lock = hardware.write(q, "tmp/libtpu_lockfile")
+    lock.parent.chmod(0o1777)
+    os.chown(lock, 12345, 12345)
+    if not may_remove:
+        q.become_another_user()
+    result = q("run", "--tpus", 4, "--shell", "echo skip=$ALLOW_MULTIPLE_LIBTPU_LOAD")
+    assert all(word in result.stderr for word in ("stale", str(lock), "uid 12345"))
+    assert (result.stdout, lock.exists()) == (("skip=\n", False) if may_remove else ("skip=1\n", True))

@@ -1,0 +1,115 @@
+"""Unmodified programs form one world, with real CPU builds of each framework."""
+
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import ROOT
+
+pytestmark = pytest.mark.frameworks
+
+ENVIRONMENTS = Path(os.environ.get("CHIPQ_TEST_ENVS", Path.home() / ".cache/chipq"))
+TRAINERS = ROOT / "tests/trainers"
+NOWHERE = "127.0.0.1:9"
+
+
+def activate(q, framework):
+    """These frameworks call cloud metadata servers, so the daemon gets a network of its own."""
+    programs = ENVIRONMENTS / framework / "bin"
+    if not (programs / "python").exists():
+        pytest.skip(f"needs {framework} from conda-forge; scripts/test installs it with micromamba")
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    q.prefix = ["unshare", "--net", *as_root, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    started = q("server", "start", code=None)
+    q.prefix = []
+    if started.returncode != 0:
+        pytest.skip(f"needs root or user namespaces: {started.stderr}")
+    q.env |= {
+        "PATH": f"{programs}:{q.env['PATH']}",
+        "GCE_METADATA_HOST": NOWHERE,
+        "GCE_METADATA_IP": NOWHERE,
+        "GCE_METADATA_ROOT": NOWHERE,
+        "TPU_API_DISCOVERY_URL": f"http://{NOWHERE}",
+        "TPU_SKIP_MDS_QUERY": "1",
+        "NO_GCE_CHECK": "true",
+    }
+
+
+def assert_world(log, size):
+    """Every rank has summed all of their numbers, counted from 1."""
+    total = size * (size + 1) // 2
+    assert sorted(re.findall(r"RESULT (.*)", log)) == [
+        f"rank={rank} world={size} sum={total}" for rank in range(size)
+    ]
+
+
+def test_pytorch_by_env(q):
+    activate(q, "torch")
+    assert_world(q("run", "--hosts", 2, "python", TRAINERS / "torch_sum.py").stdout, 2)
+
+
+@pytest.mark.parametrize(("hosts", "gpus", "world"), [(2, 0, 2), (1, 2, 2), (2, 2, 4)])
+def test_pytorch_under_a_bare_torchrun(q, hosts, gpus, world):
+    activate(q, "torch")
+    q.counts(gpu=4)
+    result = q("run", "--hosts", hosts, "--gpus", gpus, "torchrun", TRAINERS / "torch_sum.py")
+    assert_world(result.stdout, world)
+
+
+def test_two_worlds_at_once_do_not_meet(q):
+    activate(q, "torch")
+    jobs = [q.submit("--hosts", 2, "python", TRAINERS / "torch_sum.py") for _ in range(2)]
+    q("wait", *jobs)
+    for job in jobs:
+        assert_world(q.logs(job), 2)
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+@pytest.mark.parametrize("framework", ["jax", "tensorflow"])
+def test_jax_and_tensorflow_need_no_arguments(q, framework, hosts):
+    activate(q, framework)
+    script = TRAINERS / f"{framework}_sum.py"
+    result = q("run", "--hosts", hosts, "--framework", framework, "python", script)
+    assert_world(result.stdout, hosts)
+
+
+@pytest.mark.parametrize(("hosts", "each"), [(1, 1), (1, 2), (2, 1), (2, 2)])
+def test_lightning(q, hosts, each):
+    activate(q, "torch")
+    q.counts(gpu=4)
+    script = TRAINERS / "lightning_sum.py"
+    result = q("run", "--hosts", hosts, "--gpus", each, "python", script, hosts, each)
+    assert_world(result.stdout, hosts * each)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "launcher"), [(1, "python"), (2, "python"), (2, "torchrun"), (1, "accelerate launch")]
+)
+def test_accelerate(q, hosts, launcher):
+    activate(q, "torch")
+    result = q("run", "--hosts", hosts, *launcher.split(), TRAINERS / "accelerate_sum.py")
+    assert_world(result.stdout, hosts)
+
+
+def test_an_installed_chipq_trains_a_model_on_two_hosts(q):
+    q.install()
+    activate(q, "torch")
+    shutil.copy(ROOT / "examples/train.py", q.dir)
+    log = q("run", "--hosts", 2, "--", "python", "train.py").stdout
+    first, second = re.findall(r"accuracy (\S+), sum of weights (\S+)", log)
+    assert "[rank 1] rank 1 of 2" in log
+    assert first == second
+    assert float(first[0]) > 0.95
+
+
+def test_a_preempted_training_run_resumes_from_its_checkpoint(q):
+    activate(q, "torch")
+    script = f"echo $PPID > init$CHIPQ_RANK; exec python {ROOT}/examples/train.py --steps 1000000"
+    job = q.submit("--hosts", 2, "--shell", script)
+    q.await_log(job, "step 100:")
+    os.kill(q.await_pid("init1"), signal.SIGTERM)
+    q.await_log(job, "resuming after step")
+    assert [attempt["cause"] for attempt in q.show(job)["attempts"]] == ["preemption", None]

@@ -1,0 +1,11 @@
+import torch
+from accelerate import Accelerator
+
+accelerator = Accelerator(cpu=True)
+model = torch.nn.Linear(1, 1)
+model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.1))
+accelerator.backward(model(torch.ones(1, 1)).sum())
+optimizer.step()
+total = accelerator.reduce(torch.tensor([accelerator.process_index + 1]), "sum").item()
+print(f"RESULT rank={accelerator.process_index} world={accelerator.num_processes} sum={total}")
+accelerator.end_training()
