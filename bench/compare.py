@@ -66,7 +66,7 @@ class Bench:
             queue.submit(f"{self.stamp}; sleep {job_s}; {self.stamp}")
         gate.write_text("")
         times = [int(self.stamps.readline()) for _ in range(2 * (count + 1))]
-        return [(start - end) / 1e6 for end, start in zip(times[1::2], times[2::2])]
+        return [(start - end) / 1e6 for end, start in zip(times[1:-1:2], times[2::2], strict=True)]
 
 
 def memory_mib(env_entry: str, kind: str) -> float:

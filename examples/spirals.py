@@ -1,4 +1,4 @@
-"""Trains a small network to tell two spirals apart, with nothing but NumPy. scripts/demo runs it."""
+"""Trains a small network to tell two spirals apart, with NumPy alone. scripts/demo runs it."""
 
 import argparse
 import os
@@ -35,7 +35,7 @@ def gradients(weights: list[Array], points: Array, labels: Array) -> list[Array]
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--lr", type=float, default=0.1)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=3)
     options = parser.parse_args()
 
     random = np.random.default_rng(0)
@@ -43,7 +43,8 @@ def main() -> None:
     weights = [random.normal(0, 0.5, shape) for shape in [(2, 64), (64,), (64, 1), (1,)]]
     for epoch in range(1, options.epochs + 1):
         for _ in range(3000):
-            for weight, slope in zip(weights, gradients(weights, *make_spirals(random, 128))):
+            slopes = gradients(weights, *make_spirals(random, 128))
+            for weight, slope in zip(weights, slopes, strict=True):
                 weight -= options.lr * slope
         accuracy = np.mean((forward(weights, test_points)[1] > 0.5) == test_labels)
         print(f"epoch {epoch}: test accuracy {accuracy:.1%}")

@@ -53,7 +53,9 @@ def train(steps: int, rank: int, device: torch.device) -> None:
         loss.backward()
         optimizer.step()
         if step % CHECKPOINT_EVERY == 0 and rank == 0:
-            save({"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step})
+            save(
+                {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
+            )
             print(f"step {step}: loss {loss.item():.4f}")
 
     points, labels = (tensor.to(device) for tensor in make_batch(0, 0))

@@ -4,3 +4,8 @@ shared_library(
   soversion: '1',
   c_args: '-Wno-missing-prototypes',
 )
+
+foreach name : ['base', 'wire', 'job', 'scheduler']
+  unit = executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: queue)
+  test(name, unit, protocol: 'tap', timeout: 300)
+endforeach

@@ -97,6 +97,15 @@ char *text_read(const char *dir, const char *name)
     return g_file_get_contents(path, &content, NULL, NULL) ? g_strstrip(content) : NULL;
 }
 
+bool text_read_more(int fd, GString *text)
+{
+    char block[64 * 1024];
+    ssize_t len = read(fd, block, sizeof block);
+
+    g_string_append_len(text, block, MAX(len, 0));
+    return len > 0;
+}
+
 void strv_append(GStrv *list, const char *text)
 {
     size_t count = *list ? g_strv_length(*list) : 0;

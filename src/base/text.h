@@ -16,6 +16,9 @@ char *text_quote_all(const char *const *words);
 /* The content of a small file without the space around it, or NULL if it cannot be read. */
 char *text_read(const char *dir, const char *name);
 
+/* Appends the result of one read(). Returns false at the end of the file, or on failure. */
+bool text_read_more(int fd, GString *text);
+
 /* Appends a copy to a NULL-terminated list, which may itself be NULL. */
 void strv_append(GStrv *list, const char *text);
 

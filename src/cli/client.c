@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/text.h"
 #include "cli/daemon.h"
 
 enum {
@@ -22,26 +23,26 @@ static void send_request(int fd, const ApiCall *call)
         more = send(fd, text + sent, len - sent, MSG_NOSIGNAL);
 }
 
-static json_t *read_document(int fd, Buffer *in)
+static json_t *read_document(int fd, GString *in)
 {
-    while (buffer_read(in, fd) > 0)
+    while (text_read_more(fd, in))
         continue;
-    return in->len ? json_parse(in->data, in->len, NULL) : NULL;
+    return in->len ? json_parse(in->str, in->len, NULL) : NULL;
 }
 
-bool client_open(int fd, const ApiCall *call, Buffer *in, Error **err)
+bool client_open(int fd, const ApiCall *call, GString *in, Error **err)
 {
     const char *end = NULL;
 
     send_request(fd, call);
-    while (!end && buffer_read(in, fd) > 0)
-        end = strstr(in->data, "\r\n\r\n");
+    while (!end && text_read_more(fd, in))
+        end = strstr(in->str, "\r\n\r\n");
     if (!end)
         return false;
 
-    int status = (int)g_ascii_strtoll(in->data + strcspn(in->data, " "), NULL, 10);
+    int status = (int)g_ascii_strtoll(in->str + strcspn(in->str, " "), NULL, 10);
 
-    buffer_drop(in, end - in->data + strlen("\r\n\r\n"));
+    g_string_erase(in, 0, (gssize)(end - in->str + strlen("\r\n\r\n")));
     if (status == 200)
         return true;
 
@@ -53,9 +54,9 @@ bool client_open(int fd, const ApiCall *call, Buffer *in, Error **err)
 
 json_t *client_exchange(int fd, const ApiCall *call, Error **err)
 {
-    AUTO_BUFFER in = {0};
+    g_autoptr(GString) in = g_string_new(NULL);
 
-    return client_open(fd, call, &in, err) ? read_document(fd, &in) : NULL;
+    return client_open(fd, call, in, err) ? read_document(fd, in) : NULL;
 }
 
 json_t *client_call(const ApiCall *call, Error **err)

@@ -3,7 +3,6 @@
 
 #include "base/home.h"
 #include "base/json.h"
-#include "wire/buffer.h"
 
 typedef struct {
     const char *method;
@@ -22,7 +21,7 @@ json_t *client_exchange(int fd, const ApiCall *call, Error **err);
  * For a reply that is a stream: leaves what has arrived of its body in `in`. Returns false without
  * an error if no answer came.
  */
-bool client_open(int fd, const ApiCall *call, Buffer *in, Error **err);
+bool client_open(int fd, const ApiCall *call, GString *in, Error **err);
 
 /* "/v1/jobs/JOB" and then the suffix. */
 char *job_path(const char *job, const char *suffix);

@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "wire/buffer.h"
 
 enum {
     MAX_STARTS = 3
@@ -42,12 +41,12 @@ static bool check_outside_job(const Home *home, Error **err)
 /* Saying nothing is no error: it was killed, and is worth starting again. */
 static bool read_report(int fd, Error **err)
 {
-    AUTO_BUFFER text = {0};
+    g_autoptr(GString) text = g_string_new(NULL);
 
-    while (buffer_read(&text, fd) > 0)
+    while (text_read_more(fd, text))
         continue;
 
-    g_autoptr(json_t) report = text.len ? json_parse(text.data, text.len, NULL) : NULL;
+    g_autoptr(json_t) report = text->len ? json_parse(text->str, text->len, NULL) : NULL;
 
     return json_check_reply(report, err);
 }

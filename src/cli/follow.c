@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/client.h"
 #include "cli/daemon.h"
 #include "cli/interleave.h"
@@ -46,7 +47,7 @@ static void meet_job(Follower *follower, json_t *event)
     follower->job = json_incref(event);
     follower->label = label_of(event);
     follower->logs =
-        interleave_new(following->log_fd, hosts, hosts > 1 && !json_has(following->wishes, "rank"));
+        interleave_new(following->log, hosts, hosts > 1 && !json_has(following->wishes, "rank"));
 }
 
 /* The wishes are kept such that asking again goes on from here. */
@@ -121,13 +122,13 @@ static bool take_event(Follower *follower, json_t *event, const char *bytes, Err
 }
 
 /* An event is a line of JSON, followed by as many bytes as its size says. */
-static bool take_events(Follower *follower, Buffer *in, Error **err)
+static bool take_events(Follower *follower, GString *in, Error **err)
 {
     size_t at = 0;
 
-    for (const char *end; at < in->len && (end = memchr(in->data + at, '\n', in->len - at));) {
-        g_autoptr(json_t) event = json_parse(in->data + at, end - in->data - at, err);
-        size_t next = end + 1 - in->data + json_get_int(event, "size");
+    for (const char *end; at < in->len && (end = memchr(in->str + at, '\n', in->len - at));) {
+        g_autoptr(json_t) event = json_parse(in->str + at, end - in->str - at, err);
+        size_t next = end + 1 - in->str + json_get_int(event, "size");
 
         if (next > in->len)
             break;
@@ -135,7 +136,7 @@ static bool take_events(Follower *follower, Buffer *in, Error **err)
             return false;
         at = next;
     }
-    buffer_drop(in, at);
+    g_string_erase(in, 0, (gssize)at);
     return true;
 }
 
@@ -152,7 +153,8 @@ static bool attend(Follower *follower, int fd, int timeout_ms)
                            {follower->job ? interrupt_fd(follower) : -1, POLLIN, 0}};
 
     poll(fds, G_N_ELEMENTS(fds), timeout_ms);
-    if (fds[1].revents && !following->on_interrupt(fds[1].fd, follower->job, following->data))
+    if (following->on_interrupt && fds[1].revents &&
+        !following->on_interrupt(fds[1].fd, follower->job, following->data))
         follower->result = json_null();
     return fds[0].revents;
 }
@@ -164,12 +166,12 @@ static bool read_stream(Follower *follower, Error **err)
     g_autofree char *path = job_path(follower->job ? id : follower->following->job, "/watch");
     ApiCall call = {.method = "POST", .path = path, .body = follower->following->wishes};
     AUTO_FD fd = daemon_connect(follower->home, NULL, err);
-    AUTO_BUFFER in = {0};
+    g_autoptr(GString) in = g_string_new(NULL);
 
-    if (fd < 0 || !client_open(fd, &call, &in, err))
+    if (fd < 0 || !client_open(fd, &call, in, err))
         return false;
-    while (take_events(follower, &in, err) && !follower->result)
-        if (attend(follower, fd, -1) && (follower->result || buffer_read(&in, fd) <= 0))
+    while (take_events(follower, in, err) && !follower->result)
+        if (attend(follower, fd, -1) && (follower->result || !text_read_more(fd, in)))
             break;
     return true;
 }

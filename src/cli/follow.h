@@ -1,12 +1,14 @@
 /* Follows a job through the daemon's stream, missing and repeating nothing if the daemon dies. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/json.h"
 
 typedef struct {
     const char *job;
     json_t *wishes; /* what to ask the watch route for; it is changed along the way */
-    int log_fd;
+    FILE *log;
 
     /* Both or neither. The callback takes the signal from the descriptor, and says whether to go
      * on. */

@@ -26,8 +26,8 @@ static int logs(const Args *args, Error **err)
         !add_wish(wishes, "tail", args, "--tail", 0, err))
         return EXIT_REFUSED;
 
-    g_autoptr(json_t) job = follow(
-        &(Following){.job = args->operands[0], .wishes = wishes, .log_fd = STDOUT_FILENO}, err);
+    g_autoptr(json_t) job =
+        follow(&(Following){.job = args->operands[0], .wishes = wishes, .log = stdout}, err);
 
     /* A log need not show that its job failed, and is empty if the job never started. */
     if (json_is_object(job) && exit_code_of(job) != 0) {

@@ -130,7 +130,7 @@ static int run(const Args *args, Error **err)
 
     g_autoptr(json_t) job = follow(&(Following){.job = id,
                                                 .wishes = wishes,
-                                                .log_fd = as_json ? STDERR_FILENO : STDOUT_FILENO,
+                                                .log = as_json ? stderr : stdout,
                                                 .interrupt_fd = interrupts,
                                                 .on_interrupt = on_interrupt,
                                                 .data = &stopping},

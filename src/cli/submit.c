@@ -8,7 +8,6 @@
 #include "cli/report.h"
 #include "job/fields.h"
 #include "job/origin.h"
-#include "wire/proof.h"
 
 const Option submit_options[] = {
     {"--dry-run", 0, NULL, "Show what would be started, and queue nothing"},
@@ -29,8 +28,9 @@ static json_t *post(const Args *args, const char *path, Error **err)
         return NULL;
 
     /* With the token, asking again after a crash cannot queue the job twice. */
+    g_autofree char *token = g_uuid_string_random();
     g_autoptr(json_t) body = json_pack("{s:o, s:o, s:s}", "spec", spec_to_json(spec), "origin",
-                                       origin_to_json(origin), "token", token_random().hex);
+                                       origin_to_json(origin), "token", token);
     json_t *reply = client_call(&(ApiCall){.method = "POST", .path = path, .body = body}, err);
     size_t index;
     json_t *warning;

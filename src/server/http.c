@@ -210,7 +210,8 @@ static Request *request_new(Http *http, struct MHD_Connection *connection, const
                          .method = g_strdup(method),
                          .path = g_strdup(path),
                          .upload = g_string_new(NULL)};
-    if (!admit(request, &error))
+    admit(request, &error);
+    if (error)
         request_fail(request, error);
     return request;
 }
@@ -220,10 +221,11 @@ static void handle(Request *request)
     g_autoptr(Error) error = NULL;
 
     request->handled = true;
-    if (parse_body(request, &error))
-        request->http->handler(request, request->http->data);
-    else
+    parse_body(request, &error);
+    if (error)
         request_fail(request, error);
+    else
+        request->http->handler(request, request->http->data);
     if (!request->response && !request->http->stopping)
         suspend(request);
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -215,4 +216,4 @@ class Queue:
                 self("stop", *jobs)
             self("server", "stop")
         assert [path.read_text() for path in self.dir.glob("sanitizer*")] == []
-        assert "CRITICAL" not in self.read("home/chipqd.log")
+        assert not re.search("CRITICAL|ERROR|runtime error", self.read("home/chipqd.log"))

@@ -113,7 +113,9 @@ def test_ctrl_c_on_a_terminal_asks(q, keys, code, state):
         seen.clear()
 
     q.prefix = ["setsid", "--ctty"]
-    run = q.start("run", "--shell", "echo on; sleep 1000", stdin=theirs, stdout=theirs, stderr=theirs)
+    run = q.start(
+        "run", "--shell", "echo on; sleep 1000", stdin=theirs, stdout=theirs, stderr=theirs
+    )
     q.prefix = []
     await_text(b"on\r\n")
     os.write(ours, b"\x03")

@@ -195,4 +195,6 @@ def test_another_users_stale_libtpu_lock_is_named_and_holds_nobody_up(q, may_rem
         q.become_another_user()
     result = q("run", "--tpus", 4, "--shell", "echo skip=$ALLOW_MULTIPLE_LIBTPU_LOAD")
     assert all(word in result.stderr for word in ("stale", str(lock), "uid 12345"))
-    assert (result.stdout, lock.exists()) == (("skip=\n", False) if may_remove else ("skip=1\n", True))
+    assert (result.stdout, lock.exists()) == (
+        ("skip=\n", False) if may_remove else ("skip=1\n", True)
+    )

@@ -101,7 +101,9 @@ def reboot(q):
     sql(q, "UPDATE attempts SET boot_id = 'the boot before'")
 
 
-FIRST_ATTEMPT_HANGS = "echo $CHIPQ_ATTEMPT; echo $$ > pid; [ $CHIPQ_ATTEMPT = 2 ] || exec sleep 1000"
+FIRST_ATTEMPT_HANGS = (
+    "echo $CHIPQ_ATTEMPT; echo $$ > pid; [ $CHIPQ_ATTEMPT = 2 ] || exec sleep 1000"
+)
 
 
 def test_after_a_reboot_a_job_says_so(q):

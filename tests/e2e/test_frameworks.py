@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,11 +23,12 @@ def activate(q, framework):
     if not (programs / "python").exists():
         pytest.skip(f"needs {framework} from conda-forge; scripts/test installs it with micromamba")
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    q.prefix = ["unshare", "--net", *as_root, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    started = q("server", "start", code=None)
+    unshare = ["unshare", "--net", *as_root]
+    if subprocess.run([*unshare, "true"]).returncode != 0:
+        pytest.skip("needs root or user namespaces, to make a network without a route out")
+    q.prefix = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    q("server", "start")
     q.prefix = []
-    if started.returncode != 0:
-        pytest.skip(f"needs root or user namespaces: {started.stderr}")
     q.env |= {
         "PATH": f"{programs}:{q.env['PATH']}",
         "GCE_METADATA_HOST": NOWHERE,
@@ -85,9 +87,8 @@ def test_lightning(q, hosts, each):
     assert_world(result.stdout, hosts * each)
 
 
-@pytest.mark.parametrize(
-    ("hosts", "launcher"), [(1, "python"), (2, "python"), (2, "torchrun"), (1, "accelerate launch")]
-)
+@pytest.mark.parametrize("hosts", [1, 2])
+@pytest.mark.parametrize("launcher", ["python", "torchrun", "accelerate launch"])
 def test_accelerate(q, hosts, launcher):
     activate(q, "torch")
     result = q("run", "--hosts", hosts, *launcher.split(), TRAINERS / "accelerate_sum.py")

@@ -32,7 +32,9 @@ def test_processes_per_node_follow_the_gpu_count(q):
     assert q.env_of()[0]["PET_NPROC_PER_NODE"] == "1"
     assert q.env_of("--gpus", 8)[0]["PET_NPROC_PER_NODE"] == "8"
     ranks = q.env_of("--gpus", 4, "--hosts", 2)
-    assert [(env["PET_NPROC_PER_NODE"], env.get("LOCAL_RANK")) for env in ranks] == [("4", None)] * 2
+    assert [(env["PET_NPROC_PER_NODE"], env.get("LOCAL_RANK")) for env in ranks] == [
+        ("4", None)
+    ] * 2
 
 
 def test_each_framework_gets_its_own_variables(q):
@@ -83,7 +85,9 @@ def test_no_command_starts_when_one_host_of_four_never_arrives(q):
     programs = copy_programs(q.dir / "bin")
     (programs / "chipq-init").rename(programs / "real-init")
     (programs / "chipq-init").write_text(
-        f"#!/bin/bash\nhead -n1 | grep -q ' rank=3 ' && exec sleep 1000\nexec {programs}/real-init\n"
+        f"#!/bin/bash\n"
+        "head -n1 | grep -q ' rank=3 ' && exec sleep 1000\n"
+        f"exec {programs}/real-init\n"
     )
     (programs / "chipq-init").chmod(0o755)
     q.chipq = programs / "chipq"

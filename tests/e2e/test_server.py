@@ -110,7 +110,9 @@ def test_nothing_wakes_while_jobs_run_and_wait(q):
         pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
 
     def wakings():
-        texts = [path.read_text() for p in pids for path in Path(f"/proc/{p}/task").glob("*/status")]
+        texts = [
+            path.read_text() for p in pids for path in Path(f"/proc/{p}/task").glob("*/status")
+        ]
         return re.findall(r"ctxt_switches:\s+(\d+)", "".join(texts))
 
     def stays_asleep():

@@ -139,7 +139,9 @@ def test_a_trainer_behind_a_shell_gets_the_signal_and_the_time_to_save(q):
 
 def test_stop_without_waiting_shows_the_job_as_stopping(q):
     gate = q.gate()
-    job = q.submit("--shell", f"trap '{gate.script}; exit 0' TERM; echo $$ > pid; sleep 1000 & wait")
+    job = q.submit(
+        "--shell", f"trap '{gate.script}; exit 0' TERM; echo $$ > pid; sleep 1000 & wait"
+    )
     q.await_pid("pid")
     q("stop", "--no-wait", job)
     assert q.show(job)["attempts"][0]["phase"] == "stopping"

@@ -1,0 +1,53 @@
+#!/usr/bin/python3
+"""Checks that each directory of src/ includes only the layers that docs/architecture.md allows."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LIBC_ONLY = {"proc", "wire", "init"}
+COMMON = {"proc", "wire", "base", "job"}
+MAY_INCLUDE: dict[str, set[str]] = {
+    "proc": set(),
+    "wire": {"proc"},
+    "init": {"proc", "wire"},
+    "base": {"wire"},
+    "job": {"base"},
+    "device": COMMON,
+    "launch": COMMON | {"device"},
+    "engine": COMMON | {"device", "launch"},
+    "worker": COMMON | {"device", "launch", "engine"},
+    "queue": COMMON,
+    "server": COMMON | {"queue"},
+    "cli": {"base", "job"},
+}
+# Libraries that only one layer may know of.
+OWNERS = {"yaml.h": "base", "sqlite3.h": "queue", "microhttpd.h": "server"}
+
+
+def objection(layer: str, header: str, is_ours: bool) -> str | None:
+    if is_ours:
+        allowed = header.split("/")[0] in MAY_INCLUDE[layer] | {layer}
+        return None if allowed else f"{layer}/ may not include {header}"
+    if layer in LIBC_ONLY and header.startswith(("glib", "jansson")):
+        return f"{layer}/ is part of the init, which has only libc"
+    if OWNERS.get(header, layer) != layer:
+        return f"{header} is for {OWNERS[header]}/ alone"
+    return None
+
+
+def find_faults(src: Path) -> Iterator[str]:
+    for path in sorted(src.rglob("*.[ch]")):
+        layer = path.relative_to(src).parts[0]
+        if layer not in MAY_INCLUDE:
+            yield f"{path}: {layer}/ has no place among the layers; give it one in {__file__}"
+            continue
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            include = re.match(r'\s*#\s*include\s*(["<])(.*?)[">]', line)
+            if include and (fault := objection(layer, include[2], include[1] == '"')):
+                yield f"{path}:{number}: {fault}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(find_faults(Path(__file__).resolve().parents[1] / "src")) or None)

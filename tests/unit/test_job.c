@@ -1,0 +1,86 @@
+#include "job/fields.h"
+#include "queue/job.h"
+#include "unit.h"
+
+static Spec *spec_of(const char *text)
+{
+    g_autoptr(json_t) object = json_parse(text, strlen(text), NULL);
+    Spec *spec = spec_from_json(object, NULL);
+
+    g_assert_true(spec_complete(spec, NULL));
+    return spec;
+}
+
+/* A new field that is missing here fails the test, so that none is left out of storage. */
+static void test_every_field_survives_storage(void)
+{
+    static const char text[] =
+        "{\"command\":\"a; b\",\"gpus\":1,\"tpus\":2,\"ipus\":3,\"cpus\":0.5,\"memory\":1073741824,"
+        "\"resource\":{\"licence\":4},\"pool\":\"p\",\"hosts\":5,\"name\":\"n\","
+        "\"env\":{\"A\":{\"base64\":\"/"
+        "w==\"}},\"shell\":true,\"framework\":\"jax\",\"priority\":-6,"
+        "\"after\":[\"7\"],\"hold\":true,\"retries\":8,\"timeout\":0.009,\"grace\":10,"
+        "\"notify\":\"c\"}";
+    g_autoptr(Spec) spec = spec_of(text);
+    g_autoptr(json_t) stored = spec_to_json(spec);
+
+    assert_text(json_format(stored), text);
+}
+
+static void test_need(void)
+{
+    g_autoptr(Spec) gang = spec_of("{\"command\":[\"x\"],\"hosts\":3,\"gpus\":2,\"cpus\":0}");
+    g_autoptr(Spec) plain = spec_of("{\"command\":[\"x\"]}");
+    g_autoptr(Resources) gang_need = spec_need(gang);
+    g_autoptr(Resources) plain_need = spec_need(plain);
+
+    g_assert_cmpuint(gang_need->count, ==, 1);
+    g_assert_cmpint(resources_get(gang_need, "gpu"), ==, 6 * AMOUNT_ONE);
+    g_assert_cmpint(resources_get(plain_need, "cpu"), ==, AMOUNT_ONE);
+}
+
+static Event judge(Job *job, Cause cause, int code)
+{
+    Outcome outcome = outcome_new(cause, 0);
+
+    outcome.code = code;
+    return job_judge(job, &outcome);
+}
+
+static void test_what_follows_an_attempt(void)
+{
+    Spec spec = {.retries = 1};
+    Job job = {.spec = &spec};
+
+    g_assert_cmpint(judge(&job, CAUSE_NONE, NO_CODE), ==, EVENT_REQUEUE);
+    for (int i = 0; i < JOB_MAX_PREEMPTIONS; i++)
+        g_assert_cmpint(judge(&job, CAUSE_PREEMPTION, 0), ==, EVENT_REQUEUE);
+    g_assert_cmpint(job.retries_used, ==, 0);
+    g_assert_cmpint(judge(&job, CAUSE_PREEMPTION, 0), ==, EVENT_REQUEUE);
+    g_assert_cmpint(job.retries_used, ==, 1);
+    g_assert_cmpint(judge(&job, CAUSE_TIMEOUT, 0), ==, EVENT_FAIL);
+    job.stop_requested = true;
+    g_assert_cmpint(judge(&job, CAUSE_PREEMPTION, 0), ==, EVENT_STOP);
+    g_assert_cmpint(judge(&job, CAUSE_EXIT, 0), ==, EVENT_SUCCEED);
+}
+
+static void test_only_a_retry_leaves_a_final_state(void)
+{
+    for (State state = STATE_QUEUED; state < STATE_COUNT; state++) {
+        g_assert_cmpint(state_from_name(state_name(state)), ==, state);
+        g_assert_cmpint(state_is_final(state), ==, state >= STATE_SUCCEEDED);
+        for (Event event = 0; state_is_final(state) && event < EVENT_COUNT; event++)
+            g_assert_cmpint(state_after(state, event), ==,
+                            event == EVENT_RETRY ? STATE_QUEUED : STATE_INVALID);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/spec/every-field-survives-storage", test_every_field_survives_storage);
+    g_test_add_func("/spec/need", test_need);
+    g_test_add_func("/job/what-follows-an-attempt", test_what_follows_an_attempt);
+    g_test_add_func("/job/final-states", test_only_a_retry_leaves_a_final_state);
+    return g_test_run();
+}

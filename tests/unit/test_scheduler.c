@@ -1,0 +1,197 @@
+/* Runs random queues to their end, checking the promise of order at every start. */
+#include "queue/scheduler.h"
+#include "unit.h"
+
+enum {
+    JOBS = 40,
+    DEVICES = 8,
+    CPUS = 6,
+};
+
+typedef struct {
+    Waiter waiter;
+    enum {
+        WAITING,
+        RUNNING,
+        ENDED
+    } stage;
+    GStrv devices;
+} Simulated;
+
+typedef struct {
+    Inventory *inventory;
+    Resources *counts;
+    Simulated jobs[JOBS];
+} World;
+
+static Resources *random_need(GRand *random)
+{
+    Resources *need = resources_new();
+    int kind = g_rand_int_range(random, 0, 4);
+
+    if (kind == 0)
+        resources_set(need, "gpu", g_rand_int_range(random, 1, DEVICES + 1) * AMOUNT_ONE);
+    if (kind == 1)
+        resources_set(need, "tpu", AMOUNT_ONE << g_rand_int_range(random, 0, 4));
+    if (kind == 2 || g_rand_int_range(random, 0, 8) == 0)
+        resources_set(need, "licence", g_rand_int_range(random, 1, 3) * AMOUNT_ONE / 2);
+    if (kind == 3 || g_rand_boolean(random))
+        resources_set(need, "cpu", g_rand_int_range(random, 1, CPUS + 1) * AMOUNT_ONE);
+    return need;
+}
+
+static void world_init(World *world, GRand *random)
+{
+    *world = (World){.inventory = inventory_new(), .counts = resources_new()};
+    resources_set(world->counts, "cpu", CPUS * AMOUNT_ONE);
+    resources_set(world->counts, "licence", AMOUNT_ONE);
+    for (int i = 0; i < DEVICES; i++) {
+        inventory_add(world->inventory, "gpu", "nvidia", (char[]){'g', (char)('0' + i), 0}, "", i);
+        inventory_add(world->inventory, "tpu", "tpu", (char[]){'t', (char)('0' + i), 0}, "", i)
+            ->aligned = true;
+    }
+    for (int i = 0; i < JOBS; i++)
+        world->jobs[i].waiter =
+            (Waiter){i + 1, g_rand_int_range(random, 0, 3), i, random_need(random)};
+}
+
+static void world_clear(World *world)
+{
+    for (int i = 0; i < JOBS; i++) {
+        resources_free(world->jobs[i].waiter.need);
+        g_strfreev(world->jobs[i].devices);
+    }
+    inventory_free(world->inventory);
+    resources_free(world->counts);
+}
+
+static Ledger *take_stock(const World *world)
+{
+    Ledger *ledger = ledger_new(world->inventory, world->counts);
+
+    for (const Simulated *job = world->jobs; job < world->jobs + JOBS; job++) {
+        g_autofree char *need = resources_encode(job->waiter.need);
+
+        if (job->stage == RUNNING)
+            ledger_enter(ledger, (Claim){.job_id = job->waiter.job_id,
+                                         .need = resources_decode(need),
+                                         .devices = g_strdupv(job->devices)});
+    }
+    return ledger;
+}
+
+/* With `heads_only`, the first job of each need, as the store gives them. */
+static GArray *line_up(const World *world, bool heads_only)
+{
+    GArray *line = g_array_new(false, false, sizeof(Waiter));
+    g_autoptr(GHashTable) needs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (int i = 0; i < JOBS; i++)
+        if (world->jobs[i].stage == WAITING)
+            g_array_append_val(line, world->jobs[i].waiter);
+    g_array_sort(line, waiter_compare);
+    for (guint i = 0; heads_only && i < line->len;) {
+        if (g_hash_table_add(needs, resources_encode(g_array_index(line, Waiter, i).need)))
+            i++;
+        else
+            g_array_remove_index(line, i);
+    }
+    return line;
+}
+
+static void check_order(const Ledger *ledger, const GArray *line, const Waiter *chosen)
+{
+    for (guint i = 0; g_array_index(line, Waiter, i).job_id != chosen->job_id; i++) {
+        const Resources *need = g_array_index(line, Waiter, i).need;
+
+        for (size_t n = 0; n < need->count; n++)
+            if (need->items[n].amount > stock_free(ledger_stock(ledger, need->items[n].name)))
+                g_assert_cmpint(resources_get(chosen->need, need->items[n].name), ==, 0);
+    }
+}
+
+static void check_grant(const Ledger *ledger, const Waiter *chosen, GStrv devices)
+{
+    int64_t chips = resources_get(chosen->need, "tpu") / AMOUNT_ONE;
+
+    for (size_t n = 0; n < chosen->need->count; n++) {
+        const Stock *stock = ledger_stock(ledger, chosen->need->items[n].name);
+
+        g_assert_cmpint(stock->used + chosen->need->items[n].amount, <=, stock->total);
+    }
+    g_assert_cmpint(g_strv_length(devices), ==,
+                    chips + resources_get(chosen->need, "gpu") / AMOUNT_ONE);
+    for (int n = 0; devices[n]; n++) {
+        const Device *device = inventory_find(ledger->inventory, devices[n]);
+
+        g_assert_null(ledger_claim_on(ledger, device));
+        if (chips)
+            g_assert_cmpint(device->index % chips, ==, n);
+    }
+}
+
+static void check_all_have_reasons(const Ledger *ledger, const GArray *heads, const GArray *line)
+{
+    for (guint i = 0; i < line->len; i++) {
+        g_autoptr(GArray) shortages =
+            scheduler_explain(ledger, heads, &g_array_index(line, Waiter, i));
+
+        g_assert_cmpuint(shortages->len, >, 0);
+    }
+}
+
+static bool start_one(World *world)
+{
+    g_autoptr(Ledger) ledger = take_stock(world);
+    g_autoptr(GArray) line = line_up(world, false);
+    g_autoptr(GArray) heads = line_up(world, true);
+    GStrv devices = NULL;
+    const Waiter *chosen = scheduler_pick(ledger, heads, &devices);
+
+    if (!chosen) {
+        check_all_have_reasons(ledger, heads, line);
+        return false;
+    }
+    check_order(ledger, line, chosen);
+    check_grant(ledger, chosen, devices);
+    world->jobs[chosen->job_id - 1].stage = RUNNING;
+    world->jobs[chosen->job_id - 1].devices = devices;
+    return true;
+}
+
+static bool end_one(World *world, GRand *random)
+{
+    int first = g_rand_int_range(random, 0, JOBS);
+
+    for (int i = 0; i < JOBS; i++) {
+        Simulated *job = &world->jobs[(first + i) % JOBS];
+
+        if (job->stage == RUNNING) {
+            job->stage = ENDED;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void test_random_queues(void)
+{
+    for (guint32 seed = 0; seed < 200; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        World world;
+
+        world_init(&world, random);
+        while (start_one(&world) || end_one(&world, random))
+            continue;
+        for (int i = 0; i < JOBS; i++)
+            g_assert_cmpint(world.jobs[i].stage, ==, ENDED);
+        world_clear(&world);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/scheduler/random-queues", test_random_queues);
+    return g_test_run();
+}

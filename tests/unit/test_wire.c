@@ -1,0 +1,181 @@
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/spawn.h"
+#include "unit.h"
+#include "wire/plan.h"
+#include "wire/proof.h"
+#include "wire/record.h"
+
+/* The example in the appendix of Aumasson and Bernstein's paper. */
+static void test_siphash(void)
+{
+    uint8_t counting[16];
+
+    for (size_t i = 0; i < sizeof counting; i++)
+        counting[i] = (uint8_t)i;
+    g_assert_cmphex(siphash(counting, counting, 15), ==, UINT64_C(0xa129ca6149be45e5));
+}
+
+static void test_proof_is_good_only_once(void)
+{
+    Token secret = token_random();
+    Token challenge = token_random();
+    int64_t proof = proof_of(secret.hex, challenge.hex, 1);
+
+    g_assert_cmpint(proof, ==, proof_of(secret.hex, challenge.hex, 1));
+    g_assert_cmpint(proof, !=, proof_of(secret.hex, challenge.hex, 2));
+    g_assert_cmpint(proof, !=, proof_of(secret.hex, token_random().hex, 1));
+    g_assert_cmpint(proof, !=, proof_of(token_random().hex, challenge.hex, 1));
+}
+
+static void test_lines_carry_any_bytes(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    for (int i = 0; i < 5000; i++) {
+        g_autofree char *value = random_bytes(random);
+        AUTO_BUFFER text = {0};
+        size_t offset = 0;
+        Line line;
+
+        line_begin(&text, "verb");
+        line_add(&text, "key", value);
+        line_add_int(&text, "number", -i);
+        g_assert_false(line_next(&text, &offset, &line));
+        line_end(&text);
+        g_assert_true(line_next(&text, &offset, &line));
+        g_assert_cmpuint(offset, ==, text.len);
+        g_assert_cmpstr(line_get(&line, "key", NULL), ==, value);
+        g_assert_cmpint(line_get_int(&line, "number", 1), ==, -i);
+    }
+}
+
+static void encode_sample_plan(Buffer *out)
+{
+    AUTO_PLAN plan = {.rank = 1,
+                      .hosts = 2,
+                      .grace_ms = 5,
+                      .gather_ms = 6,
+                      .lease_ms = 7,
+                      .directory = string_copy("/a b"),
+                      .lead_address = string_copy("127.0.0.1"),
+                      .lead_port = 9,
+                      .secret = string_copy("0123456789abcdef0123456789abcdef")};
+
+    strings_add(&plan.argv, "echo");
+    strings_add(&plan.argv, "");
+    strings_add(&plan.inherited, "A=x\ny");
+    plan_setenv(&plan, "B", "first");
+    plan_fillenv(&plan, "B", "<port:%d>", plan_add_port(&plan));
+    plan_unsetenv(&plan, "C");
+    plan_add_limit(&plan, 7, -1);
+    plan_encode(&plan, out);
+}
+
+static void test_plan_reads_back(void)
+{
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER again = {0};
+    AUTO_PLAN plan = {0};
+
+    encode_sample_plan(&text);
+
+    g_autofree char *original = g_strdup(text.data);
+
+    g_assert_true(plan_decode(&plan, &text));
+    g_assert_cmpstrv(plan.argv.items, ((const char *[]){"echo", "", NULL}));
+    g_assert_cmpuint(plan.change_count, ==, 2);
+    plan_encode(&plan, &again);
+    g_assert_cmpstr(again.data, ==, original);
+}
+
+static void test_plan_cut_short_is_refused(void)
+{
+    AUTO_BUFFER whole = {0};
+
+    encode_sample_plan(&whole);
+    for (size_t len = 0; len < whole.len; len++) {
+        AUTO_BUFFER text = {0};
+        AUTO_PLAN plan = {0};
+
+        buffer_append(&text, whole.data, len);
+        g_assert_false(plan_decode(&plan, &text));
+    }
+}
+
+static int record_file(void)
+{
+    int fd = memory_file("", 0, NULL);
+
+    fcntl(fd, F_SETFL, O_APPEND);
+    return fd;
+}
+
+static Outcome verdict_of(int fd)
+{
+    Record record;
+
+    record_init(&record, 2);
+    g_assert_true(record_update(&record, fd));
+
+    Outcome outcome = record_verdict(&record);
+
+    record_clear(&record);
+    return outcome;
+}
+
+static void exit_rank(int fd, int rank, int code)
+{
+    Outcome outcome = outcome_from_wait_status(rank, code << 8);
+
+    record_exited(fd, &outcome);
+}
+
+static void test_record_tells_never_began_from_lost_from_ended(void)
+{
+    AUTO_FD fd = record_file();
+
+    g_assert_cmpint(verdict_of(fd).cause, ==, CAUSE_NONE);
+    record_begun(fd);
+    exit_rank(fd, 0, 0);
+    g_assert_cmpint(verdict_of(fd).cause, ==, CAUSE_LOST_HOST);
+    exit_rank(fd, 1, 0);
+    g_assert_cmpint(verdict_of(fd).code, ==, 0);
+}
+
+static void test_record_blames_the_first_failure(void)
+{
+    AUTO_FD fd = record_file();
+
+    record_begun(fd);
+    exit_rank(fd, 1, 3);
+    exit_rank(fd, 0, 143);
+    g_assert_cmpint(verdict_of(fd).rank, ==, 1);
+    g_assert_cmpint(verdict_of(fd).code, ==, 3);
+}
+
+static void test_record_passes_over_what_it_cannot_use(void)
+{
+    static const char noise[] = "from-the-future x=1\ngone rank=99\n\0\0\0\n%zz\nended cause=ex";
+    AUTO_FD fd = record_file();
+
+    record_begun(fd);
+    exit_rank(fd, 0, 2);
+    write_fully(fd, noise, sizeof noise - 1);
+    g_assert_cmpint(verdict_of(fd).code, ==, 2);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/proof/siphash", test_siphash);
+    g_test_add_func("/proof/good-only-once", test_proof_is_good_only_once);
+    g_test_add_func("/line/any-bytes", test_lines_carry_any_bytes);
+    g_test_add_func("/plan/reads-back", test_plan_reads_back);
+    g_test_add_func("/plan/cut-short", test_plan_cut_short_is_refused);
+    g_test_add_func("/record/stages", test_record_tells_never_began_from_lost_from_ended);
+    g_test_add_func("/record/first-failure", test_record_blames_the_first_failure);
+    g_test_add_func("/record/noise", test_record_passes_over_what_it_cannot_use);
+    return g_test_run();
+}
