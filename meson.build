@@ -15,9 +15,12 @@ add_project_arguments(
   '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_72',
   language: 'c',
 )
+# A spare worker then looks its symbols up while it waits, not once it has a job.
+add_project_link_arguments('-Wl,-z,now', language: 'c')
 
-glib = dependency('glib-2.0', version: '>=2.72', include_type: 'system')
-jansson = dependency('jansson', version: '>=2.13', include_type: 'system')
+static = get_option('static_libraries')
+glib = dependency('glib-2.0', version: '>=2.72', static: static, include_type: 'system')
+jansson = dependency('jansson', version: '>=2.13', static: static, include_type: 'system')
 yaml = dependency('yaml-0.1', include_type: 'system')
 sqlite = dependency('sqlite3', version: '>=3.37', include_type: 'system')
 microhttpd = dependency('libmicrohttpd', version: '>=0.9.75', include_type: 'system')

@@ -1,4 +1,4 @@
-/* Not posix_spawn(): it cannot choose a cgroup, and leaves two signals ignored in the child. */
+/* Not posix_spawn(), which cannot choose a cgroup. */
 #include "base/spawn.h"
 
 #include <errno.h>
@@ -20,12 +20,12 @@ static pid_t fork_into(int cgroup_fd)
 {
     struct clone_args into = {
         .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (unsigned)cgroup_fd};
-    pid_t pid = cgroup_fd < 0 ? -1 : (pid_t)syscall(SYS_clone3, &into, sizeof into);
+    pid_t pid = (pid_t)syscall(SYS_clone3, &into, sizeof into);
 
     if (pid >= 0)
         return pid;
     pid = fork();
-    if (pid == 0 && cgroup_fd >= 0)
+    if (pid == 0)
         write_fully(openat(cgroup_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC), "0", 1);
     return pid;
 }
@@ -59,7 +59,7 @@ static void arrange_signals(const Spawn *what)
     sigprocmask(SIG_SETMASK, &held, NULL);
 }
 
-/* Runs in the child, where another thread may have left any lock held: it must not allocate. */
+/* Runs in the child, which may share our memory and our locks: it must not allocate. */
 G_NORETURN static void become(const Spawn *what, int *lifted, int report_fd)
 {
     report_fd = fcntl(report_fd, F_DUPFD_CLOEXEC, what->fd_count + 1);
@@ -87,11 +87,16 @@ static pid_t start(const Spawn *what, int cgroup_fd)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &usual);
 
-    pid_t pid = fork_into(cgroup_fd);
-    int error = errno;
+    /* After a fork(), the daemon would take a page fault at every page that it next wrote to. */
+    /* NOLINTBEGIN(*vfork,*Vfork) */
+    pid_t pid = cgroup_fd < 0 ? vfork() : fork_into(cgroup_fd);
 
     if (pid == 0)
         become(what, lifted, report[1]);
+    /* NOLINTEND(*vfork,*Vfork) */
+
+    int error = errno;
+
     close(report[1]);
     if (read(report[0], &error, sizeof error) > 0) {
         waitpid(pid, NULL, 0);

@@ -31,8 +31,8 @@ typedef struct {
     json_t *(*describe)(const Order *order);
 
     /*
-     * Does what it can before the attempt is committed, but starts no command. start() or stop()
-     * follows; after a failure, stop().
+     * Does what it can before the attempt is committed, which may be hours away, but starts no
+     * command. start() or stop() follows, unless the run finishes first; after a failure, stop().
      */
     bool (*prepare)(Run *run, Error **err);
     void (*start)(Run *run);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,21 +97,52 @@ bool command_find(const Plan *plan, char program[PATH_MAX], Outcome *failure)
     return error == 0;
 }
 
-static void apply_limits(const Plan *plan)
+/* The command inherits its limits from us. Afterwards they are exchanged again, for our own sake.
+ */
+static void exchange_limits(const Plan *plan, rlim_t *values)
 {
     for (size_t i = 0; i < plan->limit_count; i++) {
-        rlim_t wanted = plan->limits[i].value < 0 ? RLIM_INFINITY : (rlim_t)plan->limits[i].value;
         struct rlimit limit;
 
-        if (getrlimit(plan->limits[i].resource, &limit) < 0)
+        if (getrlimit(plan->limits[i].resource, &limit) < 0 || limit.rlim_cur == values[i])
             continue;
+
+        rlim_t wanted = values[i];
+
+        values[i] = limit.rlim_cur;
         limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
         setrlimit(plan->limits[i].resource, &limit);
     }
 }
 
+/* Returns 0 or an error number. */
+static int spawn(pid_t *pid, const char *program, char **argv, int output_fd)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&files, output_fd, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, output_fd, STDERR_FILENO);
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    memset(&signals, 0xff, sizeof signals); /* sigfillset() would leave out libc's own */
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    int error = posix_spawn(pid, program, &files, &attributes, argv, environ);
+
+    posix_spawn_file_actions_destroy(&files);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
 /* A script without a #! line goes to the shell, as it would from a prompt. */
-static void exec_as_script(const Plan *plan, const char *program)
+static int spawn_as_script(pid_t *pid, const Plan *plan, const char *program, int output_fd)
 {
     Strings argv = {0};
 
@@ -118,55 +150,36 @@ static void exec_as_script(const Plan *plan, const char *program)
     strings_add(&argv, program);
     for (size_t i = 1; i < plan->argv.count; i++)
         strings_add(&argv, plan->argv.items[i]);
-    execv("/bin/sh", argv.items);
+
+    int error = spawn(pid, "/bin/sh", argv.items, output_fd);
+
     strings_clear(&argv);
-    errno = ENOEXEC;
-}
-
-/* Runs in the child, and returns only on failure. */
-static void become_command(const Plan *plan, const char *program, int output_fd)
-{
-    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    sigset_t none;
-
-    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(output_fd, STDOUT_FILENO) < 0 ||
-        dup2(output_fd, STDERR_FILENO) < 0)
-        return;
-    setsid();
-    umask(plan->umask);
-    apply_limits(plan);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    execv(program, plan->argv.items);
-    if (errno == ENOEXEC)
-        exec_as_script(plan, program);
+    return error ? ENOEXEC : 0;
 }
 
 pid_t command_start(const Plan *plan, const char *program, int output_fd, Outcome *failure)
 {
-    int report[2];
-    int error = 0;
-    pid_t pid = output_fd < 0 || pipe2(report, O_CLOEXEC) < 0 ? -1 : fork();
+    rlim_t *limits = array_resize(NULL, 0, plan->limit_count + 1, sizeof *limits);
+    pid_t pid = -1;
 
+    for (size_t i = 0; i < plan->limit_count; i++)
+        limits[i] = plan->limits[i].value < 0 ? RLIM_INFINITY : (rlim_t)plan->limits[i].value;
+    umask(plan->umask);
+    exchange_limits(plan, limits);
+
+    int error = output_fd < 0 ? EMFILE : spawn(&pid, program, plan->argv.items, output_fd);
+
+    if (error == ENOEXEC)
+        error = spawn_as_script(&pid, plan, program, output_fd);
+    exchange_limits(plan, limits);
+    free(limits);
     *failure = outcome_new(CAUSE_SETUP, plan->rank);
-    if (pid < 0) {
+    if (error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE)
         outcome_explain(failure, "the machine is short of processes, files or memory; retry later",
-                        "cannot start a process: %s", strerror(errno));
-        return -1;
-    }
-    if (pid == 0) {
-        become_command(plan, program, output_fd);
-        error = errno;
-        write_fully(report[1], &error, sizeof error);
-        _exit(CODE_CANNOT_RUN);
-    }
-    close(report[1]);
-    if (read(report[0], &error, sizeof error) == sizeof error) {
+                        "cannot start a process: %s", strerror(error));
+    else if (error)
         explain_unrunnable(plan->argv.items[0], error, failure);
-        pid = -1;
-    }
-    close(report[0]);
-    return pid;
+    return error ? -1 : pid;
 }
 
 static bool ran_out_of_memory(const Plan *plan)

@@ -25,6 +25,8 @@ enum {
     /* A process can fork between our look and our SIGKILL, so killing goes in rounds. */
     KILL_ROUND_MS = 50,
     STUCK_ROUND_MS = 1000,
+    /* After this long, a port that was free is looked at again. */
+    PORTS_FRESH_MS = 1000,
 };
 
 typedef struct {
@@ -209,13 +211,15 @@ static int watch_signals(void)
     return fd;
 }
 
-/* Does all that can be done before the gate opens. Returns false if this rank cannot run. */
-static bool prepare(Init *init, Host *self, Outcome *obstacle)
+/*
+ * The gate may stay shut for as long as the job before this one runs, and that job may even write
+ * our program. Returns false if this rank cannot run.
+ */
+static bool get_ready(Init *init, Host *self, bool has_fresh_ports, Outcome *obstacle)
 {
-    environment_begin(&init->plan);
     if (!command_find(&init->plan, init->program, obstacle))
         return false;
-    if (host_reserve_ports(self, init->plan.ports))
+    if (has_fresh_ports || host_reserve_ports(self, init->plan.ports))
         return true;
     outcome_explain(obstacle, "retry when fewer programs are listening",
                     "cannot find %d free TCP ports", init->plan.ports);
@@ -226,10 +230,15 @@ static bool supervise(Init *init)
 {
     Host self = {0};
     Outcome obstacle;
-    bool ready = prepare(init, &self, &obstacle);
+    bool has_ports = host_reserve_ports(&self, init->plan.ports);
+    int64_t stale_at_ms = now_ms() + PORTS_FRESH_MS;
 
+    environment_begin(&init->plan);
     if (read(INIT_FD_GATE, &(char){0}, 1) != 1)
         return false;
+
+    bool ready = get_ready(init, &self, has_ports && now_ms() < stale_at_ms, &obstacle);
+
     init->gang = gang_join(&init->plan, &self, ready ? NULL : &obstacle);
     for (act(init); init->has_family || !gang_can_leave(init->gang); act(init))
         await_event(init);

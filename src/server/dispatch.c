@@ -38,37 +38,61 @@ void dispatch_pause(Server *server, const Error *trouble)
     watches_wake(server->watches, 0);
 }
 
-/* Fails only for what is not the job's fault, and is worth waiting out. */
-static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices, Error **err)
+/* A job's next attempt, as far as it is known without reading the job's environment. */
+typedef struct {
+    Order order;
+    json_t *key; /* the same for two drafts only if their orders would be */
+} Draft;
+
+static void draft_clear(Draft *draft)
 {
-    g_autoptr(Error) damage = NULL;
-    g_autoptr(Origin) origin = store_load_origin(server->store, job->id, &damage);
+    g_free(draft->order.job_dir);
+    g_clear_pointer(&draft->order.inventory, inventory_free);
+    g_clear_pointer(&draft->order.origin, origin_free);
+    json_decref(draft->key);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Draft, draft_clear)
 
-    if (!origin || !store_load_env(server->store, job, &damage)) {
-        if (damage->kind == ERROR_SYSTEM) {
-            *err = g_steal_pointer(&damage);
-            return false;
-        }
-        queue_abandon(server->store, job, damage);
-        return true;
-    }
-
-    g_autofree char *job_dir = files_job_dir(server->home, job->id);
-    g_autoptr(Inventory) inventory = ledger_inventory(ledger);
+static Draft draft_new(const Server *server, const Ledger *ledger, const Job *job, GStrv devices)
+{
     Order order = server_order(server, TASK_RUN);
 
     order.job_id = job->id;
     order.attempt = job->attempts + 1;
-    order.job_dir = job_dir;
-    order.spec = job->spec;
-    order.origin = origin;
-    order.inventory = inventory;
+    order.job_dir = files_job_dir(server->home, job->id);
+    order.inventory = ledger_inventory(ledger);
     order.devices = devices;
-    if (!lives_prepare(server->lives, &order, err))
+    return (Draft){order, order_to_json(&order)};
+}
+
+static bool draft_complete(Draft *draft, Store *store, Job *job, Error **err)
+{
+    draft->order.spec = job->spec;
+    draft->order.origin = store_load_origin(store, job->id, err);
+    return draft->order.origin && store_load_env(store, job, err);
+}
+
+/* Fails only for what is not the job's fault, and is worth waiting out. */
+static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices, Error **err)
+{
+    g_auto(Draft) draft = draft_new(server, ledger, job, devices);
+
+    if (!files_make_job_dir(server->home, draft.order.job_dir, err))
         return false;
+    if (lives_has_standby(server->lives, draft.key)) {
+        lives_use_standby(server->lives);
+    } else if (!draft_complete(&draft, server->store, job, err)) {
+        if ((*err)->kind == ERROR_SYSTEM)
+            return false;
+        queue_abandon(server->store, job, *err);
+        g_clear_pointer(err, error_free);
+        return true;
+    } else if (!lives_prepare(server->lives, &draft.order, err)) {
+        return false;
+    }
     queue_begin_attempt(server->store, job,
                         &(Attempt){.job_id = job->id,
-                                   .number = order.attempt,
+                                   .number = draft.order.attempt,
                                    .boot_id = server->boot_id,
                                    .devices = devices,
                                    .memory_limit = server->memory_limit,
@@ -141,6 +165,8 @@ bool dispatch_commit(Server *server, Error **err)
         g_clear_pointer(&server->trouble, error_free);
         if (starts == MAX_STARTS_AT_ONCE)
             dispatch_in(server, 0);
+        if (starts == 0)
+            dispatch_look_ahead(server);
     }
     if (committed) {
         watches_wake(server->watches, 0);
@@ -154,4 +180,55 @@ bool dispatch_commit(Server *server, Error **err)
 void dispatch(Server *server)
 {
     dispatch_commit(server, NULL);
+}
+
+/* Which devices a job will get is not known until they are free, and a gang is many processes. */
+static bool can_stand_by(const Ledger *ledger, const Job *job)
+{
+    for (size_t i = 0; i < job->need->count; i++) {
+        const Stock *stock = ledger_stock(ledger, job->need->items[i].name);
+
+        if (!stock || stock->devices->len > 0)
+            return false;
+    }
+    return job->spec->hosts == 1;
+}
+
+/* With its init started and waiting, the first in line needs only the commit when its turn comes.
+ */
+static void choose_standby(Server *server)
+{
+    g_autoptr(GArray) heads = store_heads(server->store);
+    g_autoptr(Ledger) ledger = server_idle_ledger(server);
+    g_autoptr(Job) job =
+        heads->len ? store_load(server->store, g_array_index(heads, Waiter, 0).job_id) : NULL;
+
+    if (!job || !can_stand_by(ledger, job)) {
+        lives_drop_standby(server->lives);
+        return;
+    }
+
+    g_auto(Draft) draft = draft_new(server, ledger, job, NULL);
+
+    if (!lives_has_standby(server->lives, draft.key) &&
+        draft_complete(&draft, server->store, job, NULL))
+        lives_prepare_standby(server->lives, draft.key, &draft.order);
+}
+
+static gboolean on_idle(void *data)
+{
+    Server *server = data;
+
+    server->look_ahead_source = 0;
+    choose_standby(server);
+    store_end(server->store, NULL);
+    workers_replenish(server->workers);
+    files_replenish(server->home);
+    return G_SOURCE_REMOVE;
+}
+
+void dispatch_look_ahead(Server *server)
+{
+    if (!server->look_ahead_source)
+        server->look_ahead_source = g_idle_add(on_idle, server);
 }

@@ -12,5 +12,8 @@ bool dispatch_commit(Server *server, Error **err);
 /* The same in a transaction of its own. After a failure it is tried again by itself. */
 void dispatch(Server *server);
 
+/* When the daemon is next idle, does beforehand what it can of the work of the next start. */
+void dispatch_look_ahead(Server *server);
+
 /* Gives waiting jobs this as their reason, and tries again in a while. */
 void dispatch_pause(Server *server, const Error *trouble);

@@ -4,7 +4,15 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
+
+#define BLANK_DIR "blank.d"
+
+enum {
+    BLANKS = 2 /* a record and a log */
+};
 
 struct FileWatch {
     char *dir;
@@ -48,12 +56,8 @@ char *files_notify_log(const Home *home, int64_t job_id)
     return home_path(home, "logs/%" PRId64 ".notify.log", job_id);
 }
 
-int files_open(const char *path, bool fresh, Error **err)
+int files_open(const char *path, Error **err)
 {
-    /* Not O_TRUNC: the worker of an attempt that was never committed may still have it open. */
-    if (fresh)
-        unlink(path);
-
     int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
 
     if (fd < 0)
@@ -61,13 +65,44 @@ int files_open(const char *path, bool fresh, Error **err)
     return fd;
 }
 
-bool files_add(GArray *fds, const char *path, bool fresh, Error **err)
+bool files_add(GArray *fds, const char *path, Error **err)
 {
-    int fd = files_open(path, fresh, err);
+    int fd = files_open(path, err);
 
     if (fd >= 0)
         g_array_append_val(fds, fd);
     return fd >= 0;
+}
+
+void files_renew(const Home *home, const char *path)
+{
+    for (int i = 0; i < BLANKS; i++) {
+        g_autofree char *blank = home_path(home, "blank.%d", i);
+
+        if (rename(blank, path) == 0)
+            return;
+    }
+    unlink(path);
+}
+
+bool files_make_job_dir(const Home *home, const char *path, Error **err)
+{
+    g_autofree char *blank = home_path(home, BLANK_DIR);
+
+    return renameat2(AT_FDCWD, blank, AT_FDCWD, path, RENAME_NOREPLACE) == 0 ||
+           g_mkdir_with_parents(path, 0700) == 0 || fail_errno(err, "cannot create %s", path);
+}
+
+void files_replenish(const Home *home)
+{
+    g_autofree char *dir = home_path(home, BLANK_DIR);
+
+    mkdir(dir, 0700);
+    for (int i = 0; i < BLANKS; i++) {
+        g_autofree char *blank = home_path(home, "blank.%d", i);
+
+        mknod(blank, S_IFREG | 0600, 0);
+    }
 }
 
 void files_remove_job(const Home *home, const Job *job)

@@ -11,10 +11,21 @@ char *files_record(const Home *home, int64_t job_id, int attempt);
 char *files_log(const Home *home, int64_t job_id, int attempt, int rank);
 char *files_notify_log(const Home *home, int64_t job_id);
 
-/* Opens it for reading and appending, creating it 0600. With `fresh` it is a new, empty file. */
-int files_open(const char *path, bool fresh, Error **err);
+/* Opens it for reading and appending, creating it 0600. */
+int files_open(const char *path, Error **err);
 /* Likewise, onto the end of a list of descriptors. */
-bool files_add(GArray *fds, const char *path, bool fresh, Error **err);
+bool files_add(GArray *fds, const char *path, Error **err);
+
+/*
+ * Makes the next open find a new, empty file. Truncating would not do, since the worker of an
+ * attempt that was never committed may still have the old one open.
+ */
+void files_renew(const Home *home, const char *path);
+/* Leaves one that is there alone. */
+bool files_make_job_dir(const Home *home, const char *path, Error **err);
+/* Makes blanks for these two ahead of time, since renaming is several times as quick as creating.
+ */
+void files_replenish(const Home *home);
 
 /* Removes the job's logs, and its directory only if that is empty. */
 void files_remove_job(const Home *home, const Job *job);

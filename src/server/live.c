@@ -36,6 +36,8 @@ struct Lives {
     GHashTable *by_job;
     FileWatch *records;
     int false_starts;
+    Live *standby;
+    json_t *standby_key;
     /* Within a dispatch. */
     GPtrArray *concluded;
     GPtrArray *prepared;
@@ -63,8 +65,16 @@ static Live *live_new(Lives *lives, int64_t job_id, int attempt, int hosts, bool
                    .attempt = attempt,
                    .path = files_record(lives->server->home, job_id, attempt)};
     record_init(&live->record, hosts);
-    live->fd = files_open(live->path, fresh, err);
+    if (fresh)
+        files_renew(lives->server->home, live->path);
+    live->fd = files_open(live->path, err);
     return live->fd < 0 ? NULL : g_steal_pointer(&live);
+}
+
+static void cancel(Live *live)
+{
+    unlink(live->path);
+    live_free(live);
 }
 
 static void enter(Live *live)
@@ -81,11 +91,12 @@ static Live *find(const Lives *lives, int64_t job_id)
 static bool catch_up(Live *live)
 {
     Server *server = live->lives->server;
+    bool was_running = live->record.started == live->record.hosts;
 
     record_update(&live->record, live->fd);
-    /* Any sooner, loading the spare would slow the command's start. */
-    if (live->record.started == live->record.hosts)
-        workers_replenish(server->workers);
+    /* Any sooner, this would slow the command's start. */
+    if (!was_running && live->record.started == live->record.hosts)
+        dispatch_look_ahead(server);
     watches_wake(server->watches, live->job_id);
     return live->record.ended;
 }
@@ -118,7 +129,9 @@ static void on_worker_gone(void *data)
     Live *live = data;
 
     g_clear_pointer(&live->worker, worker_release);
-    if (catch_up(live))
+    if (live == live->lives->standby)
+        lives_drop_standby(live->lives);
+    else if (catch_up(live))
         dispatch(live->lives->server);
     else
         adopt_soon(live);
@@ -147,7 +160,7 @@ static bool send_adopter(Live *live, Error **err)
     g_autoptr(GArray) fds = fd_list_new();
     Order order = server_order(server, TASK_ADOPT);
 
-    if (!store_end(server->store, err) || !files_add(fds, live->path, false, err))
+    if (!store_end(server->store, err) || !files_add(fds, live->path, err))
         return false;
     order.job_id = live->job_id;
     order.attempt = live->attempt;
@@ -251,6 +264,8 @@ Lives *lives_new(Server *server, Error **err)
 
 void lives_free(Lives *lives)
 {
+    lives_drop_standby(lives);
+    json_decref(lives->standby_key);
     g_hash_table_unref(lives->by_job);
     g_clear_pointer(&lives->records, file_watch_free);
     g_ptr_array_unref(lives->concluded);
@@ -286,6 +301,8 @@ static Outcome final_outcome(const Live *live)
         outcome = outcome_new(CAUSE_SETUP, NO_RANK);
         outcome_explain(&outcome, "see the log that `chipq server status` names",
                         "its worker kept failing before the command could start");
+        if (live->record.failed)
+            outcome = live->record.failure;
     }
     return outcome;
 }
@@ -312,38 +329,74 @@ void lives_conclude(Lives *lives)
     g_hash_table_foreach_steal(lives->by_job, conclude_if_ended, NULL);
 }
 
-bool lives_prepare(Lives *lives, const Order *order, Error **err)
+static bool add_files(GArray *fds, const Live *live, Error **err)
 {
-    int hosts = (int)order->spec->hosts;
-    g_autoptr(Live) live = live_new(lives, order->job_id, order->attempt, hosts, true, err);
-    g_autoptr(GArray) fds = fd_list_new();
+    const Home *home = live->lives->server->home;
 
-    if (!live || !files_add(fds, live->path, false, err))
+    if (!files_add(fds, live->path, err))
         return false;
     if (flock(g_array_index(fds, int, 0), LOCK_EX | LOCK_NB) < 0)
         return fail_errno(err, "cannot lock %s", live->path);
-    for (int rank = 0; rank < hosts; rank++) {
-        g_autofree char *log = files_log(lives->server->home, order->job_id, order->attempt, rank);
+    for (int rank = 0; rank < live->record.hosts; rank++) {
+        g_autofree char *log = files_log(home, live->job_id, live->attempt, rank);
 
-        if (!files_add(fds, log, true, err))
+        files_renew(home, log);
+        if (!files_add(fds, log, err))
             return false;
     }
-    if (!assign_worker(live, order, fds, err))
-        return false;
-    g_ptr_array_add(lives->prepared, g_steal_pointer(&live));
     return true;
+}
+
+static Live *prepare(Lives *lives, const Order *order, Error **err)
+{
+    g_autoptr(Live) live =
+        live_new(lives, order->job_id, order->attempt, (int)order->spec->hosts, true, err);
+    g_autoptr(GArray) fds = fd_list_new();
+
+    if (!live || !add_files(fds, live, err) || !assign_worker(live, order, fds, err))
+        return NULL;
+    return g_steal_pointer(&live);
+}
+
+bool lives_prepare(Lives *lives, const Order *order, Error **err)
+{
+    if (lives->standby && lives->standby->job_id == order->job_id)
+        lives_drop_standby(lives);
+
+    Live *live = prepare(lives, order, err);
+
+    if (live)
+        g_ptr_array_add(lives->prepared, live);
+    return live != NULL;
+}
+
+bool lives_has_standby(const Lives *lives, const json_t *key)
+{
+    return lives->standby && json_equal(lives->standby_key, key);
+}
+
+void lives_drop_standby(Lives *lives)
+{
+    g_clear_pointer(&lives->standby, cancel);
+}
+
+void lives_prepare_standby(Lives *lives, json_t *key, const Order *order)
+{
+    lives_drop_standby(lives);
+    json_decref(lives->standby_key);
+    lives->standby_key = json_incref(key);
+    lives->standby = prepare(lives, order, NULL);
+}
+
+void lives_use_standby(Lives *lives)
+{
+    g_ptr_array_add(lives->prepared, g_steal_pointer(&lives->standby));
 }
 
 static void start(Live *live)
 {
     worker_go(live->worker);
     enter(live);
-}
-
-static void cancel(Live *live)
-{
-    unlink(live->path);
-    live_free(live);
 }
 
 static void forget(Live *live)

@@ -24,3 +24,13 @@ void lives_interrupt(Lives *lives, int64_t job_id);
 void lives_conclude(Lives *lives);
 bool lives_prepare(Lives *lives, const Order *order, Error **err);
 void lives_settle(Lives *lives, bool committed);
+
+/*
+ * One attempt, the standby, may be prepared while its job is still waiting, outside any dispatch.
+ * The key stands for all that its order depends on.
+ */
+void lives_prepare_standby(Lives *lives, json_t *key, const Order *order);
+bool lives_has_standby(const Lives *lives, const json_t *key);
+/* In place of lives_prepare(). */
+void lives_use_standby(Lives *lives);
+void lives_drop_standby(Lives *lives);

@@ -54,7 +54,7 @@ static bool parse_arguments(Daemon *daemon, char **argv, Error **err)
 static bool detach(const Home *home, Error **err)
 {
     g_autofree char *path = home_path(home, "chipqd.log");
-    AUTO_FD log = files_open(path, false, err);
+    AUTO_FD log = files_open(path, err);
     pid_t child = log < 0 ? -1 : fork();
 
     if (child > 0)
@@ -207,6 +207,7 @@ static void finish(Daemon *daemon)
         server_log("chipqd stopped");
     }
     g_clear_handle_id(&server->dispatch_timer, g_source_remove);
+    g_clear_handle_id(&server->look_ahead_source, g_source_remove);
     g_clear_pointer(&server->lives, lives_free);
     g_clear_pointer(&server->notifier, notifier_free);
     g_clear_pointer(&server->survey, survey_free);

@@ -112,7 +112,7 @@ static bool ask_worker(Slot *slot, Job *job, Error **err)
     order.spec = job->spec;
     order.origin = origin;
     order.variables = variables;
-    return files_add(fds, log, false, err) &&
+    return files_add(fds, log, err) &&
            workers_ask(server->workers, &order, fds, on_reply, slot, err);
 }
 

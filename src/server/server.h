@@ -30,6 +30,7 @@ typedef struct {
 
     Error *trouble; /* what keeps jobs from starting, or NULL */
     guint dispatch_timer;
+    guint look_ahead_source;
 
     Survey *survey;
     Lives *lives;

@@ -9,6 +9,8 @@
 
 typedef struct {
     Run run; /* first, to get here from the engine's callback */
+    int sigterm_fd;
+    Error *obstacle; /* why it could not be prepared */
     bool finished;
 } Attempt;
 
@@ -46,25 +48,25 @@ static void record_setup_failure(const Run *run, const Error *error)
     record_failure(run->record_fd, &failure);
 }
 
-/* Prepares while the daemon commits. A daemon that dies first leaves an attempt that never began.
- */
-static void begin(Run *run, int sigterm_fd)
+/* A daemon that dies or changes its mind first leaves an attempt that never began. */
+static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
-    g_autoptr(Error) error = NULL;
-    bool prepared = engine.prepare(run, &error);
+    Attempt *attempt = data;
+    Run *run = &attempt->run;
     char word = 0;
 
-    if (read(WORKER_FD_CHANNEL, &word, 1) != 1 || word != WORKER_GO ||
-        !record_begun(run->record_fd)) {
+    if (read(fd, &word, 1) != 1 || word != WORKER_GO || !record_begun(run->record_fd)) {
         engine.stop(run);
-    } else if (!prepared) {
-        record_setup_failure(run, error);
+    } else if (attempt->obstacle) {
+        record_setup_failure(run, attempt->obstacle);
         engine.stop(run);
-    } else if (is_readable(sigterm_fd)) {
+    } else if (is_readable(attempt->sigterm_fd)) {
         interrupt(run);
     } else {
         engine.start(run);
     }
+    g_unix_fd_add(attempt->sigterm_fd, G_IO_IN, on_sigterm, run);
+    return G_SOURCE_REMOVE;
 }
 
 static bool conclude(Run *run, Error **err)
@@ -97,15 +99,16 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
 
     sigemptyset(&sigterm);
     sigaddset(&sigterm, SIGTERM);
-
-    AUTO_FD sigterm_fd = signalfd(-1, &sigterm, SFD_CLOEXEC);
-
+    attempt.sigterm_fd = signalfd(-1, &sigterm, SFD_CLOEXEC);
     record_init(&run->record, (int)order->spec->hosts);
-    if (is_new)
-        begin(run, sigterm_fd);
-    else
+    if (is_new) {
+        engine.prepare(run, &attempt.obstacle);
+        /* Behind the engine's events, so that an attempt which is already lost does not begin. */
+        g_unix_fd_add_full(G_PRIORITY_LOW, WORKER_FD_CHANNEL, G_IO_IN, on_word, &attempt, NULL);
+    } else {
         engine.adopt(run);
-    g_unix_fd_add(sigterm_fd, G_IO_IN, on_sigterm, run);
+        g_unix_fd_add(attempt.sigterm_fd, G_IO_IN, on_sigterm, run);
+    }
     while (!attempt.finished)
         g_main_context_iteration(NULL, true);
 
@@ -113,5 +116,7 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
 
     engine.release(run);
     record_clear(&run->record);
+    close_fd(&attempt.sigterm_fd);
+    g_clear_pointer(&attempt.obstacle, error_free);
     return recorded;
 }

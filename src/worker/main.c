@@ -44,6 +44,9 @@ int main(void)
     g_autoptr(GArray) fds = fd_list_new();
 
     signal(SIGPIPE, SIG_IGN);
+    /* What these libraries would do on first use is done now, while nobody is waiting. */
+    json_object_seed(0);
+    g_main_context_default();
 
     g_autoptr(json_t) message = channel_receive(WORKER_FD_CHANNEL, fds, &error);
     g_autoptr(Order) order = message ? order_from_json(message, &error) : NULL;

@@ -48,6 +48,10 @@ def parent_of(pid):
     return int(process_stat(pid)[1])
 
 
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def kill(*pids):
     """All are frozen first, so that none can react to another's death."""
     for number in (signal.SIGSTOP, signal.SIGKILL):

@@ -68,6 +68,7 @@ def test_a_whole_tpu_host_keeps_the_platforms_description(q):
     [env] = q.env_of("--tpus", 4, env={"TPU_WORKER_ID": "3", "TPU_VISIBLE_CHIPS": "0"})
     assert (env["TPU_WORKER_ID"], env["PJRT_DEVICE"]) == ("3", "TPU")
     assert not {"TPU_VISIBLE_CHIPS", "TPU_PROCESS_BOUNDS"} & set(env)
+    assert os.path.isdir(env["TPU_LOG_DIR"])
     assert q.env_of()[0]["JAX_PLATFORMS"] == "cpu"
 
 

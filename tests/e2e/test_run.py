@@ -52,6 +52,12 @@ def test_a_command_that_cannot_run_says_what_to_do(q, command, code, remedy):
     assert remedy in q("run", command, code=code).stderr
 
 
+def test_a_script_without_an_interpreter_line_goes_to_the_shell(q):
+    (q.dir / "bare").write_text('echo "$1"\n')
+    (q.dir / "bare").chmod(0o755)
+    assert q("run", "./bare", "a b").stdout == "a b\n"
+
+
 def test_arguments_and_variables_arrive_byte_for_byte(q):
     words = [b"", b"a b", b"'\"$HOME`x`\\", b"\xff\xfe", b"one\ntwo", b"--name", b"{x}", b"%s%41"]
     script = 'printf "%s\\0" "$@" "$ODD" "$INHERITED"'

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import FOREVER, is_alive, until
+from harness import FOREVER, children_of, is_alive, until
 
 
 def test_racing_clients_start_exactly_one_daemon(q):
@@ -107,7 +107,7 @@ def test_nothing_wakes_while_jobs_run_and_wait(q):
     q.await_pid("pid")
     pids = [run.pid, q.server_pid()]
     for pid in pids:
-        pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        pids += children_of(pid)
 
     def wakings():
         texts = [

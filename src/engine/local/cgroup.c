@@ -84,6 +84,13 @@ void cgroup_collect(const char *dir, GHashTable *pids)
         cgroup_collect(*child, pids);
 }
 
+bool cgroup_is_populated(const char *dir)
+{
+    g_autofree char *events = text_read(dir, "cgroup.events");
+
+    return events && strstr(events, "populated 1");
+}
+
 void cgroup_remove(const char *dir)
 {
     if (rmdir(dir) == 0)

@@ -13,6 +13,8 @@ bool cgroup_write(const char *dir, const char *file, Error **err, const char *fo
 
 /* Adds the pids in the cgroup and in those below it to a set of GINT_TO_POINTER keys. */
 void cgroup_collect(const char *dir, GHashTable *pids);
+/* Also true while a process that is no longer listed is closing its files. Only v2 can tell. */
+bool cgroup_is_populated(const char *dir);
 /* Removes it and those below it, if they are empty. */
 void cgroup_remove(const char *dir);
 

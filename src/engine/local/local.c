@@ -71,6 +71,14 @@ static bool is_shown_dead(Local *local)
     return true;
 }
 
+static bool is_any_cgroup_populated(const Record *record)
+{
+    for (size_t i = 0; i < record->cgroups.count; i++)
+        if (cgroup_is_populated(record->cgroups.items[i]))
+            return true;
+    return false;
+}
+
 /* Kills in rounds until nothing is left. Meanwhile the attempt keeps its devices. */
 static gboolean sweep(void *data)
 {
@@ -80,7 +88,7 @@ static gboolean sweep(void *data)
     const Process *survivor = process_list_kill(&leftovers);
 
     g_clear_handle_id(&local->timer, g_source_remove);
-    if (dead || (local->adopted && !survivor)) {
+    if (dead || (local->adopted && !survivor && !is_any_cgroup_populated(&local->run->record))) {
         local->run->finished(local->run);
         return G_SOURCE_REMOVE;
     }

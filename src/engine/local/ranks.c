@@ -1,10 +1,8 @@
 #include "engine/local/ranks.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "base/home.h"
 #include "base/spawn.h"
@@ -110,20 +108,13 @@ static bool spawn_rank(const Gathering *gathering, int rank, pid_t *pid, Error *
     return fence_admit(&fence, *pid, err);
 }
 
-static bool make_job_dir(const Order *order, Error **err)
-{
-    umask(order->origin->umask);
-    return mkdir(order->job_dir, 0777) == 0 || errno == EEXIST ||
-           fail_errno(err, "cannot create %s", order->job_dir);
-}
-
 bool ranks_spawn(Run *run, int gate_fd, pid_t *inits, Error **err)
 {
     int hosts = (int)run->order->spec->hosts;
     g_autofree char *init_path = program_find("chipq-init", err);
     int port = 0;
 
-    if (!init_path || !make_job_dir(run->order, err))
+    if (!init_path)
         return false;
 
     AUTO_FD listen_fd = hosts > 1 ? listen_on_loopback(&port, err) : -1;
