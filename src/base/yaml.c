@@ -1,9 +1,12 @@
 /* The tree is built from libyaml's events: its own loader accepts duplicate keys and cycles. */
 #include "base/yaml.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <yaml.h>
+
+#include "base/text.h"
 
 typedef struct {
     YamlFile *file;
@@ -11,8 +14,6 @@ typedef struct {
     yaml_event_t event;
     GHashTable *anchors;
 } Loader;
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
 static void node_free(void *data)
 {
@@ -231,20 +232,68 @@ static bool read_stream(Loader *loader, Error **err)
     return false;
 }
 
-YamlFile *yaml_file_load(const char *path, Error **err)
+static GString *read_limited(const char *path, Error **err)
 {
-    g_autoptr(FILE) stream = fopen(path, "re");
-    struct stat status;
+    g_autoptr(GString) text = g_string_new(NULL);
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-    if (!stream || fstat(fileno(stream), &status) < 0) {
+    if (fd >= 0)
+        errno = 0;
+    while (fd >= 0 && text->len <= YAML_MAX_SIZE && text_read_more(fd, text))
+        continue;
+    if (errno != 0) {
         fail_errno(err, "cannot read %s", path);
-        return NULL;
-    }
-    if (status.st_size > YAML_MAX_SIZE) {
+    } else if (text->len > YAML_MAX_SIZE) {
         fail(err, ERROR_TOO_LARGE, "%s is larger than 1 MiB", path);
         error_remedy(err, "check that it is the right file");
-        return NULL;
+    } else {
+        return g_steal_pointer(&text);
     }
+    return NULL;
+}
+
+/*
+ * Text that is pasted from a web page has no-break spaces where YAML needs plain ones: in the
+ * indentation, and after a dash or a key. Within a value they are the user's, and stay.
+ */
+static void mend_spaces(GString *text)
+{
+    enum {
+        INDENT,
+        KEY,
+        GAP,
+        VALUE
+    } place = INDENT;
+    size_t len = 0;
+
+    for (const char *at = text->str; at < text->str + text->len; at++) {
+        bool is_no_break = place != KEY && place != VALUE && at[0] == '\xc2' && at[1] == '\xa0';
+        char next = *at;
+
+        if (is_no_break) {
+            next = ' ';
+            at++;
+        }
+        if (next == '\n')
+            place = INDENT;
+        else if (place == KEY && next == ':')
+            place = GAP;
+        else if (place == KEY || (place == INDENT && next != ' ' && next != '-'))
+            place = g_ascii_isalnum(next) || strchr("_-./", next) ? KEY : VALUE;
+        else if (place == GAP && next != ' ')
+            place = VALUE;
+        text->str[len++] = next;
+    }
+    g_string_truncate(text, len);
+}
+
+YamlFile *yaml_file_load(const char *path, Error **err)
+{
+    g_autoptr(GString) text = read_limited(path, err);
+
+    if (!text)
+        return NULL;
+    mend_spaces(text);
 
     g_autoptr(YamlFile) file = g_new0(YamlFile, 1);
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -253,7 +302,7 @@ YamlFile *yaml_file_load(const char *path, Error **err)
     file->path = g_strdup(path);
     file->nodes = g_ptr_array_new_with_free_func(node_free);
     yaml_parser_initialize(&loader.parser);
-    yaml_parser_set_input_file(&loader.parser, stream);
+    yaml_parser_set_input_string(&loader.parser, (unsigned char *)text->str, text->len);
 
     bool loaded = read_stream(&loader, err);
 

@@ -120,6 +120,7 @@ def test_jobs_can_be_seen_and_stopped_while_the_configuration_is_broken(q):
         GOOD.replace("\n", "\r\n").encode(),
         codecs.BOM_UTF8 + GOOD.encode(),
         GOOD.encode("utf-16"),
+        GOOD.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         GOOD.replace("\n", "  \n\n").rstrip().encode(),
         ("---\n# mine\n" + GOOD.replace("2", '"2"  # chips') + "...\n").encode(),
     ],

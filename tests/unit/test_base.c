@@ -140,6 +140,16 @@ static void test_yaml(void)
     g_assert_null(yaml_get(mine, "c"));
 }
 
+static void test_yaml_mends_only_the_spaces_of_its_own_syntax(void)
+{
+    AUTO_FD fd = -1;
+    g_autofree char *path = file_with("a:\n\u00a0-\u00a0b-c:\u00a0x\u00a0y:\u00a0z\n", &fd);
+    g_autoptr(YamlFile) file = yaml_file_load(path, NULL);
+
+    g_assert_cmpstr(yaml_get(yaml_get(file->root, "a")->items->pdata[0], "b-c")->text, ==,
+                    "x\u00a0y:\u00a0z");
+}
+
 static void test_damaged_yaml_is_read_or_placed(void)
 {
     static const char sound[] =
@@ -186,6 +196,7 @@ int main(int argc, char **argv)
     g_test_add_func("/text/any-bytes-stay-text", test_any_bytes_stay_text);
     g_test_add_func("/tail/lines", test_tail);
     g_test_add_func("/yaml/scalars-and-merges", test_yaml);
+    g_test_add_func("/yaml/spaces", test_yaml_mends_only_the_spaces_of_its_own_syntax);
     g_test_add_func("/yaml/damaged", test_damaged_yaml_is_read_or_placed);
     g_test_add_func("/spawn/missing-program", test_spawn_reports_a_missing_program);
     return g_test_run();
