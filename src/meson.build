@@ -127,6 +127,7 @@ server_sources = files(
   'server/api_submit.c',
   'server/config.c',
   'server/dispatch.c',
+  'server/feed.c',
   'server/files.c',
   'server/http.c',
   'server/live.c',

@@ -10,6 +10,7 @@ typedef enum {
     ERROR_NOT_FOUND,
     ERROR_CONFLICT,
     ERROR_TOO_LARGE,
+    ERROR_BUSY, /* worth asking again */
     ERROR_SYSTEM,
 } ErrorKind;
 

@@ -37,6 +37,10 @@ static bool arrange_fds(const Spawn *what, int *lifted)
         int fd = what->fds[i] >= 0 ? what->fds[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
 
         lifted[i] = fcntl(fd, F_DUPFD_CLOEXEC, what->fd_count + 1);
+        if (lifted[i] < 0) {
+            errno = EMFILE;
+            return false;
+        }
     }
     for (int i = 0; i < what->fd_count; i++)
         if (dup2(lifted[i], i) < 0)

@@ -48,8 +48,11 @@ bool client_open(int fd, const ApiCall *call, GString *in, Error **err)
 
     g_autoptr(json_t) reply = read_document(fd, in);
 
-    return json_check_reply(reply, err) &&
-           fail(err, ERROR_SYSTEM, "the server answered with HTTP status %d", status);
+    if (json_check_reply(reply, err))
+        fail(err, ERROR_SYSTEM, "the server answered with HTTP status %d", status);
+    if (status == 404 || status == 503)
+        (*err)->kind = status == 404 ? ERROR_NOT_FOUND : ERROR_BUSY;
+    return false;
 }
 
 json_t *client_exchange(int fd, const ApiCall *call, Error **err)

@@ -16,10 +16,9 @@ typedef struct {
     const char *help;
 } Option;
 
-#define OPTION_JSON                     \
-    {                                   \
-        "--json", 0, NULL, "Print JSON" \
-    }
+/* clang-format off */
+#define OPTION_JSON {"--json", 0, NULL, "Print JSON"}
+/* clang-format on */
 
 typedef struct Args Args;
 

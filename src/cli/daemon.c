@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/wait.h>
 
@@ -11,7 +13,8 @@
 #include "base/text.h"
 
 enum {
-    MAX_STARTS = 3
+    MAX_STARTS = 3,
+    BLIND_PAUSE_MS = 1000,
 };
 
 Home *daemon_home(Error **err)
@@ -30,7 +33,8 @@ static bool check_outside_job(const Home *home, Error **err)
     g_autofree char *jobs = home_path(home, "jobs/");
     const char *job_dir = g_getenv("CHIPQ_JOB_DIR");
 
-    if (!job_dir || !g_str_has_prefix(job_dir, jobs))
+    /* A --notify command has the directory too, but no attempt. */
+    if (!job_dir || !g_str_has_prefix(job_dir, jobs) || !g_getenv("CHIPQ_ATTEMPT"))
         return true;
     fail(err, ERROR_CONFLICT,
          "the server is not running, and would end with this job if it were "
@@ -51,6 +55,15 @@ static bool read_report(int fd, Error **err)
     return json_check_reply(report, err);
 }
 
+/* A taskset around whichever command happens to come first is not meant for all later jobs. */
+static void unpin(void)
+{
+    cpu_set_t all;
+
+    memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
+}
+
 static bool start(const Home *home, const char *const *flags, Error **err)
 {
     g_autofree char *program = check_outside_job(home, err) ? program_find("chipqd", err) : NULL;
@@ -65,6 +78,8 @@ static bool start(const Home *home, const char *const *flags, Error **err)
     AUTO_FD reader = ends[0];
     AUTO_FD writer = ends[1];
 
+    if (!flags)
+        unpin();
     strv_append(&argv, program);
     strv_append(&argv, "--detach");
     for (; flags && *flags; flags++)
@@ -123,14 +138,17 @@ bool daemon_await(const Home *home, int interrupt_fd)
     char events[4096];
 
     /* The socket appears just before it listens, but the daemon writes to its log after that. */
-    if (inotify_add_watch(changes, home->state_dir, IN_CREATE | IN_MODIFY | IN_DELETE) < 0)
-        return true;
-    do {
+    bool watching =
+        inotify_add_watch(changes, home->state_dir, IN_CREATE | IN_MODIFY | IN_DELETE) >= 0;
+
+    while (!fds[1].revents) {
         AUTO_FD fd = home_connect(home);
 
         if (fd >= 0 || access(lock, F_OK) < 0)
             return true;
-        poll(fds, G_N_ELEMENTS(fds), -1);
-    } while (!fds[1].revents && read(changes, events, sizeof events) > 0);
+        poll(fds, G_N_ELEMENTS(fds), watching ? -1 : BLIND_PAUSE_MS);
+        if (fds[0].revents)
+            watching = read(changes, events, sizeof events) > 0;
+    }
     return false;
 }

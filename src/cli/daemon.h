@@ -6,8 +6,7 @@
 /* Like home_open(), but refuses settings that would mean another daemon than the local one. */
 Home *daemon_home(Error **err);
 
-/* A connected socket. A daemon that has to be started for it gets these flags, which may be NULL.
- */
+/* A connected socket. The flags are for a daemon that is started on purpose; otherwise NULL. */
 int daemon_connect(const Home *home, const char *const *flags, Error **err);
 
 /* Waits for somebody else to start one. Returns false if interrupt_fd becomes readable first. */

@@ -11,7 +11,8 @@
 #include "cli/report.h"
 
 enum {
-    MAX_SILENT_TRIES = 5
+    MAX_SILENT_TRIES = 5,
+    BUSY_PAUSE_MS = 1000,
 };
 
 typedef struct {
@@ -23,7 +24,9 @@ typedef struct {
 
     bool started;
     bool waited;
+    bool was_in_line;
     bool server_stopped;
+    bool server_busy;
     json_t *result;
 } Follower;
 
@@ -68,6 +71,22 @@ static void begin_attempt(Follower *follower, const json_t *event)
     follower->started = true;
 }
 
+/* The details of a wait are given once. As the line moves on, a line each time is enough. */
+static void tell_reason(Follower *follower, const json_t *event)
+{
+    const char *reason = json_get_string(event, "reason");
+
+    if (follower->was_in_line && json_has(event, "place")) {
+        say("%s: %s; place in line: %" PRId64, follower->label, reason,
+            json_get_int(event, "place"));
+    } else {
+        say("%s: %s", follower->label, reason);
+        print_details(stderr, event);
+    }
+    follower->was_in_line = json_has(event, "place");
+    follower->waited = json_get_bool(event, "queued");
+}
+
 static bool end_attempt(Follower *follower, const json_t *event, Error **err)
 {
     int64_t number = json_get_int(event, "number");
@@ -104,9 +123,7 @@ static bool take_event(Follower *follower, json_t *event, const char *bytes, Err
     } else if (g_str_equal(kind, "attempt")) {
         begin_attempt(follower, event);
     } else if (g_str_equal(kind, "reason")) {
-        say("%s: %s", follower->label, json_get_string(event, "reason"));
-        print_details(stderr, event);
-        follower->waited = json_get_bool(event, "queued");
+        tell_reason(follower, event);
     } else if (g_str_equal(kind, "note")) {
         say("%s: %s", follower->label, json_get_string(event, "text"));
     } else if (g_str_equal(kind, "server_stopped")) {
@@ -187,12 +204,26 @@ static void await_server(Follower *follower)
         attend(follower, -1, 0);
 }
 
+static void await_room(Follower *follower, Error **err)
+{
+    if (!follower->server_busy)
+        say("%s; jobs are not affected, and this one is followed once there is room",
+            (*err)->message);
+    follower->server_busy = true;
+    g_clear_pointer(err, error_free);
+    attend(follower, -1, BUSY_PAUSE_MS);
+}
+
 json_t *follow(const Following *following, Error **err)
 {
     g_auto(Follower) follower = {.following = following, .home = daemon_home(err)};
 
     for (int silent = 0; !*err && !follower.result;) {
         silent = read_stream(&follower, err) ? 0 : silent + 1;
+        if (*err && (*err)->kind == ERROR_BUSY) {
+            await_room(&follower, err);
+            silent = 0;
+        }
         if (!*err && silent == MAX_SILENT_TRIES) {
             fail(err, ERROR_SYSTEM, "the server keeps ending without answering");
             error_remedy(err, "see %s/chipqd.log", follower.home->state_dir);
@@ -218,8 +249,11 @@ json_t *follow_all(const json_t *jobs, Error **err)
                              ? json_incref(job)
                              : follow(&(Following){.job = id, .wishes = wishes}, err);
 
-        if (!result)
+        if (!result) {
+            if ((*err)->kind == ERROR_NOT_FOUND)
+                error_context(err, "job %s was removed before its result was read", id);
             return NULL;
+        }
         json_array_append_new(ended, result);
     }
     return g_steal_pointer(&ended);

@@ -1,4 +1,5 @@
 /* chipq: finds the command that was asked for, and reports what went wrong. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,14 +66,14 @@ static void refuse_command(char **words, Error **err)
 /* Moves *words past the command's name. */
 static const Command *find_command(char ***words, Error **err)
 {
-    g_autofree char *two = g_strjoin(" ", (*words)[0], (*words)[1], NULL);
+    char **given = *words;
+    g_autofree char *first_two = g_strjoin(" ", given[0], given[1] ? given[1] : "", NULL);
 
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         bool has_two = strchr(commands[i]->name, ' ');
 
-        if (g_str_equal(commands[i]->name, has_two && (*words)[1] ? two : **words) &&
-            (!has_two || (*words)[1])) {
-            *words += 1 + has_two;
+        if (g_str_equal(commands[i]->name, has_two ? first_two : given[0])) {
+            *words += has_two ? 2 : 1;
             return commands[i];
         }
     }
@@ -113,6 +114,12 @@ static int run(char **words, Error **err)
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     g_autoptr(Error) error = NULL;
+
+    /* Or a socket would take the place of a standard file that is closed, and get our output. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+
     int code = run(argv + 1, &error);
 
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error)

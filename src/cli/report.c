@@ -176,7 +176,8 @@ void table_print(const Table *table)
     for (guint column = 0; column < last; column++) {
         for (guint row = 0; row < table->len; row++)
             widths[column] = MAX(widths[column], width_of(((GStrv)table->pdata[row])[column]));
-        room -= widths[column] += COLUMN_GAP;
+        widths[column] += COLUMN_GAP;
+        room -= widths[column];
     }
     for (guint row = 0; row < table->len; row++) {
         GStrv cells = table->pdata[row];

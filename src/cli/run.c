@@ -1,7 +1,8 @@
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/signalfd.h>
+#include <sys/eventfd.h>
 #include <termios.h>
 
 #include "cli/client.h"
@@ -9,31 +10,45 @@
 #include "cli/report.h"
 #include "cli/submit.h"
 
+enum {
+    EXIT_DETACHED = 128 + SIGINT
+};
+
 typedef enum {
     CHOICE_DETACH = 'd',
     CHOICE_STOP = 's',
     CHOICE_CONTINUE = 'c',
 } Choice;
 
-/* Taken before the job exists, so that no Ctrl-C can leave one behind without a word. */
-static int catch_interrupts(void)
+static int interrupts = -1; /* an eventfd */
+
+/* If the last one has not been taken, we are stuck on a full pipe or a frozen daemon. */
+static void on_sigint(int signal G_GNUC_UNUSED)
+{
+    int saved = errno;
+
+    if (poll(&(struct pollfd){.fd = interrupts, .events = POLLIN}, 1, 0) > 0)
+        _exit(EXIT_DETACHED);
+    eventfd_write(interrupts, 1);
+    errno = saved;
+}
+
+/* Before the job exists, so that no Ctrl-C or closed pipe can leave one behind without a word. */
+static void catch_signals(void)
 {
     struct sigaction inherited;
-    sigset_t signals;
 
-    sigemptyset(&signals);
+    interrupts = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sigaction(SIGINT, NULL, &inherited);
     if (inherited.sa_handler != SIG_IGN)
-        sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_sigint, .sa_flags = SA_RESTART},
+                  NULL);
+    signal(SIGPIPE, SIG_IGN);
 }
 
 static bool take_interrupt(int fd)
 {
-    struct signalfd_siginfo info;
-
-    return read(fd, &info, sizeof info) > 0;
+    return eventfd_read(fd, &(eventfd_t){0}) == 0;
 }
 
 /* Another Ctrl-C, or a terminal that is gone, takes the way that loses nothing. */
@@ -114,7 +129,8 @@ static int run(const Args *args, Error **err)
     if (args_has(args, "--dry-run"))
         return submit_rehearse(args, err);
 
-    AUTO_FD interrupts = catch_interrupts();
+    catch_signals();
+
     g_autoptr(json_t) queued = submit_job(args, err);
 
     if (!queued)
@@ -136,10 +152,12 @@ static int run(const Args *args, Error **err)
                                                 .data = &stopping},
                                    err);
 
+    if (!job && (*err)->kind != ERROR_NOT_FOUND && !(*err)->remedy)
+        error_remedy(err, "the job is not affected; to end it: chipq stop %s", id);
     if (!job)
         return error_context(err, "lost sight of job %s", id);
     if (json_is_null(job))
-        return 128 + SIGINT;
+        return EXIT_DETACHED;
     if (as_json)
         print_json(job);
     if (exit_code_of(job) != 0)

@@ -60,7 +60,7 @@ static bool read_count(const char *text, json_t *counts, GStrv *flags, Error **e
 static int start(const Args *args, Error **err)
 {
     g_autoptr(json_t) counts = json_object();
-    g_auto(GStrv) flags = NULL;
+    g_auto(GStrv) flags = g_new0(char *, 1);
 
     for (const char *const *text = args_values(args, "--resource"); text && *text; text++)
         if (!read_count(*text, counts, &flags, err))

@@ -66,8 +66,7 @@ static void print_notification(const json_t *job)
 
     print_row("notify", text_of(json_object_get(job, "spec"), "notify"));
     if (json_has(notification, "error"))
-        print_row(
-            "", g_strdup_printf("failed: %s; see %s", json_get_string(notification, "error"), log));
+        print_row("", g_strdup_printf("%s; see %s", json_get_string(notification, "error"), log));
 }
 
 static void print_spec(const json_t *job)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -115,6 +116,17 @@ static void exchange_limits(const Plan *plan, rlim_t *values)
     }
 }
 
+static void keep_to_cpus(const char *list)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    for (const char *at = list; at && *at; at = strchr(at + 1, ','))
+        CPU_SET(strtoul(at + (*at == ','), NULL, 10) % CPU_SETSIZE, &cpus);
+    if (list)
+        sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 /* Returns 0 or an error number. */
 static int spawn(pid_t *pid, const char *program, char **argv, int output_fd)
 {
@@ -165,6 +177,8 @@ pid_t command_start(const Plan *plan, const char *program, int output_fd, Outcom
     for (size_t i = 0; i < plan->limit_count; i++)
         limits[i] = plan->limits[i].value < 0 ? RLIM_INFINITY : (rlim_t)plan->limits[i].value;
     umask(plan->umask);
+    setpriority(PRIO_PROCESS, 0, plan->nice);
+    keep_to_cpus(plan->cpus);
     exchange_limits(plan, limits);
 
     int error = output_fd < 0 ? EMFILE : spawn(&pid, program, plan->argv.items, output_fd);

@@ -1,21 +1,37 @@
 #include "job/origin.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-/* The ones that people raise before they train. */
 const struct OriginLimit origin_limits[ORIGIN_LIMIT_COUNT] = {
-    {"nofile", RLIMIT_NOFILE},
-    {"stack", RLIMIT_STACK},
-    {"memlock", RLIMIT_MEMLOCK},
-    {"core", RLIMIT_CORE},
+    {"nofile", RLIMIT_NOFILE}, {"stack", RLIMIT_STACK}, {"memlock", RLIMIT_MEMLOCK},
+    {"core", RLIMIT_CORE},     {"nproc", RLIMIT_NPROC}, {"cpu", RLIMIT_CPU},
+    {"fsize", RLIMIT_FSIZE},   {"data", RLIMIT_DATA},   {"as", RLIMIT_AS},
 };
 
 void origin_free(Origin *origin)
 {
     g_free(origin->directory);
+    g_free(origin->cpus);
     g_strfreev(origin->env);
     g_free(origin);
+}
+
+static char *capture_cpus(void)
+{
+    cpu_set_t allowed;
+
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
+        CPU_COUNT(&allowed) >= sysconf(_SC_NPROCESSORS_ONLN))
+        return NULL;
+
+    GString *list = g_string_new(NULL);
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed))
+            g_string_append_printf(list, "%s%d", list->len ? "," : "", cpu);
+    return g_string_free(list, false);
 }
 
 Origin *origin_capture(Error **err)
@@ -37,8 +53,28 @@ Origin *origin_capture(Error **err)
         origin->limits[i] =
             limit.rlim_cur > G_MAXINT64 ? ORIGIN_LIMIT_INFINITE : (int64_t)limit.rlim_cur;
     }
+    origin->nice = getpriority(PRIO_PROCESS, 0);
+    origin->cpus = capture_cpus();
     origin->env = g_get_environ();
     return g_steal_pointer(&origin);
+}
+
+char *origin_beyond_reach(const Origin *origin)
+{
+    int nice = getpriority(PRIO_PROCESS, 0);
+
+    if (origin->nice < nice && geteuid() != 0)
+        return g_strdup_printf("a nice value of %d", nice);
+    for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++) {
+        struct rlimit own;
+
+        getrlimit(origin_limits[i].resource, &own);
+        /* An infinite limit converts to RLIM_INFINITY. */
+        if (origin->limits[i] != ORIGIN_LIMIT_UNKNOWN && (rlim_t)origin->limits[i] > own.rlim_max)
+            return g_strdup_printf("a hard %s limit of %ju", origin_limits[i].name,
+                                   (uintmax_t)own.rlim_max);
+    }
+    return NULL;
 }
 
 json_t *origin_to_json(const Origin *origin)
@@ -48,9 +84,9 @@ json_t *origin_to_json(const Origin *origin)
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)
         if (origin->limits[i] != ORIGIN_LIMIT_UNKNOWN)
             json_object_set_new(limits, origin_limits[i].name, json_integer(origin->limits[i]));
-    return json_pack("{s:o, s:i, s:o, s:o}", "directory", json_bytes(origin->directory), "umask",
-                     origin->umask, "limits", limits, "env",
-                     json_bytes_list((const char *const *)origin->env));
+    return json_pack("{s:o, s:i, s:i, s:s*, s:o, s:o}", "directory", json_bytes(origin->directory),
+                     "umask", origin->umask, "nice", origin->nice, "cpus", origin->cpus, "limits",
+                     limits, "env", json_bytes_list((const char *const *)origin->env));
 }
 
 Origin *origin_from_json(const json_t *object, Error **err)
@@ -65,6 +101,8 @@ Origin *origin_from_json(const json_t *object, Error **err)
         return NULL;
     }
     origin->umask = json_has(object, "umask") ? (int)(json_get_int(object, "umask") & 0777) : 022;
+    origin->nice = (int)CLAMP(json_get_int(object, "nice"), PRIO_MIN, PRIO_MAX);
+    origin->cpus = g_strdup(json_get_string(object, "cpus"));
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++) {
         const char *name = origin_limits[i].name;
 

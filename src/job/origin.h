@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 enum {
-    ORIGIN_LIMIT_COUNT = 4,
+    ORIGIN_LIMIT_COUNT = 9,
     ORIGIN_LIMIT_UNKNOWN = -2,
     ORIGIN_LIMIT_INFINITE = -1,
 };
@@ -12,6 +12,8 @@ enum {
 typedef struct {
     char *directory;
     int umask;
+    int nice;
+    char *cpus; /* the numbers of those it may run on, with commas between; NULL for all */
     int64_t limits[ORIGIN_LIMIT_COUNT]; /* soft limits, in the order of origin_limits */
     GStrv env;
 } Origin;
@@ -25,6 +27,9 @@ extern const struct OriginLimit {
 Origin *origin_capture(Error **err);
 void origin_free(Origin *origin);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Origin, origin_free)
+
+/* What of it the caller could not pass on to a child, in words; or NULL. */
+char *origin_beyond_reach(const Origin *origin);
 
 json_t *origin_to_json(const Origin *origin);
 Origin *origin_from_json(const json_t *object, Error **err);

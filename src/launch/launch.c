@@ -55,6 +55,8 @@ static void inherit(const Origin *origin, Plan *plan)
 {
     plan->directory = string_copy(origin->directory);
     plan->umask = origin->umask;
+    plan->nice = origin->nice;
+    plan->cpus = string_copy(origin->cpus);
     for (char **entry = origin->env; *entry; entry++)
         strings_add(&plan->inherited, *entry);
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)

@@ -1,6 +1,11 @@
 #include "queue/queue.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_CHAIN_SHOWN = 200
+};
 
 Job *queue_find(Store *store, const char *reference, Error **err)
 {
@@ -60,24 +65,34 @@ static const char *how_it_ended(const Job *job)
     return job->state == STATE_FAILED ? "failed" : "was stopped";
 }
 
-static void fail_dependent(Store *store, Job *job, const Job *cause)
+/* The chain is the ids from the job that first failed down to this one: those to retry. */
+static void fail_dependent(Store *store, Job *job, const Job *cause, const char *chain)
 {
     Outcome outcome = outcome_new(CAUSE_SETUP, NO_RANK);
     g_autofree char *label = job_label(cause);
-    g_autofree char *remedy = g_strdup_printf(
-        "see `chipq why %" PRId64 "`; once that is mended: chipq retry %" PRId64 " %" PRId64,
-        cause->id, cause->id, job->id);
+    g_autofree char *remedy =
+        g_strdup_printf("see `chipq why %.*s`; once that is mended: chipq retry %s",
+                        (int)strcspn(chain, " "), chain, chain);
 
     outcome_explain(&outcome, remedy, "it was to follow %s, which %s", label, how_it_ended(cause));
     end(store, job, EVENT_FAIL, &outcome, wall_clock_ms());
 }
 
+static char *extend_chain(const char *chain, int64_t id)
+{
+    if (strlen(chain) < MAX_CHAIN_SHOWN)
+        return g_strdup_printf("%s%s%" PRId64, chain, *chain ? " " : "", id);
+    return g_strconcat(chain, g_str_has_suffix(chain, "...") ? NULL : " ...", NULL);
+}
+
 /* Passes a job's change of state on to those that follow it. Chains can be long: no recursion. */
 static void update_dependents(Store *store, const Job *changed)
 {
-    g_autoptr(GArray) pending = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GArray) pending = id_list_new();
+    g_autoptr(GPtrArray) chains = g_ptr_array_new_with_free_func(g_free);
 
     g_array_append_val(pending, changed->id);
+    g_ptr_array_add(chains, extend_chain("", changed->id));
     for (guint next = 0; next < pending->len; next++) {
         g_autoptr(GArray) ids = store_list_dependents(store, id_at(pending, next));
         g_autoptr(Job) cause = ids->len ? store_load(store, id_at(pending, next)) : NULL;
@@ -86,8 +101,11 @@ static void update_dependents(Store *store, const Job *changed)
             g_autoptr(Job) job = store_load(store, id_at(ids, i));
 
             if (job && will_not_succeed(cause)) {
-                fail_dependent(store, job, cause);
+                char *chain = extend_chain(chains->pdata[next], job->id);
+
+                fail_dependent(store, job, cause, chain);
                 g_array_append_val(pending, job->id);
+                g_ptr_array_add(chains, chain);
             } else if (job) {
                 update_blocked(store, job);
             }

@@ -16,7 +16,8 @@ Store *store_open(const Home *home, Error **err)
 
     g_autoptr(Store) store = g_new(Store, 1);
 
-    *store = (Store){db, home_path(home, "env"), g_ptr_array_new_with_free_func(g_free), 0};
+    *store = (Store){db, home_path(home, "env"), g_ptr_array_new_with_free_func(g_free),
+                     id_list_new(), 0};
     if (!schema_apply(db, err))
         return NULL;
     if (g_mkdir_with_parents(store->env_dir, 0700) < 0) {
@@ -33,6 +34,7 @@ void store_close(Store *store)
     db_close(store->db);
     g_free(store->env_dir);
     g_ptr_array_unref(store->loose_keys);
+    g_array_unref(store->changed);
     g_free(store);
 }
 
@@ -69,6 +71,14 @@ bool store_end(Store *store, Error **err)
 
     collect_loose_files(store);
     return db_check(store->db, err) && sound;
+}
+
+GArray *store_take_changed(Store *store)
+{
+    GArray *changed = store->changed;
+
+    store->changed = id_list_new();
+    return changed;
 }
 
 int64_t store_next_turn(Store *store)
@@ -170,6 +180,7 @@ void store_update(Store *store, const Job *job)
     g_autofree char *outcome = encode_outcome(&job->outcome, job->ended_ms);
     bool in_line = job->state == STATE_QUEUED && !job->held && !job->blocked;
 
+    g_array_append_val(store->changed, job->id);
     db_run(store->db,
            "UPDATE jobs SET state = ?, priority = ?, turn = ?, held = ?, blocked = ?, in_line = ?,"
            "  attempts = ?, retries_used = ?, preemptions = ?, stop_requested = ?, notify_due = ?,"
@@ -186,6 +197,7 @@ void store_delete(Store *store, int64_t id)
         db_query(store->db, "DELETE FROM jobs WHERE id = ? RETURNING env_key, origin_env_key",
                  VALUES(INT(id)));
 
+    g_array_append_val(store->changed, id);
     while (db_next_row(store->db, rows))
         for (int column = 0; column < 2; column++)
             if (db_text(rows, column))

@@ -26,6 +26,8 @@ bool store_end(Store *store, Error **err);
 bool store_insert(Store *store, Job *job, const Origin *origin, const char *token, Error **err);
 void store_update(Store *store, const Job *job);
 void store_delete(Store *store, int64_t id);
+/* The ids of the jobs that have been updated or deleted since the last call. */
+GArray *store_take_changed(Store *store);
 /* Later than that of every job that has not ended. */
 int64_t store_next_turn(Store *store);
 
@@ -71,6 +73,11 @@ void store_fill_ledger(Store *store, Ledger *ledger);
 /* The counts that `server start --resource` has set. */
 Resources *store_load_counts(Store *store);
 void store_save_counts(Store *store, const Resources *counts);
+
+static inline GArray *id_list_new(void)
+{
+    return g_array_new(false, false, sizeof(int64_t));
+}
 
 static inline int64_t id_at(const GArray *ids, guint index)
 {

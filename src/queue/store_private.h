@@ -8,6 +8,7 @@ struct Store {
     Db *db;
     char *env_dir;
     GPtrArray *loose_keys; /* environment files that this transaction may leave unused */
+    GArray *changed;
     int64_t turn;
 };
 

@@ -165,16 +165,26 @@ static int64_t find_place(const Standing *standing, const Waiter *waiter)
     return place;
 }
 
+static int64_t top_priority(const GArray *heads, const Resources *need)
+{
+    for (guint i = 0; i < heads->len; i++)
+        if (compete(g_array_index(heads, Waiter, i).need, need))
+            return g_array_index(heads, Waiter, i).priority;
+    return 0;
+}
+
 static char *suggest_remedy(const Standing *standing, const Job *job, const GArray *shortages)
 {
+    int64_t to_beat = top_priority(standing->heads, job->need);
+
     for (guint i = 0; i < shortages->len; i++)
         if (g_array_index(shortages, Shortage, i).stock->outside)
             return g_strdup("it starts by itself once that process lets go of the device");
     for (guint i = 0; i < shortages->len; i++)
-        if (g_array_index(shortages, Shortage, i).kept_for)
+        if (g_array_index(shortages, Shortage, i).kept_for && to_beat < SPEC_MAX_PRIORITY)
             return g_strdup_printf("it starts by itself; to go first: chipq priority %" PRId64
                                    " %" PRId64,
-                                   job->id, g_array_index(standing->heads, Waiter, 0).priority + 1);
+                                   job->id, to_beat + 1);
     return g_strdup("it starts by itself when a holder ends or is stopped");
 }
 
@@ -214,9 +224,9 @@ Explanation explain_wait(const Standing *standing, const Job *job, bool in_full)
                              .remedy = g_strdup_printf("chipq release %" PRId64, job->id)};
     if (job->blocked)
         return explain_blocked(standing, job);
-    if (!ledger_could_fit(standing->ledger, job->need, 1, &misfit))
-        return explain_error("no longer fits: ", misfit);
     if (standing->trouble)
         return explain_error("the server cannot start jobs: ", standing->trouble);
+    if (!ledger_could_fit(standing->ledger, job->need, 1, &misfit))
+        return explain_error("no longer fits: ", misfit);
     return explain_shortages(standing, job, in_full);
 }

@@ -6,6 +6,8 @@
 #include "server/dispatch.h"
 #include "server/files.h"
 #include "server/live.h"
+#include "server/notifier.h"
+#include "server/survey.h"
 #include "server/view.h"
 #include "server/watch.h"
 
@@ -82,7 +84,8 @@ json_t *api_show(Call *call, Error **err)
     g_auto(View) view = {.server = call->server};
     g_autoptr(Job) job = queue_find(call->server->store, call->subject, err);
 
-    if (job && !call->surveyed && waits_for_devices(call->server, job))
+    if (job && !call->surveyed && !survey_is_recent(call->server->survey) &&
+        waits_for_devices(call->server, job))
         return call_again_after_survey(call);
     return job ? view_job_in_full(&view, job) : NULL;
 }
@@ -98,12 +101,27 @@ json_t *api_watch(Call *call, Error **err)
 
 typedef struct {
     const char *verb;
+    /* A job only follows older ones. Taken in this order, no job of a chain undoes the next. */
+    GCompareFunc order;
     /* One of these two, within the transaction. */
     bool (*simple)(Store *store, Job *job, Error **err);
     bool (*change)(const Call *call, Job *job, Error **err);
     /* Once that is committed; or NULL. */
     void (*follow_up)(Server *server, const Job *job);
 } Action;
+
+static int oldest_first(const void *a, const void *b)
+{
+    const int64_t *left = a;
+    const int64_t *right = b;
+
+    return (*left > *right) - (*left < *right);
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    return oldest_first(b, a);
+}
 
 static bool prioritise(const Call *call, Job *job, Error **err)
 {
@@ -121,9 +139,16 @@ static bool retry(const Call *call, Job *job, Error **err)
     g_autoptr(Ledger) idle = server_idle_ledger(call->server);
     g_autofree char *label = job_label(job);
 
+    notifier_hurry(call->server->notifier, job);
     return queue_retry(call->server->store, job, err) &&
            (ledger_could_fit(idle, job->need, job->spec->hosts, err) ||
             error_context(err, "cannot retry %s", label));
+}
+
+static bool remove_job(const Call *call, Job *job, Error **err)
+{
+    notifier_hurry(call->server->notifier, job);
+    return queue_remove(call->server->store, job, err);
 }
 
 /* The log of a notification is also the proof that it was sent. */
@@ -145,12 +170,12 @@ static void remove_files(Server *server, const Job *job)
 }
 
 static const Action actions[] = {
-    {"stop", .simple = queue_stop, .follow_up = interrupt},
-    {"remove", .simple = queue_remove, .follow_up = remove_files},
-    {"retry", .change = retry, .follow_up = forget_notification},
-    {"hold", .simple = queue_hold},
-    {"release", .simple = queue_release},
-    {"priority", .change = prioritise},
+    {"stop", newest_first, .simple = queue_stop, .follow_up = interrupt},
+    {"remove", newest_first, .change = remove_job, .follow_up = remove_files},
+    {"retry", oldest_first, .change = retry, .follow_up = forget_notification},
+    {"hold", oldest_first, .simple = queue_hold},
+    {"release", oldest_first, .simple = queue_release},
+    {"priority", oldest_first, .change = prioritise},
 };
 
 static const Action *find_action(const char *verb, Error **err)
@@ -171,7 +196,7 @@ static const Action *find_action(const char *verb, Error **err)
 static GArray *resolve(const Call *call, Error **err)
 {
     const json_t *references = json_object_get(request_body(call->request), "jobs");
-    g_autoptr(GArray) ids = g_array_new(false, false, sizeof(int64_t));
+    g_autoptr(GArray) ids = id_list_new();
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     size_t index;
     json_t *item;
@@ -199,6 +224,7 @@ json_t *api_act(Call *call, Error **err)
 
     if (!ids)
         return NULL;
+    g_array_sort(ids, action->order);
     store_begin(server->store);
     for (guint i = 0; i < ids->len; i++) {
         Job *job = store_load(server->store, id_at(ids, i));

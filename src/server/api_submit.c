@@ -22,6 +22,17 @@ static void submission_clear(Submission *submission)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Submission, submission_clear)
 
+/* The daemon opens a log for each rank. */
+static bool check_gang_size(const Spec *spec, Error **err)
+{
+    unsigned most = server_file_limit() / 4;
+
+    if (spec->hosts <= most)
+        return true;
+    fail(err, ERROR_TOO_LARGE, "the server's limit on open files allows %u hosts at most", most);
+    return error_remedy(err, "raise `ulimit -Hn`, then run `chipq server stop` and submit again");
+}
+
 /* Returns false without an error if the call is to be made again. */
 static bool read_submission(const Call *call, Submission *submission, Error **err)
 {
@@ -29,7 +40,8 @@ static bool read_submission(const Call *call, Submission *submission, Error **er
     const json_t *body = request_body(call->request);
     Spec *spec = submission->spec = spec_from_json(json_object_get(body, "spec"), err);
 
-    if (!spec || !spec_complete(spec, err) || !server_reload_config(server, err) ||
+    if (!spec || !spec_complete(spec, err) || !check_gang_size(spec, err) ||
+        !server_reload_config(server, err) ||
         (spec->pool && !config_has_pool(server->config, spec->pool, err)) ||
         !queue_resolve_after(server->store, spec, err) ||
         !(submission->origin = origin_from_json(json_object_get(body, "origin"), err)))
@@ -45,30 +57,33 @@ static bool read_submission(const Call *call, Submission *submission, Error **er
     return false;
 }
 
-static json_t *list_warnings(const Server *server, const Resources *need)
+static json_t *list_warnings(const Server *server, const Submission *submission)
 {
+    g_autofree char *handicap = origin_beyond_reach(submission->origin);
     json_t *warnings = json_array();
 
-    if (resources_get(need, "memory") > 0 && !server->memory_limit)
+    if (resources_get(submission->need, "memory") > 0 && !server->memory_limit)
         json_array_append_new(warnings, json_string("--memory is counted but not enforced, since "
                                                     "chipq has no memory cgroup here"));
+    if (handicap)
+        json_array_append_new(
+            warnings,
+            json_sprintf("the server was started with %s, which its jobs inherit; to start "
+                         "it anew from this shell: chipq server stop; chipq server start",
+                         handicap));
     return warnings;
 }
 
-static json_t *acknowledge(Server *server, int64_t id)
+/* Consumes the warnings. */
+static json_t *acknowledge(Server *server, int64_t id, json_t *warnings)
 {
     g_auto(View) view = {.server = server};
     g_autoptr(Job) job = store_load(server->store, id);
+    json_t *reply = job ? view_job(&view, job) : json_pack("{s:I}", "id", (json_int_t)id);
 
     /* The job is safely stored, even if it cannot be read back just now. */
-    if (!job) {
-        store_end(server->store, NULL);
-        return json_pack("{s:I}", "id", (json_int_t)id);
-    }
-
-    json_t *reply = view_job(&view, job);
-
-    json_object_set_new(reply, "warnings", list_warnings(server, job->need));
+    store_end(server->store, NULL);
+    json_object_set_new(reply, "warnings", warnings);
     return reply;
 }
 
@@ -80,7 +95,7 @@ json_t *api_submit(Call *call, Error **err)
     g_auto(Submission) submission = {0};
 
     if (earlier)
-        return acknowledge(server, earlier);
+        return acknowledge(server, earlier, json_array());
     if (!read_submission(call, &submission, err))
         return NULL;
     store_begin(server->store);
@@ -88,7 +103,9 @@ json_t *api_submit(Call *call, Error **err)
     g_autoptr(Job) job = queue_submit(server->store, g_steal_pointer(&submission.spec),
                                       submission.origin, request_user(call->request), token, err);
 
-    return job && dispatch_commit(server, err) ? acknowledge(server, job->id) : NULL;
+    if (!job || !dispatch_commit(server, err))
+        return NULL;
+    return acknowledge(server, job->id, list_warnings(server, &submission));
 }
 
 typedef struct {
@@ -137,7 +154,12 @@ json_t *api_plan(Call *call, Error **err)
     g_autoptr(Inventory) inventory = ledger_inventory(submission.idle);
     g_auto(GStrv) devices = choose_devices(&submission);
     g_autofree Rehearsal *rehearsal = g_new(Rehearsal, 1);
+    g_autoptr(json_t) reply =
+        json_pack("{s:s, s:o, s:o, s:o}", "pool", server->config->pool.name, "spec",
+                  spec_to_json(submission.spec), "resources", resources_to_json(submission.need),
+                  "warnings", list_warnings(server, &submission));
 
+    *rehearsal = (Rehearsal){call->request, reply};
     order.job_id = id;
     order.attempt = 1;
     order.job_dir = job_dir;
@@ -145,15 +167,10 @@ json_t *api_plan(Call *call, Error **err)
     order.origin = submission.origin;
     order.inventory = inventory;
     order.devices = devices;
-    if (!workers_ask(server->workers, &order, NULL, on_described, rehearsal, err))
-        return NULL;
-    /* clang-format off */
-    *(Rehearsal *)g_steal_pointer(&rehearsal) = (Rehearsal){call->request, json_pack(
-        "{s:s, s:o, s:o, s:o}",
-        "pool", server->config->pool.name,
-        "spec", spec_to_json(submission.spec),
-        "resources", resources_to_json(submission.need),
-        "warnings", list_warnings(server, submission.need))};
-    /* clang-format on */
+    if (workers_ask(server->workers, &order, NULL, on_described, rehearsal, err)) {
+        /* The callback has them now. */
+        rehearsal = NULL;
+        reply = NULL;
+    }
     return NULL;
 }

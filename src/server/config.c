@@ -10,6 +10,15 @@ enum {
     MIN_WAIT_MS = 100,
 };
 
+Config *config_new(void)
+{
+    Config *config = g_new(Config, 1);
+
+    config->pool = (PoolConfig){
+        g_strdup("local"), resources_new(), {DEFAULT_GATHER_MS, DEFAULT_LEASE_MS, true}};
+    return config;
+}
+
 void config_free(Config *config)
 {
     g_free(config->pool.name);
@@ -133,10 +142,8 @@ static bool read_root(const YamlNode *root, Config *config, Error **err)
 
 Config *config_load(const char *path, Error **err)
 {
-    g_autoptr(Config) config = g_new(Config, 1);
+    g_autoptr(Config) config = config_new();
 
-    config->pool = (PoolConfig){
-        g_strdup("local"), resources_new(), {DEFAULT_GATHER_MS, DEFAULT_LEASE_MS, true}};
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return g_steal_pointer(&config);
 

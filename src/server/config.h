@@ -15,6 +15,7 @@ typedef struct {
 
 /* A missing file gives the defaults. An error names the file, the line and the column. */
 Config *config_load(const char *path, Error **err);
+Config *config_new(void);
 void config_free(Config *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
 

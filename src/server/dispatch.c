@@ -18,6 +18,7 @@ static gboolean on_timer(void *data)
     Server *server = data;
 
     server->dispatch_timer = 0;
+    server->paused = false;
     dispatch(server);
     return G_SOURCE_REMOVE;
 }
@@ -34,8 +35,10 @@ void dispatch_pause(Server *server, const Error *trouble)
         server_log("cannot start jobs: %s", trouble->message);
     g_clear_pointer(&server->trouble, error_free);
     server->trouble = error_copy(trouble);
-    dispatch_in(server, PAUSE_MS);
-    watches_wake(server->watches, 0);
+    if (!server->paused)
+        dispatch_in(server, PAUSE_MS);
+    server->paused = true;
+    watches_line_changed(server->watches);
 }
 
 /* A job's next attempt, as far as it is known without reading the job's environment. */
@@ -144,37 +147,58 @@ static bool launch_next(Server *server, Error **err)
     return job && launch(server, ledger, job, devices, err);
 }
 
-bool dispatch_commit(Server *server, Error **err)
+/* Returns how many jobs have left the line. */
+static int launch_all(Server *server)
 {
     g_autoptr(Error) trouble = NULL;
-    g_autoptr(Error) failure = NULL;
     int starts = 0;
+
+    if (server->paused)
+        return 0;
+    if (!server->unconfigured || server_reload_config(server, &trouble))
+        while (starts < MAX_STARTS_AT_ONCE && launch_next(server, &trouble))
+            starts++;
+    if (trouble)
+        dispatch_pause(server, trouble);
+    else if (starts == MAX_STARTS_AT_ONCE)
+        dispatch_in(server, 0);
+    return starts;
+}
+
+static void spread_news(Server *server)
+{
+    g_autoptr(GArray) changed = store_take_changed(server->store);
+
+    for (guint i = 0; i < changed->len; i++)
+        watches_job_changed(server->watches, id_at(changed, i));
+    watches_line_changed(server->watches);
+    notifier_run(server->notifier);
+}
+
+bool dispatch_commit(Server *server, Error **err)
+{
+    g_autoptr(Error) failure = NULL;
 
     store_begin(server->store);
     lives_conclude(server->lives);
-    while (starts < MAX_STARTS_AT_ONCE && launch_next(server, &trouble))
-        starts++;
 
+    int starts = launch_all(server);
     bool committed = store_commit(server->store, &failure);
 
     lives_settle(server->lives, committed);
     store_end(server->store, NULL);
-    if (failure || trouble) {
-        dispatch_pause(server, failure ? failure : trouble);
-    } else {
+    if (!committed) {
+        dispatch_pause(server, failure);
+        if (err)
+            *err = g_steal_pointer(&failure);
+        return false;
+    }
+    if (!server->paused)
         g_clear_pointer(&server->trouble, error_free);
-        if (starts == MAX_STARTS_AT_ONCE)
-            dispatch_in(server, 0);
-        if (starts == 0)
-            dispatch_look_ahead(server);
-    }
-    if (committed) {
-        watches_wake(server->watches, 0);
-        notifier_run(server->notifier);
-    } else if (err) {
-        *err = g_steal_pointer(&failure);
-    }
-    return committed;
+    if (starts == 0)
+        dispatch_look_ahead(server);
+    spread_news(server);
+    return true;
 }
 
 void dispatch(Server *server)
@@ -203,7 +227,7 @@ static void choose_standby(Server *server)
     g_autoptr(Job) job =
         heads->len ? store_load(server->store, g_array_index(heads, Waiter, 0).job_id) : NULL;
 
-    if (!job || !can_stand_by(ledger, job)) {
+    if (!job || server->paused || !can_stand_by(ledger, job)) {
         lives_drop_standby(server->lives);
         return;
     }

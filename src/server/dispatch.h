@@ -15,5 +15,5 @@ void dispatch(Server *server);
 /* When the daemon is next idle, does beforehand what it can of the work of the next start. */
 void dispatch_look_ahead(Server *server);
 
-/* Gives waiting jobs this as their reason, and tries again in a while. */
+/* Starts no job for a second, and gives those that wait this as their reason. */
 void dispatch_pause(Server *server, const Error *trouble);

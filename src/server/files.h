@@ -17,8 +17,8 @@ int files_open(const char *path, Error **err);
 bool files_add(GArray *fds, const char *path, Error **err);
 
 /*
- * Makes the next open find a new, empty file. Truncating would not do, since the worker of an
- * attempt that was never committed may still have the old one open.
+ * Puts a blank file there, or else clears the way for one. Truncating would not do, since the
+ * worker of an attempt that was never committed may still have the old one open.
  */
 void files_renew(const Home *home, const char *path);
 /* Leaves one that is there alone. */

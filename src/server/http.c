@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 
 enum {
-    MAX_CONNECTIONS = 4096,
     STREAM_BLOCK_SIZE = 64 * 1024,
     ROUNDS_AT_STOP = 8,
 };
@@ -120,7 +119,8 @@ void request_fail(Request *request, const Error *error)
 {
     static const unsigned statuses[] = {
         [ERROR_INVALID] = 400,  [ERROR_FORBIDDEN] = 403, [ERROR_NOT_FOUND] = 404,
-        [ERROR_CONFLICT] = 409, [ERROR_TOO_LARGE] = 413, [ERROR_SYSTEM] = 500,
+        [ERROR_CONFLICT] = 409, [ERROR_TOO_LARGE] = 413, [ERROR_BUSY] = 503,
+        [ERROR_SYSTEM] = 500,
     };
     g_autoptr(json_t) body = json_from_error(error);
 
@@ -276,7 +276,8 @@ static size_t keep_escaped(void *data G_GNUC_UNUSED,
     return strlen(text);
 }
 
-Http *http_start(int listen_fd, HttpHandler *handler, void *data, Error **err)
+Http *http_start(int listen_fd, unsigned max_connections, HttpHandler *handler, void *data,
+                 Error **err)
 {
     g_autofree Http *http = g_new0(Http, 1);
 
@@ -284,7 +285,7 @@ Http *http_start(int listen_fd, HttpHandler *handler, void *data, Error **err)
     http->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, http,
         MHD_OPTION_LISTEN_SOCKET, listen_fd,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, max_connections,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, http,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, http,
         MHD_OPTION_END);

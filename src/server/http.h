@@ -16,7 +16,8 @@ typedef struct Request Request;
 typedef void HttpHandler(Request *request, void *data);
 
 /* Takes over the listening Unix socket. Only the daemon's own user is served. */
-Http *http_start(int listen_fd, HttpHandler *handler, void *data, Error **err);
+Http *http_start(int listen_fd, unsigned max_connections, HttpHandler *handler, void *data,
+                 Error **err);
 /* Sends what can be sent without waiting, and hangs up on everybody. */
 void http_stop(Http *http);
 

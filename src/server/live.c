@@ -11,8 +11,8 @@
 
 enum {
     ADOPTION_PAUSE_MS = 1000,
-    /* A worker that dies before the command begins costs nothing, unless they all do. */
-    MAX_FALSE_STARTS = 3,
+    /* Each pauses the queue for a second. After these, the fault is taken to be the job's. */
+    MAX_FALSE_STARTS = 10,
 };
 
 typedef struct {
@@ -35,7 +35,7 @@ struct Lives {
     Server *server;
     GHashTable *by_job;
     FileWatch *records;
-    int false_starts;
+    GHashTable *false_starts; /* by job: attempts in a row that never began */
     Live *standby;
     json_t *standby_key;
     /* Within a dispatch. */
@@ -97,7 +97,7 @@ static bool catch_up(Live *live)
     /* Any sooner, this would slow the command's start. */
     if (!was_running && live->record.started == live->record.hosts)
         dispatch_look_ahead(server);
-    watches_wake(server->watches, live->job_id);
+    watches_record_changed(server->watches, live->job_id);
     return live->record.ended;
 }
 
@@ -187,20 +187,34 @@ static gboolean adopt(void *data)
     return G_SOURCE_REMOVE;
 }
 
-/* For an attempt that nobody is left to ask about. It may have begun, whatever its record says. */
-static void write_off(Live *live, const char *why)
+static Outcome loss(const char *why)
 {
-    Record *record = &live->record;
+    Outcome outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
+
+    outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s", why);
+    return outcome;
+}
+
+/* It may have begun, whatever its record says. */
+static void write_off_after_reboot(Record *record)
+{
     Outcome outcome = record_verdict(record);
 
-    if (outcome.cause == CAUSE_NONE || (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail)) {
-        outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
-        outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s",
-                        why);
-    }
+    if (outcome.cause == CAUSE_NONE || (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail))
+        outcome = loss("the machine rebooted while it was running");
     record->outcome = outcome;
     record->ended = true;
     record->ended_ms = wall_clock_ms();
+}
+
+/* Its result can no longer be known, but it must be dead before its resources are handed on. */
+static void replace_lost_record(Live *live)
+{
+    Outcome outcome = loss("its record was deleted from the state directory while it was running");
+
+    record_begun(live->fd);
+    record_failure(live->fd, &outcome);
+    adopt_soon(live);
 }
 
 static void resume(Live *live, const Attempt *attempt)
@@ -211,15 +225,30 @@ static void resume(Live *live, const Attempt *attempt)
     if (live->record.ended)
         return;
     if (g_strcmp0(attempt->boot_id, server->boot_id) != 0) {
-        write_off(live, "the machine rebooted while it was running");
+        write_off_after_reboot(&live->record);
     } else if (live->record.worker.pid == 0) {
-        write_off(live, "its record was deleted from the state directory while it was running");
+        replace_lost_record(live);
     } else if ((live->worker = workers_find(server->workers, live->record.worker))) {
         worker_on_exit(live->worker, on_worker_gone, live);
         if (live->interrupted)
             worker_interrupt(live->worker);
     } else {
         adopt_soon(live);
+    }
+}
+
+/* Those of attempts that an earlier daemon prepared, and never committed. */
+static void remove_stray_records(const Lives *lives)
+{
+    g_autofree char *dir = home_path(lives->server->home, "records");
+    g_autoptr(GDir) entries = g_dir_open(dir, 0, NULL);
+
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(dir, name, NULL);
+        const Live *live = find(lives, g_ascii_strtoll(name, NULL, 10));
+
+        if (!live || !g_str_equal(live->path, path))
+            unlink(path);
     }
 }
 
@@ -244,18 +273,23 @@ static bool inherit_all(Lives *lives, Error **err)
         enter(live);
         resume(live, attempt);
     }
-    return store_end(store, err);
+    if (!store_end(store, err))
+        return false;
+    remove_stray_records(lives);
+    return true;
 }
 
 Lives *lives_new(Server *server, Error **err)
 {
     Lives *lives = g_new(Lives, 1);
 
-    *lives = (Lives){.server = server,
-                     .by_job = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, live_free),
-                     .records = file_watch_new(server->home, "records", on_record, lives, err),
-                     .concluded = g_ptr_array_new(),
-                     .prepared = g_ptr_array_new()};
+    *lives =
+        (Lives){.server = server,
+                .by_job = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, live_free),
+                .records = file_watch_new(server->home, "records", on_record, lives, err),
+                .false_starts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+                .concluded = g_ptr_array_new(),
+                .prepared = g_ptr_array_new()};
     if (lives->records && file_watch_switch(lives->records, true, err) && inherit_all(lives, err))
         return lives;
     lives_free(lives);
@@ -268,6 +302,7 @@ void lives_free(Lives *lives)
     json_decref(lives->standby_key);
     g_hash_table_unref(lives->by_job);
     g_clear_pointer(&lives->records, file_watch_free);
+    g_hash_table_unref(lives->false_starts);
     g_ptr_array_unref(lives->concluded);
     g_ptr_array_unref(lives->prepared);
     g_free(lives);
@@ -291,20 +326,33 @@ void lives_interrupt(Lives *lives, int64_t job_id)
         worker_interrupt(live->worker);
 }
 
+static Outcome explain_false_start(const Record *record)
+{
+    Outcome outcome = outcome_new(CAUSE_SETUP, NO_RANK);
+
+    outcome_explain(&outcome, "see the log that `chipq server status` names",
+                    "a worker ended before the command could start");
+    return record->failed && *record->failure.detail ? record->failure : outcome;
+}
+
+/* A fault of the host would fail the whole queue in no time, so it is waited out for a while. */
 static Outcome final_outcome(const Live *live)
 {
-    Outcome outcome = live->record.outcome;
+    GHashTable *false_starts = live->lives->false_starts;
+    int count = GPOINTER_TO_INT(g_hash_table_lookup(false_starts, &live->job_id)) + 1;
 
-    if (outcome.cause != CAUSE_NONE) {
-        live->lives->false_starts = 0;
-    } else if (!live->inherited && ++live->lives->false_starts > MAX_FALSE_STARTS) {
-        outcome = outcome_new(CAUSE_SETUP, NO_RANK);
-        outcome_explain(&outcome, "see the log that `chipq server status` names",
-                        "its worker kept failing before the command could start");
-        if (live->record.failed)
-            outcome = live->record.failure;
-    }
-    return outcome;
+    g_hash_table_remove(false_starts, &live->job_id);
+    if (live->record.outcome.cause != CAUSE_NONE || live->inherited)
+        return live->record.outcome;
+
+    Outcome fault = explain_false_start(&live->record);
+
+    if (count > MAX_FALSE_STARTS)
+        return fault;
+    g_hash_table_insert(false_starts, g_memdup2(&live->job_id, sizeof live->job_id),
+                        GINT_TO_POINTER(count)); /* NOLINT(performance-no-int-to-ptr) */
+    dispatch_pause(live->lives->server, &(Error){ERROR_SYSTEM, fault.detail, fault.remedy});
+    return live->record.outcome;
 }
 
 static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *data G_GNUC_UNUSED)
@@ -409,12 +457,15 @@ static void forget(Live *live)
     live_free(live);
 }
 
+static void drain(GPtrArray *list, void (*take)(Live *live))
+{
+    for (guint i = 0; i < list->len; i++)
+        take(list->pdata[i]);
+    g_ptr_array_set_size(list, 0);
+}
+
 void lives_settle(Lives *lives, bool committed)
 {
-    for (guint i = 0; i < lives->prepared->len; i++)
-        (committed ? start : cancel)(lives->prepared->pdata[i]);
-    for (guint i = 0; i < lives->concluded->len; i++)
-        (committed ? forget : enter)(lives->concluded->pdata[i]);
-    g_ptr_array_set_size(lives->prepared, 0);
-    g_ptr_array_set_size(lives->concluded, 0);
+    drain(lives->prepared, committed ? start : cancel);
+    drain(lives->concluded, committed ? forget : enter);
 }

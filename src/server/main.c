@@ -86,20 +86,32 @@ static bool take_lock(Server *server, Error **err)
                              "give each its own CHIPQ_HOME");
 }
 
+/* Those of the shell that happened to start it were not meant for the daemon. */
+static void raise_limits(void)
+{
+    static const int resources[] = {RLIMIT_NOFILE, RLIMIT_NPROC, RLIMIT_CPU,
+                                    RLIMIT_FSIZE,  RLIMIT_DATA,  RLIMIT_AS};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
+        struct rlimit limit;
+
+        getrlimit(resources[i], &limit);
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(resources[i], &limit);
+    }
+}
+
 /* The daemon must keep no directory busy, so the paths that its workers inherit are made whole. */
 static bool prepare_process(Error **err)
 {
     const char *sysroot = g_getenv("CHIPQ_SYSROOT");
     g_autofree char *whole = sysroot && *sysroot ? g_canonicalize_filename(sysroot, NULL) : NULL;
-    struct rlimit files;
 
     if (whole)
         g_setenv("CHIPQ_SYSROOT", whole, true);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    raise_limits();
     umask(077);
     return chdir("/") == 0 || fail_errno(err, "cannot change to /");
 }
@@ -144,7 +156,7 @@ static bool listen_for_clients(Daemon *daemon, Error **err)
 
     if (fd < 0)
         return fail_errno(err, "cannot make a socket in %s", server->home->state_dir);
-    daemon->http = http_start(fd, api_handle, server, err);
+    daemon->http = http_start(fd, server_file_limit() / 3, api_handle, server, err);
     return daemon->http != NULL;
 }
 
@@ -169,15 +181,37 @@ static gboolean on_signal(void *loop)
     return G_SOURCE_CONTINUE;
 }
 
+/* A broken file keeps the daemon from starting, unless it has jobs to look after. */
+static bool configure(Server *server, Error **err)
+{
+    if (store_count(server->store, STATE_STARTING) == 0)
+        return server_reload_config(server, err);
+    server->config = config_new();
+    server->unconfigured = !server_reload_config(server, NULL);
+    return true;
+}
+
+static bool open_state(Daemon *daemon, Error **err)
+{
+    Server *server = &daemon->server;
+
+    if (!take_lock(server, err) || !files_create_directories(server->home, err))
+        return false;
+    server->store = store_open(server->home, err);
+    return server->store && configure(server, err) && apply_flags(daemon, err);
+}
+
 static bool start(Daemon *daemon, Error **err)
 {
     Server *server = &daemon->server;
 
-    if (!(server->home = home_open(err)) || (daemon->detach && !detach(server->home, err)) ||
-        !prepare_process(err) || !take_lock(server, err) || !server_reload_config(server, err) ||
-        !files_create_directories(server->home, err) ||
-        !(server->store = store_open(server->home, err)) || !apply_flags(daemon, err) ||
-        !(server->workers = workers_new(err)) || !(server->watches = watches_new(server, err)))
+    server->home = home_open(err);
+    if (!server->home || (daemon->detach && !detach(server->home, err)) || !prepare_process(err) ||
+        !open_state(daemon, err))
+        return false;
+    server->workers = workers_new(err);
+    server->watches = server->workers ? watches_new(server, err) : NULL;
+    if (!server->watches)
         return false;
     server->loop = g_main_loop_new(NULL, false);
     server->boot_id = text_read("/proc/sys/kernel/random", "boot_id");

@@ -8,7 +8,8 @@
 #include "server/files.h"
 
 enum {
-    MAX_AT_ONCE = 4
+    MAX_AT_ONCE = 8,
+    PAUSE_MS = 1000,
 };
 
 /* A notification under way. The slot is free while job_id is 0. */
@@ -72,7 +73,12 @@ static gboolean on_refused(void *data)
     g_autoptr(Error) error = g_steal_pointer(&slot->refusal);
 
     slot->timer = 0;
-    on_reply(NULL, error, slot);
+    if (error->kind == ERROR_SYSTEM) {
+        slot->job_id = 0;
+        notifier_run(slot->notifier);
+    } else {
+        on_reply(NULL, error, slot);
+    }
     return G_SOURCE_REMOVE;
 }
 
@@ -93,9 +99,8 @@ static GStrv describe_end(const Job *job, const char *job_dir)
     return (GStrv)g_ptr_array_free(variables, false);
 }
 
-static bool ask_worker(Slot *slot, Job *job, Error **err)
+static bool ask_worker(Server *server, Job *job, WorkerReply *callback, Slot *slot, Error **err)
 {
-    Server *server = slot->notifier->server;
     g_autoptr(Origin) origin = store_load_origin(server->store, job->id, err);
 
     if (!origin || !store_load_env(server->store, job, err))
@@ -113,7 +118,7 @@ static bool ask_worker(Slot *slot, Job *job, Error **err)
     order.origin = origin;
     order.variables = variables;
     return files_add(fds, log, err) &&
-           workers_ask(server->workers, &order, fds, on_reply, slot, err);
+           workers_ask(server->workers, &order, fds, callback, slot, err);
 }
 
 void notifier_run(Notifier *notifier)
@@ -128,8 +133,20 @@ void notifier_run(Notifier *notifier)
         if (!job)
             continue;
         *slot = (Slot){.notifier = notifier, .job_id = job->id, .ended_ms = job->ended_ms};
-        if (!ask_worker(slot, job, &slot->refusal))
-            slot->timer = g_timeout_add(0, on_refused, slot);
+        if (!ask_worker(notifier->server, job, on_reply, slot, &slot->refusal))
+            slot->timer = g_timeout_add(PAUSE_MS, on_refused, slot);
     }
     store_end(store, NULL);
+}
+
+static void ignore_reply(json_t *reply G_GNUC_UNUSED, const Error *error G_GNUC_UNUSED,
+                         void *data G_GNUC_UNUSED)
+{
+}
+
+/* If it is under way already, the second worker sees that in the log. */
+void notifier_hurry(Notifier *notifier, Job *job)
+{
+    if (job->notify_due)
+        ask_worker(notifier->server, job, ignore_reply, NULL, NULL);
 }

@@ -8,3 +8,6 @@ void notifier_free(Notifier *notifier);
 
 /* Starts those that are due, a few at a time. Call it outside any transaction. */
 void notifier_run(Notifier *notifier);
+
+/* For a job that is about to be retried or removed: if it has one due, starts that out of turn. */
+void notifier_hurry(Notifier *notifier, Job *job);

@@ -13,6 +13,7 @@ bool server_reload_config(Server *server, Error **err)
         return false;
     g_clear_pointer(&server->config, config_free);
     server->config = config;
+    server->unconfigured = false;
     return true;
 }
 
@@ -70,6 +71,11 @@ Ledger *server_ledger(const Server *server)
     return ledger;
 }
 
+unsigned server_file_limit(void)
+{
+    return (unsigned)MIN(sysconf(_SC_OPEN_MAX), G_MAXINT);
+}
+
 Order server_order(const Server *server, Task task)
 {
     return (Order){
@@ -78,14 +84,19 @@ Order server_order(const Server *server, Task task)
 
 Inventory *ledger_inventory(const Ledger *ledger)
 {
-    g_autoptr(json_t) all = inventory_to_json(ledger->inventory);
-    Inventory *inventory = inventory_from_json(all);
+    Inventory *inventory = inventory_new();
 
-    for (guint i = inventory->devices->len; i-- > 0;) {
-        const Device *device = inventory->devices->pdata[i];
+    for (guint i = 0; i < ledger->stocks->len; i++) {
+        const GPtrArray *devices = ((Stock *)ledger->stocks->pdata[i])->devices;
 
-        if (ledger_stock(ledger, device->resource)->configured)
-            g_ptr_array_remove_index(inventory->devices, i);
+        for (guint n = 0; n < devices->len; n++) {
+            const Device *found = devices->pdata[n];
+            Device *copy = inventory_add(inventory, found->resource, found->kind, found->id,
+                                         found->model, found->index);
+
+            copy->aligned = found->aligned;
+            copy->nodes = g_strdupv(found->nodes);
+        }
     }
     return inventory;
 }

@@ -20,6 +20,7 @@ typedef struct {
 
     Store *store;
     Config *config;
+    bool unconfigured; /* the file has been broken since the start, and these are the defaults */
     Resources *flag_counts; /* from `server start --resource`; these beat the configuration */
     Workers *workers;
 
@@ -29,6 +30,7 @@ typedef struct {
     char *memory_limit; /* what enforces --memory, or NULL */
 
     Error *trouble; /* what keeps jobs from starting, or NULL */
+    bool paused;    /* nothing is started until the timer */
     guint dispatch_timer;
     guint look_ahead_source;
 
@@ -47,6 +49,9 @@ bool server_set_counts(Server *server, const json_t *changes, Error **err);
 /* The pool with nothing running, or as it is now. Either lasts until the next survey. */
 Ledger *server_idle_ledger(const Server *server);
 Ledger *server_ledger(const Server *server);
+
+/* How many files the daemon may have open. Connections, followers and a gang each get a share. */
+unsigned server_file_limit(void);
 
 /* An order with the pool's part filled in. */
 Order server_order(const Server *server, Task task);

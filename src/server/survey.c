@@ -17,6 +17,7 @@ struct Survey {
     Server *server;
     bool under_way;
     bool fresh;
+    int64_t recent_until_us;
     GStrv taken;    /* the devices that jobs had when it began */
     GArray *askers; /* waiting for the one under way */
     GArray *later;  /* waiting for the next */
@@ -88,6 +89,7 @@ static void on_reply(json_t *reply, const Error *error, void *data)
     survey->under_way = false;
     if (reply) {
         accept_findings(survey, reply);
+        survey->recent_until_us = g_get_monotonic_time() + REPEAT_MS * G_TIME_SPAN_MILLISECOND;
         survey->fresh = true;
         dispatch(survey->server);
         survey->fresh = false;
@@ -133,6 +135,7 @@ static gboolean begin(void *data)
 /* From the main loop, since the caller may be in the middle of a transaction. */
 void survey_request(Survey *survey)
 {
+    survey->recent_until_us = 0;
     if (survey->under_way)
         return;
     g_clear_handle_id(&survey->timer, g_source_remove);
@@ -151,6 +154,11 @@ void survey_then(Survey *survey, SurveyDone *callback, void *data, GDestroyNotif
 
     g_array_append_val(survey->later, asker);
     survey_request(survey);
+}
+
+bool survey_is_recent(const Survey *survey)
+{
+    return g_get_monotonic_time() < survey->recent_until_us;
 }
 
 bool survey_vouches_for(const Survey *survey, const char *const *devices)

@@ -20,5 +20,7 @@ void survey_request(Survey *survey);
 /* Likewise, but for a caller that asks again after each: surveys are then a second apart. */
 void survey_repeat(Survey *survey);
 
+/* True if the last one ended within a second, and no dispatch is waiting for the next. */
+bool survey_is_recent(const Survey *survey);
 /* True only during that dispatch, and only for devices that no job had while it was looking. */
 bool survey_vouches_for(const Survey *survey, const char *const *devices);

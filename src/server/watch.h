@@ -11,5 +11,9 @@ void watches_free(Watches *watches);
 /* Answers the request with the stream that its body asks for. */
 bool watches_add(Watches *watches, Request *request, const Job *job, Error **err);
 
-/* Something about that job, or with 0 about any job, may have changed. */
-void watches_wake(Watches *watches, int64_t job_id);
+/* The job's row has changed. Call it at once after the commit, so that no ending is missed. */
+void watches_job_changed(Watches *watches, int64_t job_id);
+/* Its attempt has recorded something. */
+void watches_record_changed(Watches *watches, int64_t job_id);
+/* Any job's reason for waiting may have changed. Followers hear of that at a limited rate. */
+void watches_line_changed(Watches *watches);

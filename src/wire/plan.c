@@ -23,6 +23,7 @@ void plan_clear(Plan *plan)
     free(plan->changes);
     free(plan->limits);
     free(plan->directory);
+    free(plan->cpus);
     free(plan->oom_file);
     free(plan->lead_address);
     free(plan->secret);
@@ -109,6 +110,8 @@ static void encode_header(const Plan *plan, Buffer *out)
     line_add_int(out, "ports", plan->ports);
     line_add(out, "directory", plan->directory);
     line_add_int(out, "umask", plan->umask);
+    line_add_int(out, "nice", plan->nice);
+    line_add(out, "cpus", plan->cpus);
     line_add_int(out, "timeout_ms", plan->timeout_ms);
     line_add_int(out, "grace_ms", plan->grace_ms);
     line_add(out, "oom_file", plan->oom_file);
@@ -148,6 +151,8 @@ static bool decode_header(Plan *plan, const Line *line)
     plan->ports = (int)line_get_int(line, "ports", 0);
     plan->directory = string_copy(line_get(line, "directory", "."));
     plan->umask = (int)line_get_int(line, "umask", 022);
+    plan->nice = (int)line_get_int(line, "nice", 0);
+    plan->cpus = string_copy(line_get(line, "cpus", NULL));
     plan->timeout_ms = line_get_int(line, "timeout_ms", 0);
     plan->grace_ms = line_get_int(line, "grace_ms", 0);
     plan->oom_file = string_copy(line_get(line, "oom_file", NULL));

@@ -55,6 +55,8 @@ typedef struct {
     Strings argv;
     char *directory;
     int umask;
+    int nice;
+    char *cpus;        /* the numbers of those to run on, with commas between; or NULL */
     Strings inherited; /* NAME=VALUE */
     EnvChange *changes;
     size_t change_count;

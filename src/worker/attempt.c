@@ -10,7 +10,6 @@
 typedef struct {
     Run run; /* first, to get here from the engine's callback */
     int sigterm_fd;
-    Error *obstacle; /* why it could not be prepared */
     bool finished;
 } Attempt;
 
@@ -57,9 +56,6 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
 
     if (read(fd, &word, 1) != 1 || word != WORKER_GO || !record_begun(run->record_fd)) {
         engine.stop(run);
-    } else if (attempt->obstacle) {
-        record_setup_failure(run, attempt->obstacle);
-        engine.stop(run);
     } else if (is_readable(attempt->sigterm_fd)) {
         interrupt(run);
     } else {
@@ -67,6 +63,21 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
     }
     g_unix_fd_add(attempt->sigterm_fd, G_IO_IN, on_sigterm, run);
     return G_SOURCE_REMOVE;
+}
+
+/* What goes wrong here is the host's fault. The attempt never begins, and the daemon tries again.
+ */
+static void prepare(Attempt *attempt)
+{
+    g_autoptr(Error) error = NULL;
+
+    if (engine.prepare(&attempt->run, &error)) {
+        /* Behind the engine's events, so that an attempt which is already lost does not begin. */
+        g_unix_fd_add_full(G_PRIORITY_LOW, WORKER_FD_CHANNEL, G_IO_IN, on_word, attempt, NULL);
+    } else {
+        record_setup_failure(&attempt->run, error);
+        engine.stop(&attempt->run);
+    }
 }
 
 static bool conclude(Run *run, Error **err)
@@ -102,9 +113,7 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
     attempt.sigterm_fd = signalfd(-1, &sigterm, SFD_CLOEXEC);
     record_init(&run->record, (int)order->spec->hosts);
     if (is_new) {
-        engine.prepare(run, &attempt.obstacle);
-        /* Behind the engine's events, so that an attempt which is already lost does not begin. */
-        g_unix_fd_add_full(G_PRIORITY_LOW, WORKER_FD_CHANNEL, G_IO_IN, on_word, &attempt, NULL);
+        prepare(&attempt);
     } else {
         engine.adopt(run);
         g_unix_fd_add(attempt.sigterm_fd, G_IO_IN, on_sigterm, run);
@@ -117,6 +126,5 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
     engine.release(run);
     record_clear(&run->record);
     close_fd(&attempt.sigterm_fd);
-    g_clear_pointer(&attempt.obstacle, error_free);
     return recorded;
 }

@@ -56,7 +56,8 @@ int main(void)
     g_autoptr(json_t) answer = order ? carry_out(order, fds, &error) : NULL;
 
     if (error) {
-        g_printerr("chipq-worker-%s: %s\n", engine.name, error->message);
+        if (!order || order->task != TASK_NOTIFY)
+            g_printerr("chipq-worker-%s: %s\n", engine.name, error->message);
         answer = json_from_error(error);
     }
     if (answer)

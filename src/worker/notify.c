@@ -51,7 +51,8 @@ bool notify_run(const Order *order, int log_fd, Error **err)
         dprintf(log_fd, "chipq: running the --notify command of job %" PRId64 "\n", order->job_id);
     flock(log_fd, LOCK_UN);
     if (!is_first)
-        return true;
+        return fail(err, ERROR_CONFLICT,
+                    "it ran, but the server was restarted and missed its result");
 
     g_auto(GStrv) env =
         overlay(overlay(g_strdupv(order->origin->env), order->spec->env), order->variables);

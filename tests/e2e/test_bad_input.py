@@ -108,10 +108,15 @@ def test_a_broken_configuration_is_named_by_file_and_line(q, text, line, told):
 
 
 def test_jobs_can_be_seen_and_stopped_while_the_configuration_is_broken(q):
-    job = q.submit("sleep", "1000")
+    (q.home / "config.yaml").write_text(GOOD)
+    running, waiting = (q.submit("--tpus", 2, "sleep", "1000") for _ in range(2))
     (q.home / "config.yaml").write_text("pools: [")
-    q("stop", job)
-    assert q.states() == ["stopped"]
+    q.await_state(running, "running")
+    q.kill_server()
+    q("stop", running)
+    assert "config.yaml:2:" in q.show(waiting)["reason"]
+    (q.home / "config.yaml").write_text(GOOD)
+    q.await_state(waiting, "running")
 
 
 @pytest.mark.parametrize(

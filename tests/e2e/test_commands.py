@@ -85,6 +85,33 @@ def test_a_follower_hears_that_its_job_was_removed(q):
     assert run.wait() == 125
 
 
+@pytest.mark.parametrize("verb", ["rm", "retry"])
+def test_a_slow_reader_gets_the_whole_log_and_the_result_that_it_waited_for(q, verb):
+    gate = q.gate()
+    script = f"[ $CHIPQ_ATTEMPT = 1 ] || exit 0; echo; {gate.script}; yes | head -c 5000000; exit 3"
+    run = q.start("run", "--shell", script)
+    run.stdout.readline()
+    gate.open()
+    q("wait", 1, code=3)
+    q(verb, 1)
+    assert (len(run.stdout.read()), run.wait()) == (5_000_000, 3)
+
+
+def test_run_says_that_its_job_goes_on_when_its_pipe_is_closed(q):
+    run = q.start("run", "--shell", "while :; do echo more; sleep 0.01; done")
+    run.stdout.readline()
+    run.stdout.close()
+    assert "chipq stop 1" in run.stderr.read()
+    assert run.wait() == 125
+
+
+def test_a_second_ctrl_c_gets_out_of_a_run_that_is_stuck(q):
+    run = q.start("run", "head", "-c", "5000000", "/dev/zero")
+    q.await_state(until(lambda: q.json("ls"))[0]["id"], "succeeded")
+    until(lambda: run.send_signal(signal.SIGINT) or run.poll())
+    assert run.returncode == 130
+
+
 def test_a_job_can_submit_another(q):
     q("run", q.chipq, "submit", "--after", "{{job_id}}", "--name", "next", "true")
     q("wait", "next")
@@ -172,9 +199,19 @@ def test_notify_is_not_repeated_by_a_crash_and_holds_no_resource(q):
     until(lambda: q.read("told"))
     q("run", "--tpus", 1, "true")
     q.kill_server()
-    await_notification(q, 1)
+    assert "missed its result" in await_notification(q, 1)["error"]
     gate.open()
     assert q.read("told") == "sent\n"
+
+
+def test_a_notification_that_waits_its_turn_is_not_lost_to_a_retry(q):
+    gate = q.gate()
+    slow = [q.submit("--hold", "--notify", gate.script, "true") for _ in range(8)]
+    q("stop", *slow)
+    q("run", "--notify", NOTIFY, "--shell", "[ $CHIPQ_ATTEMPT = 2 ]", code=1)
+    q("retry", 9)
+    assert until(lambda: q.read("told")) == "9|[|failed|1|\n"
+    gate.open()
 
 
 def test_a_failed_notify_is_shown_and_leaves_the_job_alone(q):
@@ -182,5 +219,5 @@ def test_a_failed_notify_is_shown_and_leaves_the_job_alone(q):
     told = await_notification(q, 1)
     assert told["error"] == "it exited with code 6"
     assert "no route" in q.read(told["log"])
-    assert "failed: it exited with code 6" in q("show", 1).stdout
+    assert "it exited with code 6" in q("show", 1).stdout
     assert q.show(1)["state"] == "succeeded"

@@ -161,6 +161,35 @@ def test_a_job_whose_environment_was_deleted_fails_alone(q):
     q("run", "true")
 
 
+def test_a_job_whose_record_was_deleted_is_dead_before_it_runs_again(q):
+    job = q.submit("--retries", 1, "--shell", "flock -n device sh -c 'echo $$ > pid; sleep 1000'")
+    pid = q.await_pid("pid")
+    q("server", "stop")
+    (q.home / "records/1.1").unlink()
+    q("server", "start")
+    until(lambda: q.read("pid") not in ("", f"{pid}\n"))
+    assert not is_alive(pid)
+    assert "record was deleted" in q.show(job)["attempts"][0]["reason"]
+
+
+def test_a_passing_fault_of_the_host_fails_no_job(q):
+    programs = copy_programs(q.dir / "bin")
+    q.chipq = programs / "chipq"
+    (programs / "chipq-init").rename(programs / "away")
+    jobs = [q.submit("true") for _ in range(20)]
+    until(lambda: "cannot find the program chipq-init" in q.show(jobs[0])["reason"])
+    (programs / "away").rename(programs / "chipq-init")
+    q("wait", *jobs)
+    assert [len(job["attempts"]) for job in q.json("ls")] == [1] * 20
+
+
+def test_a_lasting_fault_of_the_host_fails_the_job_with_its_cause(q):
+    programs = copy_programs(q.dir / "bin")
+    q.chipq = programs / "chipq"
+    (programs / "chipq-init").unlink()
+    assert "failed: cannot find the program chipq-init" in q("run", "true", code=125).stderr
+
+
 def test_jobs_wait_with_a_reason_while_no_worker_can_start(q):
     programs = copy_programs(q.dir / "bin")
     q.chipq = programs / "chipq"

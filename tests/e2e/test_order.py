@@ -109,10 +109,16 @@ def test_a_failure_passes_down_a_chain_and_its_hint_mends_it(q):
     q("release", first)
     assert "it was to follow job 2 (second), which failed" in q("wait", third, code=125).stderr
     assert "nothing can follow it" in q.refused("submit", "--after", first, "true")
-    assert "chipq retry 1 2" in q("why", second).stdout
+    assert "chipq retry 1 2 3" in q("why", third).stdout
     (q.dir / "mended").touch()
-    q("retry", first, second, third)
+    q("retry", third, first, second)
     q("wait", third)
+
+
+def test_stopping_a_whole_chain_fails_none_of_it(q):
+    q.submit("--hold", "true")
+    q("stop", 1, q.submit("--after", 1, "true"), q.submit("--after", 2, "true"))
+    assert q.states() == ["stopped"] * 3
 
 
 def test_nine_of_eight_is_refused_with_both_numbers_and_blocks_nobody(q):
@@ -145,6 +151,14 @@ def test_why_gives_the_place_the_shortage_the_holder_and_for_how_long(q):
     assert re.search(r"job 1 \(blocker\) has held 1 for [\d.]+s", text)
     [shortage] = q.json("why", third)["shortages"]
     assert (shortage["resource"], shortage["holders"][0]["name"]) == ("tpu", "blocker")
+
+
+def test_the_hint_on_going_first_looks_only_at_the_same_line(q):
+    q.counts(gpu=1)
+    blocker(q, "--gpus", 1)
+    q.submit("--gpus", 1, "--priority", 1000, "true")
+    noting(q, "second", "--priority", 4)
+    assert q.show(noting(q, "third"))["remedy"].endswith("chipq priority 4 5")
 
 
 def test_a_waiting_run_says_why_by_itself(q):

@@ -101,6 +101,23 @@ def test_the_job_has_the_submitters_directory_umask_and_limits(q):
     assert result.stdout == f"{q.dir}/a b\n0027\n777\n"
 
 
+def test_the_job_has_the_submitters_priority_and_cpus_and_not_the_first_commands(q):
+    def handicapped():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        resource.setrlimit(resource.RLIMIT_CPU, (100, resource.RLIM_INFINITY))
+
+    q("ls", preexec_fn=handicapped)
+    report = ["sh", "-c", "nproc; ulimit -t; nice"]
+    assert q("run", *report).stdout == subprocess.check_output(report, env=q.env, text=True)
+    q.prefix = ["nice", "-n", "40"]
+    assert q("run", *report, preexec_fn=handicapped).stdout.split() == ["1", "100", "19"]
+
+
+def test_a_hard_limit_that_the_server_passes_on_is_warned_of(q):
+    q("server", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (900, 900)))
+    assert "started with a hard cpu limit of 900" in q("run", "true").stderr
+
+
 def test_the_job_starts_with_clean_signals_and_three_files(q):
     q("server", "start", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
     masks = q("run", "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout.split()[1::2]

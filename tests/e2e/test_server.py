@@ -124,6 +124,18 @@ def test_nothing_wakes_while_jobs_run_and_wait(q):
     until(stays_asleep, "a quiet spell")
 
 
+def test_followers_cannot_use_up_the_daemons_files(q):
+    q.prefix = ["prlimit", "--nofile=64"]
+    q.counts(tpu=1)
+    gate = q.gate()
+    q.submit("--tpus", 1, *gate.command)
+    runs = [q.start("run", "--tpus", 1, "echo", n) for n in range(70)]
+    until(lambda: len(q.json("ls")) == 71)
+    assert "allows 16 hosts at most" in q.refused("run", "--hosts", 60, "true")
+    gate.open()
+    assert [run.communicate()[0] for run in runs] == [f"{n}\n" for n in range(70)]
+
+
 def test_an_installation_needs_no_checkout(q):
     prefix = q.install()
     (q.dir / "link").symlink_to(q.chipq)
