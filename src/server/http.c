@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <malloc.h>
 #include <microhttpd.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,6 +10,8 @@
 enum {
     STREAM_BLOCK_SIZE = 64 * 1024,
     ROUNDS_AT_STOP = 8,
+    USUAL_HEAP_SIZE = 3 * 1024 * 1024,
+    TRIM_DELAY_MS = 1000,
 };
 
 struct Http {
@@ -18,6 +21,7 @@ struct Http {
     GHashTable *sleepers; /* requests whose connections are suspended */
     guint fd_source;
     guint timer;
+    guint trim_timer;
     bool stopping;
 };
 
@@ -253,8 +257,22 @@ static enum MHD_Result on_request(void *http, struct MHD_Connection *connection,
                              : MHD_YES;
 }
 
-static void on_completed(void *http G_GNUC_UNUSED, struct MHD_Connection *connection G_GNUC_UNUSED,
-                         void **state, enum MHD_RequestTerminationCode why G_GNUC_UNUSED)
+static gboolean trim_heap(void *data)
+{
+    ((Http *)data)->trim_timer = 0;
+    malloc_trim(0);
+    return G_SOURCE_REMOVE;
+}
+
+/* Or one long listing, or a crowd of followers, would leave the daemon large for good. */
+static void trim_heap_soon(Http *http)
+{
+    if (!http->trim_timer && mallinfo2().arena > USUAL_HEAP_SIZE)
+        http->trim_timer = g_timeout_add(TRIM_DELAY_MS, trim_heap, http);
+}
+
+static void on_completed(void *http, struct MHD_Connection *connection G_GNUC_UNUSED, void **state,
+                         enum MHD_RequestTerminationCode why G_GNUC_UNUSED)
 {
     Request *request = g_steal_pointer(state);
 
@@ -268,6 +286,7 @@ static void on_completed(void *http G_GNUC_UNUSED, struct MHD_Connection *connec
     g_free(request->method);
     g_free(request->path);
     g_free(request);
+    trim_heap_soon(http);
 }
 
 static size_t keep_escaped(void *data G_GNUC_UNUSED,
@@ -315,6 +334,7 @@ void http_stop(Http *http)
     g_source_remove(http->fd_source);
     MHD_stop_daemon(http->daemon);
     g_clear_handle_id(&http->timer, g_source_remove);
+    g_clear_handle_id(&http->trim_timer, g_source_remove);
     g_hash_table_unref(http->sleepers);
     g_free(http);
 }
