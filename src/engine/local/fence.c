@@ -50,15 +50,16 @@ static bool move_daemon_to_leaf(const char *dir)
     return true;
 }
 
+static bool has_memory_controller(const char *dir)
+{
+    g_autofree char *controllers = dir ? text_read(dir, "cgroup.controllers") : NULL;
+
+    return controllers && strstr(controllers, "memory");
+}
+
 static bool share_out_memory(const char *dir)
 {
-    g_autofree char *controllers = text_read(dir, "cgroup.controllers");
-
-    if (!controllers || !strstr(controllers, "memory"))
-        return false;
-    return cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory") ||
-           (move_daemon_to_leaf(dir) &&
-            cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory"));
+    return cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory");
 }
 
 /* With Delegate, systemd leaves a kill for lack of memory to us instead of ending the scope. */
@@ -99,18 +100,25 @@ static char *probe_scope(void)
     return scope ? g_path_get_dirname(scope) : NULL;
 }
 
+/*
+ * Moving to a leaf comes last: systemd cannot start a service again in a cgroup that shares out its
+ * memory, so the daemon could not be restarted while a job runs.
+ */
 json_t *fence_probe(void)
 {
     g_autofree char *unified = own_cgroup_if_writable(NULL);
     g_autofree char *memory_dir = NULL;
+    bool has_memory = has_memory_controller(unified);
     const char *method = NULL;
 
-    if (unified && share_out_memory(unified))
+    if (has_memory && share_out_memory(unified))
         method = METHOD_V2;
     else if ((memory_dir = own_cgroup_if_writable("memory")))
         method = METHOD_V1;
     else if ((memory_dir = probe_scope()))
         method = METHOD_SCOPE;
+    else if (has_memory && move_daemon_to_leaf(unified) && share_out_memory(unified))
+        method = METHOD_V2;
     return json_pack("{s:s*, s:s*, s:s*}", "unified", unified, "memory_method", method,
                      "memory_dir", memory_dir);
 }
