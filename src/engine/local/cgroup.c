@@ -93,7 +93,8 @@ bool cgroup_is_populated(const char *dir)
 
 void cgroup_remove(const char *dir)
 {
-    if (rmdir(dir) == 0)
+    /* If a scope's cgroup goes before systemd has seen it empty, the unit stays active for ever. */
+    if (g_str_has_suffix(dir, ".scope") || rmdir(dir) == 0)
         return;
 
     g_auto(GStrv) children = children_of(dir);
