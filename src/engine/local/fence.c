@@ -62,14 +62,28 @@ static bool share_out_memory(const char *dir)
     return cgroup_write(dir, "cgroup.subtree_control", NULL, "+memory");
 }
 
+/*
+ * Makes a shutdown stop the daemon's unit before the scope. Otherwise the daemon would start the
+ * job again at once, when systemd makes no more scopes, and that failure would use up a retry.
+ */
+static char *scope_ordering(void)
+{
+    g_autofree char *dir = cgroup_own(NULL);
+    g_autofree char *unit = g_path_get_basename(dir ? dir : "");
+    bool is_unit = g_str_has_suffix(unit, ".service") || g_str_has_suffix(unit, ".scope");
+
+    return g_strconcat("--property=Before=", is_unit ? unit : "shutdown.target", NULL);
+}
+
 /* With Delegate, systemd leaves a kill for lack of memory to us instead of ending the scope. */
 static GStrv scope_command(const char *name, int64_t memory)
 {
     g_autofree char *unit = g_strdup_printf("--unit=%s", name);
     g_autofree char *limit = g_strdup_printf("--property=MemoryMax=%" PRId64, memory);
+    g_autofree char *ordering = scope_ordering();
 
     return g_strdupv((char *[]){"systemd-run", geteuid() == 0 ? "--system" : "--user", "--scope",
-                                "--quiet", "--collect", "--no-ask-password", unit, limit,
+                                "--quiet", "--collect", "--no-ask-password", unit, limit, ordering,
                                 "--property=MemorySwapMax=0", "--property=Delegate=yes", "--",
                                 NULL});
 }
