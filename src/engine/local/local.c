@@ -168,7 +168,8 @@ static void record_loss(Local *local, int rank, int status)
                         sigabbrev_np(WTERMSIG(status)));
     else
         outcome_explain(&lost, "see the log that `chipq server status` names",
-                        "its supervisor, chipq-init, failed with code %d", WEXITSTATUS(status));
+                        "chipq-init, or the systemd-run that starts it, failed with code %d",
+                        WEXITSTATUS(status));
     record_failure(local->run->record_fd, &lost);
 }
 
