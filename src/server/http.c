@@ -19,6 +19,7 @@ struct Http {
     HttpHandler *handler;
     void *data;
     GHashTable *sleepers; /* requests whose connections are suspended */
+    unsigned room;        /* for more connections */
     guint fd_source;
     guint timer;
     guint trim_timer;
@@ -289,6 +290,20 @@ static void on_completed(void *http, struct MHD_Connection *connection G_GNUC_UN
     trim_heap_soon(http);
 }
 
+static void on_connection(void *data, struct MHD_Connection *connection G_GNUC_UNUSED,
+                          void **state G_GNUC_UNUSED, enum MHD_ConnectionNotificationCode what)
+{
+    Http *http = data;
+
+    if (what == MHD_CONNECTION_NOTIFY_STARTED) {
+        http->room--;
+        return;
+    }
+    /* At its limit the library stops listening, and starts again only when it is next run. */
+    if (http->room++ == 0)
+        run_in(http, 0);
+}
+
 static size_t keep_escaped(void *data G_GNUC_UNUSED,
                            struct MHD_Connection *connection G_GNUC_UNUSED, char *text)
 {
@@ -305,6 +320,7 @@ Http *http_start(int listen_fd, unsigned max_connections, HttpHandler *handler, 
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, http,
         MHD_OPTION_LISTEN_SOCKET, listen_fd,
         MHD_OPTION_CONNECTION_LIMIT, max_connections,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, http,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, http,
         MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, http,
         MHD_OPTION_END);
@@ -315,6 +331,7 @@ Http *http_start(int listen_fd, unsigned max_connections, HttpHandler *handler, 
     }
     http->handler = handler;
     http->data = data;
+    http->room = max_connections;
     http->sleepers = g_hash_table_new(NULL, NULL);
     http->fd_source =
         g_unix_fd_add(MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
