@@ -144,7 +144,7 @@ bool parse_duration(const char *text, int64_t *ms, Error **err)
         round_within(exact, MAX_DURATION, ms))
         return true;
     fail(err, ERROR_INVALID, "'%s' is not a duration", text);
-    return error_remedy(err, "give one such as 90s, 15m, 1h30m or 2d, up to 3650d");
+    return error_remedy(err, "give one such as 90s, 15m, 1h30m, 2d or 1:30:00, up to 3650d");
 }
 
 char *format_amount(int64_t amount)

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/daemon.h"
+#include "cli/report.h"
 
 enum {
     MAX_TRIES = 5
@@ -70,6 +71,7 @@ json_t *client_call(const ApiCall *call, Error **err)
         AUTO_FD fd = daemon_connect(home, NULL, err);
         json_t *reply = fd < 0 ? NULL : client_exchange(fd, call, err);
 
+        report_warnings(reply);
         if (reply || *err)
             return reply;
     }

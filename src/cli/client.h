@@ -11,7 +11,10 @@ typedef struct {
     bool once;          /* must not be sent again if the daemon dies without answering */
 } ApiCall;
 
-/* Starts the daemon if need be, and again if it dies meanwhile. Here err must not be NULL. */
+/*
+ * Starts the daemon if need be, and again if it dies meanwhile. Prints the reply's warnings. In
+ * this file, err must not be NULL.
+ */
 json_t *client_call(const ApiCall *call, Error **err);
 
 /* The same over a socket that is connected. Returns NULL without an error if no answer came. */

@@ -250,7 +250,7 @@ json_t *follow_all(const json_t *jobs, Error **err)
                              : follow(&(Following){.job = id, .wishes = wishes}, err);
 
         if (!result) {
-            if ((*err)->kind == ERROR_NOT_FOUND)
+            if (*err && (*err)->kind == ERROR_NOT_FOUND)
                 error_context(err, "job %s was removed before its result was read", id);
             return NULL;
         }

@@ -46,8 +46,11 @@ static void refuse_command(char **words, Error **err)
         strv_append(&firsts, name[0]);
     }
     if (seconds) {
-        fail(err, ERROR_INVALID, "%s needs to be told what to do", words[0]);
+        fail(err, ERROR_INVALID, "there is no command called '%s %s'", words[0],
+             words[1] ? words[1] : "...");
         error_suggest(err, words[1] ? words[1] : "", (const char *const *)seconds);
+        if (g_strcmp0(words[1], "restart") == 0)
+            error_remedy(err, "chipq server stop; chipq server start");
         return;
     }
 

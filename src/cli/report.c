@@ -48,6 +48,15 @@ void report_error(const Error *error)
         print_line(stderr, "  hint: %s", error->remedy);
 }
 
+void report_warnings(const json_t *reply)
+{
+    size_t index;
+    json_t *warning;
+
+    json_array_foreach(json_object_get(reply, "warnings"), index, warning)
+        say("warning: %s", json_string_value(warning));
+}
+
 void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_STYLE | JSON_INDENT(2));

@@ -10,6 +10,7 @@ void print_line(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* "chipq: ..." on standard error. */
 void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void report_error(const Error *error);
+void report_warnings(const json_t *reply);
 void print_json(const json_t *value);
 
 /* Jobs, here, are as the API gives them. */

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -21,14 +22,16 @@ typedef enum {
 } Choice;
 
 static int interrupts = -1; /* an eventfd */
+static volatile sig_atomic_t interrupt_was_typed;
 
 /* If the last one has not been taken, we are stuck on a full pipe or a frozen daemon. */
-static void on_sigint(int signal G_GNUC_UNUSED)
+static void on_sigint(int signal G_GNUC_UNUSED, siginfo_t *info, void *context G_GNUC_UNUSED)
 {
     int saved = errno;
 
     if (poll(&(struct pollfd){.fd = interrupts, .events = POLLIN}, 1, 0) > 0)
         _exit(EXIT_DETACHED);
+    interrupt_was_typed = info->si_code == SI_KERNEL;
     eventfd_write(interrupts, 1);
     errno = saved;
 }
@@ -41,8 +44,10 @@ static void catch_signals(void)
     interrupts = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sigaction(SIGINT, NULL, &inherited);
     if (inherited.sa_handler != SIG_IGN)
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = on_sigint, .sa_flags = SA_RESTART},
-                  NULL);
+        sigaction(
+            SIGINT,
+            &(struct sigaction){.sa_sigaction = on_sigint, .sa_flags = SA_RESTART | SA_SIGINFO},
+            NULL);
     signal(SIGPIPE, SIG_IGN);
 }
 
@@ -52,13 +57,14 @@ static bool take_interrupt(int fd)
 }
 
 /* Another Ctrl-C, or a terminal that is gone, takes the way that loses nothing. */
-static Choice read_choice(int interrupt_fd)
+static Choice read_choice(int terminal, int64_t id)
 {
-    struct pollfd fds[] = {{STDIN_FILENO, POLLIN, 0}, {interrupt_fd, POLLIN, 0}};
+    struct pollfd fds[] = {{terminal, POLLIN, 0}, {interrupts, POLLIN, 0}};
 
     for (char key = 0;;) {
-        if (poll(fds, G_N_ELEMENTS(fds), -1) < 0 || take_interrupt(interrupt_fd) ||
-            read(STDIN_FILENO, &key, 1) != 1 || key == CEOF)
+        dprintf(terminal, "\nchipq: [d]etach from job %" PRId64 ", [s]top it, or [c]ontinue? ", id);
+        if (poll(fds, G_N_ELEMENTS(fds), -1) < 0 || take_interrupt(interrupts) ||
+            read(terminal, &key, 1) != 1 || key == CEOF)
             return CHOICE_DETACH;
         key = g_ascii_tolower(key);
         if (key == CHOICE_DETACH || key == CHOICE_STOP || key == CHOICE_CONTINUE)
@@ -66,24 +72,32 @@ static Choice read_choice(int interrupt_fd)
     }
 }
 
-static Choice ask(int interrupt_fd, int64_t id)
+/* Somebody who has pressed the key is asked, even if all our output goes to a pipe. */
+static int open_terminal(void)
 {
+    if (interrupt_was_typed)
+        return open("/dev/tty", O_RDWR | O_CLOEXEC);
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO) ? dup(STDIN_FILENO) : -1;
+}
+
+static Choice ask(int64_t id)
+{
+    AUTO_FD terminal = open_terminal();
     struct termios usual;
 
-    if (!isatty(STDERR_FILENO) || tcgetattr(STDIN_FILENO, &usual) < 0)
+    if (tcgetattr(terminal, &usual) < 0)
         return CHOICE_STOP;
 
     struct termios by_key = usual;
 
     by_key.c_lflag &= ~ICANON;
     by_key.c_cc[VMIN] = 1;
-    tcsetattr(STDIN_FILENO, TCSANOW, &by_key);
-    fprintf(stderr, "\nchipq: [d]etach from job %" PRId64 ", [s]top it, or [c]ontinue? ", id);
+    tcsetattr(terminal, TCSANOW, &by_key);
 
-    Choice choice = read_choice(interrupt_fd);
+    Choice choice = read_choice(terminal, id);
 
-    tcsetattr(STDIN_FILENO, TCSAFLUSH, &usual);
-    fputc('\n', stderr);
+    tcsetattr(terminal, TCSAFLUSH, &usual);
+    dprintf(terminal, "\n");
     return choice;
 }
 
@@ -96,7 +110,7 @@ static bool on_interrupt(int fd, const json_t *job, void *data)
 
     take_interrupt(fd);
 
-    Choice choice = *stopping ? CHOICE_DETACH : ask(fd, id);
+    Choice choice = *stopping ? CHOICE_DETACH : ask(id);
 
     if (choice == CHOICE_DETACH)
         say("detached; to come back: chipq logs -f %" PRId64, id);

@@ -31,13 +31,8 @@ static json_t *post(const Args *args, const char *path, Error **err)
     g_autofree char *token = g_uuid_string_random();
     g_autoptr(json_t) body = json_pack("{s:o, s:o, s:s}", "spec", spec_to_json(spec), "origin",
                                        origin_to_json(origin), "token", token);
-    json_t *reply = client_call(&(ApiCall){.method = "POST", .path = path, .body = body}, err);
-    size_t index;
-    json_t *warning;
 
-    json_array_foreach(json_object_get(reply, "warnings"), index, warning)
-        say("warning: %s", json_string_value(warning));
-    return reply;
+    return client_call(&(ApiCall){.method = "POST", .path = path, .body = body}, err);
 }
 
 json_t *submit_job(const Args *args, Error **err)

@@ -51,7 +51,7 @@ static void explain_missing(const char *name, Outcome *failure)
 {
     const char *remedy = "check the spelling, and that it is on the PATH of the submitting shell";
 
-    if (strpbrk(name, " ;|&\n"))
+    if (strpbrk(name, " ;|&\n") || !strcmp(name, "cd") || !strcmp(name, "export"))
         remedy = "to run a shell command line, add --shell";
     else if (strchr(name, '/'))
         remedy = "check the path; a relative one starts from where the job was submitted";

@@ -55,8 +55,10 @@ static char *derive_name(const Spec *spec)
     const char *chosen = words[0] && *words[0] ? words[0] : "job";
 
     for (char **word = words; *word; word++) {
-        if (!strpbrk(*word, " \n=") &&
-            (g_str_has_suffix(*word, ".py") || g_str_has_suffix(*word, ".sh"))) {
+        bool is_module = word > words && g_str_equal(word[-1], "-m") && strstr(words[0], "python");
+
+        if (**word && !strpbrk(*word, " \n=") &&
+            (is_module || g_str_has_suffix(*word, ".py") || g_str_has_suffix(*word, ".sh"))) {
             chosen = *word;
             break;
         }

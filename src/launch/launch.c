@@ -67,6 +67,7 @@ static void inherit(const Origin *origin, Plan *plan)
 static void set_own_variables(const Order *order, Plan *plan)
 {
     int64_t cpus = resources_get(order->spec->resources, "cpu");
+    int64_t gpus = resources_get(order->spec->resources, "gpu");
 
     plan_setenv(plan, "CHIPQ_JOB_ID", "%" PRId64, order->job_id);
     plan_setenv(plan, "CHIPQ_JOB_NAME", "%s", order->spec->name);
@@ -77,9 +78,10 @@ static void set_own_variables(const Order *order, Plan *plan)
     plan_fillenv(plan, "CHIPQ_HOSTS", "<hosts>");
     plan_fillenv(plan, "CHIPQ_PORT", "<port0:%d>", plan_add_port(plan));
     plan_setenv(plan, "PYTHONUNBUFFERED", "1");
-    /* Cores are only counted, and numeric libraries would otherwise start a thread on each. */
+    /* Or every process, of which there is usually one for each GPU, starts a thread on each core.
+     */
     if (cpus > 0 && !g_environ_getenv(order->origin->env, "OMP_NUM_THREADS"))
-        plan_setenv(plan, "OMP_NUM_THREADS", "%" PRId64, MAX(cpus / AMOUNT_ONE, 1));
+        plan_setenv(plan, "OMP_NUM_THREADS", "%" PRId64, MAX(cpus / MAX(gpus, AMOUNT_ONE), 1));
 }
 
 static void set_user_variables(const Order *order, Plan *plan)

@@ -181,7 +181,7 @@ static bool refuse_absent(const Ledger *ledger, const char *name, const char *wa
     /* gpu, tpu, ipu and cpu are one letter apart, and are not slips for each other. */
     if (nearest && !(g_str_has_suffix(name, "pu") && g_str_has_suffix(nearest, "pu")))
         return error_remedy(err, "did you mean %s?", nearest);
-    return error_remedy(err, "if it does have some, say so: chipq server start --resource %s=%s",
+    return error_remedy(err, "to have some merely counted: chipq server start --resource %s=%s",
                         name, wanted);
 }
 
@@ -219,10 +219,17 @@ static bool refuse_excess(const Ledger *ledger, const Stock *stock, const char *
          hosts > 1 ? " for all its hosts together" : "", total);
     if (problem && !stock->configured)
         return error_remedy(err, "%s", problem);
-    return error_remedy(err,
-                        "ask for at most %s, or change the count: chipq server start "
-                        "--resource %s=%s",
-                        total, stock->name, wanted);
+
+    int64_t step = stock->devices->len > 0 ? AMOUNT_ONE : 1;
+    g_autofree char *each = resource_format(stock->name, stock->total / hosts / step * step);
+
+    if (hosts > 1)
+        return error_remedy(err, "ask for fewer hosts, or for at most %s on each", each);
+    if (stock->devices->len > 0)
+        return error_remedy(err, "ask for at most %s", each);
+    return error_remedy(
+        err, "ask for at most %s, or change the count: chipq server start --resource %s=%s", each,
+        stock->name, wanted);
 }
 
 static bool check_one(const Ledger *ledger, const Resource *need, int64_t hosts, Error **err)

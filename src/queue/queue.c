@@ -1,11 +1,6 @@
 #include "queue/queue.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-enum {
-    MAX_CHAIN_SHOWN = 200
-};
 
 Job *queue_find(Store *store, const char *reference, Error **err)
 {
@@ -65,34 +60,22 @@ static const char *how_it_ended(const Job *job)
     return job->state == STATE_FAILED ? "failed" : "was stopped";
 }
 
-/* The chain is the ids from the job that first failed down to this one: those to retry. */
-static void fail_dependent(Store *store, Job *job, const Job *cause, const char *chain)
+/* It has no remedy of its own, since that changes with the other jobs: see queue_retry_hint(). */
+static void fail_dependent(Store *store, Job *job, const Job *cause)
 {
     Outcome outcome = outcome_new(CAUSE_SETUP, NO_RANK);
     g_autofree char *label = job_label(cause);
-    g_autofree char *remedy =
-        g_strdup_printf("see `chipq why %.*s`; once that is mended: chipq retry %s",
-                        (int)strcspn(chain, " "), chain, chain);
 
-    outcome_explain(&outcome, remedy, "it was to follow %s, which %s", label, how_it_ended(cause));
+    outcome_explain(&outcome, "", "it was to follow %s, which %s", label, how_it_ended(cause));
     end(store, job, EVENT_FAIL, &outcome, wall_clock_ms());
-}
-
-static char *extend_chain(const char *chain, int64_t id)
-{
-    if (strlen(chain) < MAX_CHAIN_SHOWN)
-        return g_strdup_printf("%s%s%" PRId64, chain, *chain ? " " : "", id);
-    return g_strconcat(chain, g_str_has_suffix(chain, "...") ? NULL : " ...", NULL);
 }
 
 /* Passes a job's change of state on to those that follow it. Chains can be long: no recursion. */
 static void update_dependents(Store *store, const Job *changed)
 {
     g_autoptr(GArray) pending = id_list_new();
-    g_autoptr(GPtrArray) chains = g_ptr_array_new_with_free_func(g_free);
 
     g_array_append_val(pending, changed->id);
-    g_ptr_array_add(chains, extend_chain("", changed->id));
     for (guint next = 0; next < pending->len; next++) {
         g_autoptr(GArray) ids = store_list_dependents(store, id_at(pending, next));
         g_autoptr(Job) cause = ids->len ? store_load(store, id_at(pending, next)) : NULL;
@@ -101,16 +84,27 @@ static void update_dependents(Store *store, const Job *changed)
             g_autoptr(Job) job = store_load(store, id_at(ids, i));
 
             if (job && will_not_succeed(cause)) {
-                char *chain = extend_chain(chains->pdata[next], job->id);
-
-                fail_dependent(store, job, cause, chain);
+                fail_dependent(store, job, cause);
                 g_array_append_val(pending, job->id);
-                g_ptr_array_add(chains, chain);
             } else if (job) {
                 update_blocked(store, job);
             }
         }
     }
+}
+
+char *queue_retry_hint(Store *store, const Job *job)
+{
+    g_autoptr(GArray) ids = store_list_failed_before(store, job->id, MAX_IDS_IN_HINT);
+
+    if (ids->len == 0)
+        return g_strdup_printf("chipq retry %" PRId64, job->id);
+
+    g_autofree char *earlier = id_list_format(ids);
+
+    return g_strdup_printf("see `chipq why %" PRId64
+                           "`; once that is mended: chipq retry %s %" PRId64,
+                           id_at(ids, 0), earlier, job->id);
 }
 
 static bool check_can_follow(const Job *earlier, Error **err)

@@ -6,8 +6,15 @@
 
 #include "queue/store.h"
 
+enum {
+    MAX_IDS_IN_HINT = 50
+};
+
 /* An id, or else the name of the newest job that has it. */
 Job *queue_find(Store *store, const char *reference, Error **err);
+
+/* The remedy for a job that failed because one that it follows did. */
+char *queue_retry_hint(Store *store, const Job *job);
 
 /* Turns spec->after into ids, refusing a job that is unknown or can no longer succeed. */
 bool queue_resolve_after(Store *store, Spec *spec, Error **err);

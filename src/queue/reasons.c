@@ -42,7 +42,8 @@ static char *remedy_for_end(const Job *job, const Outcome *outcome)
     if (outcome->code == 0)
         return NULL;
     if (outcome->out_of_memory)
-        return g_strdup("raise --memory, or use smaller batches or fewer data loaders");
+        return g_strdup(
+            "submit it with more --memory, or use smaller batches or fewer data loaders");
     if (outcome->signal == SIGKILL)
         return g_strdup("chipq did not send that; look in dmesg for a kill for lack of memory");
     if (job->spec->hosts > 1)
@@ -99,7 +100,10 @@ Explanation explain_outcome(const Job *job, const Outcome *outcome)
         return (Explanation){
             .reason =
                 g_strdup_printf("was ended at its timeout of %s%s", timeout, grace_clause(outcome)),
-            .remedy = g_strdup("raise --timeout, or resume from a checkpoint in $CHIPQ_JOB_DIR")};
+            .remedy = g_strdup_printf(
+                "to go on from what it saved in its job directory: chipq retry %" PRId64
+                "; a longer --timeout takes a new job",
+                job->id)};
     case CAUSE_PREEMPTION:
         return (Explanation){
             .reason = g_strdup("was preempted by a SIGTERM from outside chipq, as at a shutdown"),

@@ -1,5 +1,16 @@
 /* The store's questions about many jobs. Each is answered from an index. */
+#include <inttypes.h>
+
 #include "queue/store_private.h"
+
+char *id_list_format(const GArray *ids)
+{
+    GString *text = g_string_new(NULL);
+
+    for (guint i = 0; i < ids->len; i++)
+        g_string_append_printf(text, "%s%" PRId64, i ? " " : "", id_at(ids, i));
+    return g_string_free(text, false);
+}
 
 int64_t store_find_token(Store *store, const char *token)
 {
@@ -62,6 +73,25 @@ GArray *store_list_unmet(Store *store, int64_t id)
                       "SELECT needs FROM dependencies CROSS JOIN jobs ON id = needs"
                       " WHERE job = ? AND state != 'succeeded'",
                       VALUES(INT(id)));
+}
+
+GArray *store_list_failed_before(Store *store, int64_t id, int64_t limit)
+{
+    return db_numbers(store->db,
+                      "WITH RECURSIVE chain (link) AS (VALUES (?1) UNION"
+                      "  SELECT needs FROM chain CROSS JOIN dependencies ON job = link"
+                      "  CROSS JOIN jobs ON id = needs WHERE state IN ('failed', 'stopped')"
+                      "  LIMIT ?2 + 1)"
+                      " SELECT link FROM chain WHERE link != ?1 ORDER BY link",
+                      VALUES(INT(id), INT(limit)));
+}
+
+GArray *store_list_namesakes(Store *store, const Job *job, int64_t limit)
+{
+    return db_numbers(store->db,
+                      "SELECT id FROM jobs WHERE name = ? AND id != ? AND ended_ms = 0"
+                      " ORDER BY id LIMIT ?",
+                      VALUES(TEXT(job->spec->name), INT(job->id), INT(limit)));
 }
 
 GArray *store_list_dependents(Store *store, int64_t id)

@@ -58,6 +58,10 @@ GArray *store_list_ended(Store *store, int64_t limit);
 GArray *store_list_to_notify(Store *store, int64_t limit);
 /* The jobs that this one is to follow and that have not succeeded. */
 GArray *store_list_unmet(Store *store, int64_t id);
+/* Those that it follows, however far back, and that have failed or were stopped. Oldest first. */
+GArray *store_list_failed_before(Store *store, int64_t id, int64_t limit);
+/* The others of its name that have not ended. */
+GArray *store_list_namesakes(Store *store, const Job *job, int64_t limit);
 /* The queued jobs that are to follow this one. */
 GArray *store_list_dependents(Store *store, int64_t id);
 
@@ -78,6 +82,9 @@ static inline GArray *id_list_new(void)
 {
     return g_array_new(false, false, sizeof(int64_t));
 }
+
+/* "1 2 3" */
+char *id_list_format(const GArray *ids);
 
 static inline int64_t id_at(const GArray *ids, guint index)
 {

@@ -30,6 +30,29 @@ static json_t *api_stop(Call *call, Error **err)
     return api_server(call, err);
 }
 
+static json_t *warn_of_counts(const Server *server, const json_t *changes)
+{
+    static const char *const flags[] = {"gpus", "tpus", "ipus", "cpus", NULL};
+    json_t *warnings = json_array();
+    const char *name;
+    json_t *value;
+
+    json_object_foreach((json_t *)changes, name, value) {
+        if (!resources_find(server->flag_counts, name))
+            continue;
+        if (g_strv_contains(flags, name))
+            json_array_append_new(
+                warnings, json_sprintf("--%s asks for '%.3s', which is another resource than '%s'",
+                                       name, name, name));
+        if (inventory_count(server->inventory, name) > 0)
+            json_array_append_new(
+                warnings, json_sprintf("%s is now only counted, so jobs are not told which device "
+                                       "is theirs; to undo that: --resource %s=auto",
+                                       name, name));
+    }
+    return warnings;
+}
+
 static json_t *api_settings(Call *call, Error **err)
 {
     const json_t *counts = json_object_get(request_body(call->request), "resources");
@@ -38,7 +61,11 @@ static json_t *api_settings(Call *call, Error **err)
         (json_object_size(counts) > 0 && !server_set_counts(call->server, counts, err)))
         return NULL;
     dispatch(call->server);
-    return api_server(call, err);
+
+    json_t *reply = api_server(call, err);
+
+    json_object_set_new(reply, "warnings", warn_of_counts(call->server, counts));
+    return reply;
 }
 
 static json_t *api_status(Call *call, Error **err)

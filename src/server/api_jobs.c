@@ -1,4 +1,6 @@
 /* Looking at the jobs that are there, and acting on them. */
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "job/fields.h"
 #include "queue/queue.h"
@@ -192,8 +194,22 @@ static const Action *find_action(const char *verb, Error **err)
     return NULL;
 }
 
+/* Names repeat by default, and somebody who stops "train.py" may think that was all of them. */
+static void warn_of_namesakes(Store *store, const Job *job, json_t *warnings)
+{
+    g_autoptr(GArray) others = store_list_namesakes(store, job, MAX_IDS_IN_HINT);
+    g_autofree char *ids = id_list_format(others);
+
+    if (others->len > 0)
+        json_array_append_new(warnings, json_sprintf("'%s' means only job %" PRId64
+                                                     "; others of that name have not "
+                                                     "ended: %s%s",
+                                                     job->spec->name, job->id, ids,
+                                                     others->len == MAX_IDS_IN_HINT ? " ..." : ""));
+}
+
 /* All are looked up before any is changed, since a name's meaning can change with it. */
-static GArray *resolve(const Call *call, Error **err)
+static GArray *resolve(const Call *call, json_t *warnings, Error **err)
 {
     const json_t *references = json_object_get(request_body(call->request), "jobs");
     g_autoptr(GArray) ids = id_list_new();
@@ -207,6 +223,8 @@ static GArray *resolve(const Call *call, Error **err)
 
         if (!job)
             return NULL;
+        if (g_strcmp0(reference, job->spec->name) == 0)
+            warn_of_namesakes(call->server->store, job, warnings);
         if (g_hash_table_add(seen, g_memdup2(&job->id, sizeof job->id)))
             g_array_append_val(ids, job->id);
     }
@@ -219,7 +237,8 @@ json_t *api_act(Call *call, Error **err)
 {
     Server *server = call->server;
     const Action *action = find_action(call->subject, err);
-    g_autoptr(GArray) ids = action ? resolve(call, err) : NULL;
+    g_autoptr(json_t) warnings = json_array();
+    g_autoptr(GArray) ids = action ? resolve(call, warnings, err) : NULL;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
 
     if (!ids)
@@ -250,5 +269,5 @@ json_t *api_act(Call *call, Error **err)
             action->follow_up(server, job);
         json_array_append_new(changed, view_job(&view, now ? now : job));
     }
-    return json_pack("{s:o}", "jobs", changed);
+    return json_pack("{s:o, s:O}", "jobs", changed, "warnings", warnings);
 }

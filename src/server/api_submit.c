@@ -57,7 +57,7 @@ static bool read_submission(const Call *call, Submission *submission, Error **er
     return false;
 }
 
-static json_t *list_warnings(const Server *server, const Submission *submission)
+static json_t *list_warnings(const Server *server, const Submission *submission, const char *name)
 {
     g_autofree char *handicap = origin_beyond_reach(submission->origin);
     json_t *warnings = json_array();
@@ -65,6 +65,9 @@ static json_t *list_warnings(const Server *server, const Submission *submission)
     if (resources_get(submission->need, "memory") > 0 && !server->memory_limit)
         json_array_append_new(warnings, json_string("--memory is counted but not enforced, since "
                                                     "chipq has no memory cgroup here"));
+    if (parse_integer(name, 1, G_MAXINT64, &(int64_t){0}, NULL))
+        json_array_append_new(
+            warnings, json_sprintf("'%s' will mean the job with that id, not this name", name));
     if (handicap)
         json_array_append_new(
             warnings,
@@ -105,7 +108,7 @@ json_t *api_submit(Call *call, Error **err)
 
     if (!job || !dispatch_commit(server, err))
         return NULL;
-    return acknowledge(server, job->id, list_warnings(server, &submission));
+    return acknowledge(server, job->id, list_warnings(server, &submission, job->spec->name));
 }
 
 typedef struct {
@@ -157,7 +160,7 @@ json_t *api_plan(Call *call, Error **err)
     g_autoptr(json_t) reply =
         json_pack("{s:s, s:o, s:o, s:o}", "pool", server->config->pool.name, "spec",
                   spec_to_json(submission.spec), "resources", resources_to_json(submission.need),
-                  "warnings", list_warnings(server, &submission));
+                  "warnings", list_warnings(server, &submission, submission.spec->name));
 
     *rehearsal = (Rehearsal){call->request, reply};
     order.job_id = id;

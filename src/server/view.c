@@ -2,6 +2,7 @@
 
 #include "base/tail.h"
 #include "job/fields.h"
+#include "queue/queue.h"
 #include "server/files.h"
 #include "server/live.h"
 
@@ -27,8 +28,13 @@ Explanation view_explain(View *view, const Job *job, bool in_full)
     Server *server = view->server;
     const Record *record = lives_record(server->lives, job->id);
 
-    if (state_is_final(job->state))
-        return explain_outcome(job, &job->outcome);
+    if (state_is_final(job->state)) {
+        Explanation why = explain_outcome(job, &job->outcome);
+
+        if (job->outcome.cause == CAUSE_SETUP && !why.remedy)
+            why.remedy = queue_retry_hint(server->store, job);
+        return why;
+    }
     if (record)
         return explain_progress(job, record);
     if (!view->heads)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import subprocess
 
 import pytest
 from harness import FOREVER, is_alive, until
@@ -47,6 +48,15 @@ def test_a_name_means_the_newest_job_and_defaults_to_the_script(q):
     assert q.show("train.py")["id"] == 2
     q("rm", "train.py", "train.py")
     assert q.show("train.py")["id"] == 1
+    assert q.show(q.submit("--hold", "python", "-m", "pkg.fit"))["name"] == "pkg.fit"
+
+
+def test_a_name_that_may_not_mean_what_was_thought_is_warned_of(q):
+    for _ in range(3):
+        q.submit("--hold", "--name", "sweep", "true")
+    assert "others of that name have not ended: 1 2" in q("stop", "sweep").stderr
+    assert "warning" not in q("stop", 2).stderr
+    assert "job with that id" in q("submit", "--name", 1, "true").stderr
 
 
 def test_wait_waits_for_all_and_exits_as_the_first_failure(q):
@@ -126,11 +136,12 @@ def test_ctrl_c_without_a_terminal_stops_the_job(q):
     assert not is_alive(pid)
 
 
+@pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize(
     ("keys", "code", "state"),
     [(b"d", 130, "running"), (b"xS", 143, "stopped"), (b"\x03", 130, "running")],
 )
-def test_ctrl_c_on_a_terminal_asks(q, keys, code, state):
+def test_ctrl_c_on_a_terminal_asks(q, keys, code, state, piped):
     ours, theirs = pty.openpty()
     seen = bytearray()
 
@@ -139,12 +150,16 @@ def test_ctrl_c_on_a_terminal_asks(q, keys, code, state):
             seen.extend(os.read(ours, 4096))
         seen.clear()
 
+    output = subprocess.PIPE if piped else theirs
     q.prefix = ["setsid", "--ctty"]
     run = q.start(
-        "run", "--shell", "echo on; sleep 1000", stdin=theirs, stdout=theirs, stderr=theirs
+        "run", "--shell", "echo on; sleep 1000", stdin=theirs, stdout=output, stderr=output
     )
     q.prefix = []
-    await_text(b"on\r\n")
+    if piped:
+        run.stdout.readline()
+    else:
+        await_text(b"on\r\n")
     os.write(ours, b"\x03")
     await_text(b"[d]etach from job 1, [s]top it")
     os.write(ours, keys)

@@ -116,7 +116,7 @@ def test_a_gpu_that_fell_off_the_bus_is_left_out(q):
 
 def test_a_configured_count_replaces_discovery(q):
     hardware.nvidia(q, 2)
-    q.counts(gpu=5)
+    assert "now only counted" in q("server", "start", "--resource", "gpu=5").stderr
     assert "CUDA_VISIBLE_DEVICES" not in q.env_of("--gpus", 4.5)[0]
     assert q.show(1)["limits"] == {"gpu": "counted"}
 

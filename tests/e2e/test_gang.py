@@ -30,7 +30,8 @@ def test_jobs_that_run_together_have_ports_of_their_own(q):
 def test_processes_per_node_follow_the_gpu_count(q):
     q.counts(gpu=8)
     assert q.env_of()[0]["PET_NPROC_PER_NODE"] == "1"
-    assert q.env_of("--gpus", 8)[0]["PET_NPROC_PER_NODE"] == "8"
+    [env] = q.env_of("--gpus", 4, "--cpus", 8)
+    assert (env["PET_NPROC_PER_NODE"], env["OMP_NUM_THREADS"]) == ("4", "2")
     ranks = q.env_of("--gpus", 4, "--hosts", 2)
     assert [(env["PET_NPROC_PER_NODE"], env.get("LOCAL_RANK")) for env in ranks] == [
         ("4", None)

@@ -111,7 +111,10 @@ def test_a_failure_passes_down_a_chain_and_its_hint_mends_it(q):
     assert "nothing can follow it" in q.refused("submit", "--after", first, "true")
     assert "chipq retry 1 2 3" in q("why", third).stdout
     (q.dir / "mended").touch()
-    q("retry", third, first, second)
+    q("retry", second, first)
+    q("wait", second)
+    assert q.show(third)["remedy"] == "chipq retry 3"
+    q("retry", third)
     q("wait", third)
 
 
@@ -124,7 +127,7 @@ def test_stopping_a_whole_chain_fails_none_of_it(q):
 def test_nine_of_eight_is_refused_with_both_numbers_and_blocks_nobody(q):
     q.counts(gpu=8)
     assert "needs 9 gpu, but this machine has 8" in q.refused("submit", "--gpus", 9, "true")
-    assert "needs 10 gpu" in q.refused("run", "--gpus", 5, "--hosts", 2, "true")
+    assert "at most 4 on each" in q.refused("run", "--gpus", 5, "--hosts", 2, "true")
     assert q.json("ls") == []
     q("run", "--gpus", 8, "true")
 

@@ -123,15 +123,15 @@ json_t *fence_probe(void)
     g_autofree char *unified = own_cgroup_if_writable(NULL);
     g_autofree char *memory_dir = NULL;
     bool has_memory = has_memory_controller(unified);
+    bool shares_out = has_memory && share_out_memory(unified);
     const char *method = NULL;
 
-    if (has_memory && share_out_memory(unified))
-        method = METHOD_V2;
-    else if ((memory_dir = own_cgroup_if_writable("memory")))
+    if (!shares_out && (memory_dir = own_cgroup_if_writable("memory")))
         method = METHOD_V1;
-    else if ((memory_dir = probe_scope()))
+    else if (!shares_out && (memory_dir = probe_scope()))
         method = METHOD_SCOPE;
-    else if (has_memory && move_daemon_to_leaf(unified) && share_out_memory(unified))
+    else if (shares_out ||
+             (has_memory && move_daemon_to_leaf(unified) && share_out_memory(unified)))
         method = METHOD_V2;
     return json_pack("{s:s*, s:s*, s:s*}", "unified", unified, "memory_method", method,
                      "memory_dir", memory_dir);
