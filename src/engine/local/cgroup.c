@@ -2,11 +2,16 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "base/units.h"
 
 #define MOUNTS "/sys/fs/cgroup"
+
+enum {
+    STALE_AFTER_S = 60
+};
 
 static char *mount_point(const char *controller)
 {
@@ -102,6 +107,18 @@ void cgroup_remove(const char *dir)
     for (char **child = children; *child; child++)
         cgroup_remove(*child);
     rmdir(dir);
+}
+
+void cgroup_remove_stale(const char *dir, const char *prefix)
+{
+    g_autofree char *start = g_build_filename(dir, prefix, NULL);
+    g_auto(GStrv) children = children_of(dir);
+    struct stat status;
+
+    for (char **child = children; *child; child++)
+        if (g_str_has_prefix(*child, start) && !g_str_has_suffix(*child, ".scope") &&
+            stat(*child, &status) == 0 && status.st_mtime < time(NULL) - STALE_AFTER_S)
+            rmdir(*child);
 }
 
 /* The number at that position in the file, or 0 for "max", -1 and a missing file. */

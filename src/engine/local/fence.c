@@ -133,6 +133,9 @@ json_t *fence_probe(void)
     else if (shares_out ||
              (has_memory && move_daemon_to_leaf(unified) && share_out_memory(unified)))
         method = METHOD_V2;
+    /* A worker that is killed before its attempt begins is not adopted, and leaves its own. */
+    if (unified)
+        cgroup_remove_stale(unified, FENCE_NAME_PREFIX);
     return json_pack("{s:s*, s:s*, s:s*}", "unified", unified, "memory_method", method,
                      "memory_dir", memory_dir);
 }

@@ -6,6 +6,8 @@
 
 #include "base/json.h"
 
+#define FENCE_NAME_PREFIX "chipq-job"
+
 /* Finds out what this machine allows. Meant to be called once for each daemon. */
 json_t *fence_probe(void);
 /* "cgroup v2", "cgroup v1" or "systemd scope"; NULL if memory can only be counted. */
@@ -19,8 +21,8 @@ typedef struct {
 } Fence;
 
 /*
- * The name must be unique on the machine; memory is in bytes, or 0. Fails only if a memory limit
- * that the abilities promised cannot be set.
+ * The name must have that prefix and be unique on the machine; memory is in bytes, or 0. Fails only
+ * if a memory limit that the abilities promised cannot be set.
  */
 bool fence_build(Fence *fence, const json_t *abilities, const char *name, int64_t memory,
                  Error **err);

@@ -44,8 +44,8 @@ static int listen_on_loopback(int *port, Error **err)
 static bool build_fence(const Gathering *gathering, int rank, Fence *fence, Error **err)
 {
     const Order *order = gathering->run->order;
-    g_autofree char *name = g_strdup_printf("chipq-job%" PRId64 "-rank%d-%.8s", order->job_id, rank,
-                                            gathering->label.hex);
+    g_autofree char *name = g_strdup_printf(FENCE_NAME_PREFIX "%" PRId64 "-rank%d-%.8s",
+                                            order->job_id, rank, gathering->label.hex);
     int64_t memory = resources_get(order->spec->resources, "memory") / AMOUNT_ONE;
     bool built = fence_build(fence, order->abilities, name, memory, err);
 
