@@ -5,8 +5,7 @@
 
 #include "base/cleanup.h"
 
-/* Where the last `lines` lines start, looking back over at most max_bytes. 0 if it is unreadable.
- */
+/* Where the last `lines` lines start, looking back at most max_bytes. 0 if it is unreadable. */
 off_t tail_offset(const char *path, int64_t lines, off_t max_bytes);
 
 /* The last few lines as a terminal would leave them: of text redrawn with \r, only the last. */

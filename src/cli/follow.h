@@ -10,8 +10,7 @@ typedef struct {
     json_t *wishes; /* what to ask the watch route for; it is changed along the way */
     FILE *log;
 
-    /* Both or neither. The callback takes the signal from the descriptor, and says whether to go
-     * on. */
+    /* Both or neither. The callback reads the descriptor, and says whether to go on. */
     int interrupt_fd;
     bool (*on_interrupt)(int fd, const json_t *job, void *data);
     void *data;

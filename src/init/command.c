@@ -98,8 +98,7 @@ bool command_find(const Plan *plan, char program[PATH_MAX], Outcome *failure)
     return error == 0;
 }
 
-/* The command inherits its limits from us. Afterwards they are exchanged again, for our own sake.
- */
+/* The command inherits its limits from us. A second exchange gives us ours back. */
 static void exchange_limits(const Plan *plan, rlim_t *values)
 {
     for (size_t i = 0; i < plan->limit_count; i++) {

@@ -1,5 +1,4 @@
-/* What a machine has, as a worker found it. The daemon schedules from this and touches no device.
- */
+/* What a machine has, as a worker found it. The daemon itself touches no device. */
 #pragma once
 
 #include "job/resources.h"

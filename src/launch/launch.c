@@ -78,8 +78,7 @@ static void set_own_variables(const Order *order, Plan *plan)
     plan_fillenv(plan, "CHIPQ_HOSTS", "<hosts>");
     plan_fillenv(plan, "CHIPQ_PORT", "<port0:%d>", plan_add_port(plan));
     plan_setenv(plan, "PYTHONUNBUFFERED", "1");
-    /* Or every process, of which there is usually one for each GPU, starts a thread on each core.
-     */
+    /* Or each process, usually one for each GPU, would start a thread on every core. */
     if (cpus > 0 && !g_environ_getenv(order->origin->env, "OMP_NUM_THREADS"))
         plan_setenv(plan, "OMP_NUM_THREADS", "%" PRId64, MAX(cpus / MAX(gpus, AMOUNT_ONE), 1));
 }

@@ -18,8 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
 void store_begin(Store *store);
 /* When this returns true, the changes will survive a power cut. */
 bool store_commit(Store *store, Error **err);
-/* Drops what is uncommitted. Returns false, replacing any error in *err, if the store has failed.
- */
+/* Drops what is uncommitted. If the store has failed, replaces *err and returns false. */
 bool store_end(Store *store, Error **err);
 
 /* Gives the job its id. The token, if any, must be new. */

@@ -218,8 +218,7 @@ static bool can_stand_by(const Ledger *ledger, const Job *job)
     return job->spec->hosts == 1;
 }
 
-/* With its init started and waiting, the first in line needs only the commit when its turn comes.
- */
+/* With its init already waiting, the first in line needs only the commit when its turn comes. */
 static void choose_standby(Server *server)
 {
     g_autoptr(GArray) heads = store_heads(server->store);

@@ -23,8 +23,7 @@ bool files_add(GArray *fds, const char *path, Error **err);
 void files_renew(const Home *home, const char *path);
 /* Leaves one that is there alone. */
 bool files_make_job_dir(const Home *home, const char *path, Error **err);
-/* Makes blanks for these two ahead of time, since renaming is several times as quick as creating.
- */
+/* Makes blanks for these two ahead of time, since renaming is quicker than creating. */
 void files_replenish(const Home *home);
 
 /* Removes the job's logs, and its directory only if that is empty. */

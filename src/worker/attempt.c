@@ -65,8 +65,7 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
     return G_SOURCE_REMOVE;
 }
 
-/* What goes wrong here is the host's fault. The attempt never begins, and the daemon tries again.
- */
+/* A failure here is the host's fault. The attempt never begins, and the daemon tries again. */
 static void prepare(Attempt *attempt)
 {
     g_autoptr(Error) error = NULL;

@@ -18,8 +18,7 @@ bool cgroup_is_populated(const char *dir);
 /* Removes it and those below it, if they are empty. */
 void cgroup_remove(const char *dir);
 
-/* Removes the empty ones in dir whose names have the prefix, unless they have only just been made.
- */
+/* Removes the empty ones in dir whose names have the prefix, unless they are new. */
 void cgroup_remove_stale(const char *dir, const char *prefix);
 
 /* The tightest limits on the caller, or G_MAXINT64. CPUs are in thousandths. */
