@@ -92,12 +92,12 @@ static pid_t start(const Spawn *what, int cgroup_fd)
     sigprocmask(SIG_SETMASK, &all, &usual);
 
     /* After a fork(), the daemon would take a page fault at every page that it next wrote to. */
-    /* NOLINTBEGIN(*vfork,*Vfork) */
+    /* NOLINTBEGIN(*vfork,*Vfork,*unsafe-functions,cert-msc*) */
     pid_t pid = cgroup_fd < 0 ? vfork() : fork_into(cgroup_fd);
 
     if (pid == 0)
         become(what, lifted, report[1]);
-    /* NOLINTEND(*vfork,*Vfork) */
+    /* NOLINTEND(*vfork,*Vfork,*unsafe-functions,cert-msc*) */
 
     int error = errno;
 

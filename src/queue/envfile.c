@@ -11,7 +11,8 @@
 static bool write_durably(const char *dir, const char *key, const GString *content, Error **err)
 {
     AUTO_FD dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FD fd = openat(dir_fd, "new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    AUTO_FD fd =
+        dir_fd < 0 ? -1 : openat(dir_fd, "new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     return (fd >= 0 && write_fully(fd, content->str, content->len) == content->len &&
             fsync(fd) == 0 && renameat(dir_fd, "new", dir_fd, key) == 0 && fsync(dir_fd) == 0) ||

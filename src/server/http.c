@@ -152,7 +152,7 @@ static ssize_t read_stream(void *data, uint64_t position G_GNUC_UNUSED, char *bu
     if (len == STREAM_WAIT) {
         /* The library does not watch a suspended connection, and would never free a dead one. */
         request->hangup_source =
-            g_unix_fd_add(socket_of(request->connection), G_IO_HUP | G_IO_ERR, on_hangup, request);
+            g_unix_fd_add(socket_of(request->connection), G_IO_HUP, on_hangup, request);
         suspend(request);
     }
     return len;

@@ -145,7 +145,8 @@ static void report(Daemon *daemon)
                    error->remedy ? error->remedy : "");
     if (daemon->detach) {
         dprintf(STDOUT_FILENO, "%s\n", text);
-        dup2(nowhere, STDOUT_FILENO);
+        if (nowhere < 0 || dup2(nowhere, STDOUT_FILENO) < 0)
+            close(STDOUT_FILENO);
     }
 }
 

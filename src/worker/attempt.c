@@ -98,7 +98,7 @@ static bool conclude(Run *run, Error **err)
 
 bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
 {
-    const int *files = (const int *)(void *)fds->data;
+    const int *files = &g_array_index(fds, int, 0);
     bool is_new = order->task == TASK_RUN;
     Attempt attempt = {.run = {.order = order,
                                .record_fd = files[0],
