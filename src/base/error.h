@@ -3,6 +3,11 @@
 
 #include "base/cleanup.h"
 
+enum {
+    /* chipq itself refused or failed. Every other code is a job's own. */
+    EXIT_REFUSED = 125
+};
+
 /* Selects the HTTP status. */
 typedef enum {
     ERROR_INVALID,

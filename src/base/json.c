@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 json_t *json_bytes(const char *bytes)
 {
     json_t *string = bytes ? json_string(bytes) : json_null();
@@ -110,6 +112,13 @@ json_t *json_parse(const char *text, size_t len, Error **err)
     if (!value)
         fail(err, ERROR_INVALID, "bad JSON at byte %d: %s", problem.position, problem.text);
     return value;
+}
+
+json_t *json_read_rest(int fd, GString *text)
+{
+    while (text_read_more(fd, text))
+        continue;
+    return json_parse(text->str, text->len, NULL);
 }
 
 json_t *json_from_error(const Error *error)

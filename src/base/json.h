@@ -36,6 +36,9 @@ bool json_has(const json_t *object, const char *key);
 char *json_format(const json_t *value);
 json_t *json_parse(const char *text, size_t len, Error **err);
 
+/* Reads to the end, after what the text already holds. NULL if that is not a whole document. */
+json_t *json_read_rest(int fd, GString *text);
+
 /* {"error": {"message": ..., "remedy": ...}} */
 json_t *json_from_error(const Error *error);
 /* Returns false, setting *err, if the reply is such an error. */

@@ -6,8 +6,6 @@
 #include "cli/follow.h"
 #include "cli/report.h"
 
-static const Option json_only[] = {OPTION_JSON, {0}};
-
 /* Consumes the body. Returns the jobs as they are afterwards. */
 static json_t *post(const char *verb, json_t *body, bool once, Error **err)
 {

@@ -24,13 +24,6 @@ static void send_request(int fd, const ApiCall *call)
         more = send(fd, text + sent, len - sent, MSG_NOSIGNAL);
 }
 
-static json_t *read_document(int fd, GString *in)
-{
-    while (text_read_more(fd, in))
-        continue;
-    return in->len ? json_parse(in->str, in->len, NULL) : NULL;
-}
-
 bool client_open(int fd, const ApiCall *call, GString *in, Error **err)
 {
     const char *end = NULL;
@@ -47,7 +40,7 @@ bool client_open(int fd, const ApiCall *call, GString *in, Error **err)
     if (status == 200)
         return true;
 
-    g_autoptr(json_t) reply = read_document(fd, in);
+    g_autoptr(json_t) reply = json_read_rest(fd, in);
 
     if (json_check_reply(reply, err))
         fail(err, ERROR_SYSTEM, "the server answered with HTTP status %d", status);
@@ -60,7 +53,7 @@ json_t *client_exchange(int fd, const ApiCall *call, Error **err)
 {
     g_autoptr(GString) in = g_string_new(NULL);
 
-    return client_open(fd, call, in, err) ? read_document(fd, in) : NULL;
+    return client_open(fd, call, in, err) ? json_read_rest(fd, in) : NULL;
 }
 
 json_t *client_call(const ApiCall *call, Error **err)

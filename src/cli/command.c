@@ -14,6 +14,8 @@ enum {
     HELP_COLUMN = 24
 };
 
+const Option json_only[] = {OPTION_JSON, {0}};
+
 static char *flag_of(const Field *field)
 {
     return g_strdelimit(g_strconcat("--", field->name, NULL), "_", '-');

@@ -4,9 +4,7 @@
 #include "job/spec.h"
 
 enum {
-    /* chipq itself refused or failed. Every other code is a job's own. */
-    EXIT_REFUSED = 125,
-    ANY_NUMBER = G_MAXINT,
+    ANY_NUMBER = G_MAXINT
 };
 
 typedef struct {
@@ -19,6 +17,8 @@ typedef struct {
 /* clang-format off */
 #define OPTION_JSON {"--json", 0, NULL, "Print JSON"}
 /* clang-format on */
+
+extern const Option json_only[];
 
 typedef struct Args Args;
 

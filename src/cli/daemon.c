@@ -46,11 +46,7 @@ static bool check_outside_job(const Home *home, Error **err)
 static bool read_report(int fd, Error **err)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-
-    while (text_read_more(fd, text))
-        continue;
-
-    g_autoptr(json_t) report = text->len ? json_parse(text->str, text->len, NULL) : NULL;
+    g_autoptr(json_t) report = json_read_rest(fd, text);
 
     return json_check_reply(report, err);
 }

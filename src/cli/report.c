@@ -6,7 +6,6 @@
 #include <sys/ioctl.h>
 
 #include "base/text.h"
-#include "cli/command.h"
 #include "job/resources.h"
 
 enum {

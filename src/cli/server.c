@@ -134,7 +134,7 @@ const Command server_stop_command = {
     .name = "server stop",
     .operands = "",
     .summary = "Stop the server; running jobs go on",
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = stop,
 };
 
@@ -142,6 +142,6 @@ const Command server_status_command = {
     .name = "server status",
     .operands = "",
     .summary = "Show the server and its files; exit 1 if it is not running",
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = status,
 };

@@ -5,6 +5,7 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/report.h"
+#include "job/fields.h"
 
 /* Takes the value over. Nothing is printed for one that is NULL or empty. */
 static void print_row(const char *name, char *value)
@@ -16,9 +17,7 @@ static void print_row(const char *name, char *value)
 
 static char *text_of(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-
-    return json_is_number(value) ? json_format(value) : json_dup_bytes(value);
+    return field_text_from_json(json_object_get(object, key));
 }
 
 static char *joined(const json_t *object, const char *key)
@@ -146,6 +145,6 @@ const Command show_command = {
     .summary = "Show everything about a job",
     .min_operands = 1,
     .max_operands = 1,
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = show,
 };

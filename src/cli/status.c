@@ -85,6 +85,6 @@ const Command status_command = {
     .name = "status",
     .operands = "",
     .summary = "Show how much of each resource is used, and who holds each device",
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = status,
 };

@@ -37,6 +37,6 @@ const Command wait_command = {
     .summary = "Wait for jobs to end, and exit as the first that failed did",
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = wait_for,
 };

@@ -21,6 +21,6 @@ const Command why_command = {
     .summary = "Say why a job is waiting, or why it ended",
     .min_operands = 1,
     .max_operands = 1,
-    .options = (const Option[]){OPTION_JSON, {0}},
+    .options = json_only,
     .run = why,
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "job/fields.h"
 #include "server/dispatch.h"
 #include "server/survey.h"
 #include "server/view.h"
@@ -32,7 +33,6 @@ static json_t *api_stop(Call *call, Error **err)
 
 static json_t *warn_of_counts(const Server *server, const json_t *changes)
 {
-    static const char *const flags[] = {"gpus", "tpus", "ipus", "cpus", NULL};
     json_t *warnings = json_array();
     const char *name;
     json_t *value;
@@ -40,10 +40,13 @@ static json_t *warn_of_counts(const Server *server, const json_t *changes)
     json_object_foreach((json_t *)changes, name, value) {
         if (!resources_find(server->flag_counts, name))
             continue;
-        if (g_strv_contains(flags, name))
-            json_array_append_new(
-                warnings, json_sprintf("--%s asks for '%.3s', which is another resource than '%s'",
-                                       name, name, name));
+        for (const Field *field = job_fields; field->name; field++)
+            if (field->resource && g_str_equal(field->name, name) &&
+                !g_str_equal(field->resource, name))
+                json_array_append_new(
+                    warnings,
+                    json_sprintf("--%s asks for '%s', which is another resource than '%s'", name,
+                                 field->resource, name));
         if (inventory_count(server->inventory, name) > 0)
             json_array_append_new(
                 warnings, json_sprintf("%s is now only counted, so jobs are not told which device "

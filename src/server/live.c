@@ -187,21 +187,13 @@ static gboolean adopt(void *data)
     return G_SOURCE_REMOVE;
 }
 
-static Outcome loss(const char *why)
-{
-    Outcome outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
-
-    outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s", why);
-    return outcome;
-}
-
 /* It may have begun, whatever its record says. */
 static void write_off_after_reboot(Record *record)
 {
     Outcome outcome = record_verdict(record);
 
     if (outcome.cause == CAUSE_NONE || (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail))
-        outcome = loss("the machine rebooted while it was running");
+        outcome = outcome_lost("the machine rebooted while it was running");
     record->outcome = outcome;
     record->ended = true;
     record->ended_ms = wall_clock_ms();
@@ -210,7 +202,8 @@ static void write_off_after_reboot(Record *record)
 /* Its result can no longer be known, but it must be dead before its resources are handed on. */
 static void replace_lost_record(Live *live)
 {
-    Outcome outcome = loss("its record was deleted from the state directory while it was running");
+    Outcome outcome =
+        outcome_lost("its record was deleted from the state directory while it was running");
 
     record_begun(live->fd);
     record_failure(live->fd, &outcome);

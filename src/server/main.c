@@ -16,7 +16,6 @@
 #include "server/watch.h"
 
 enum {
-    EXIT_REFUSED = 125,
     /* A daemon that was told to stop, or was killed, takes a moment to let go. */
     LOCK_PATIENCE_S = 10,
 };

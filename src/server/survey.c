@@ -15,11 +15,10 @@ typedef struct {
 
 struct Survey {
     Server *server;
-    bool under_way;
     bool fresh;
     int64_t recent_until_us;
     GStrv taken;    /* the devices that jobs had when it began */
-    GArray *askers; /* waiting for the one under way */
+    GArray *askers; /* waiting for the one under way; NULL while there is none */
     GArray *later;  /* waiting for the next */
     guint timer;
 };
@@ -86,7 +85,6 @@ static void on_reply(json_t *reply, const Error *error, void *data)
     Survey *survey = data;
     g_autoptr(GArray) askers = g_steal_pointer(&survey->askers);
 
-    survey->under_way = false;
     if (reply) {
         accept_findings(survey, reply);
         survey->recent_until_us = g_get_monotonic_time() + REPEAT_MS * G_TIME_SPAN_MILLISECOND;
@@ -121,7 +119,6 @@ static gboolean begin(void *data)
     Order order = server_order(server, TASK_SURVEY);
 
     survey->timer = 0;
-    survey->under_way = true;
     survey->askers = survey->later;
     survey->later = asker_list_new();
     g_strfreev(survey->taken);
@@ -136,7 +133,7 @@ static gboolean begin(void *data)
 void survey_request(Survey *survey)
 {
     survey->recent_until_us = 0;
-    if (survey->under_way)
+    if (survey->askers)
         return;
     g_clear_handle_id(&survey->timer, g_source_remove);
     survey->timer = g_timeout_add(0, begin, survey);
@@ -144,7 +141,7 @@ void survey_request(Survey *survey)
 
 void survey_repeat(Survey *survey)
 {
-    if (!survey->under_way && !survey->timer)
+    if (!survey->askers && !survey->timer)
         survey->timer = g_timeout_add(survey->fresh ? REPEAT_MS : 0, begin, survey);
 }
 

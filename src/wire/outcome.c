@@ -48,6 +48,14 @@ void outcome_explain(Outcome *outcome, const char *remedy, const char *format, .
     snprintf(outcome->remedy, sizeof outcome->remedy, "%s", remedy);
 }
 
+Outcome outcome_lost(const char *why)
+{
+    Outcome outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
+
+    outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s", why);
+    return outcome;
+}
+
 bool outcome_is_success(const Outcome *outcome)
 {
     return outcome->cause == CAUSE_EXIT && outcome->code == 0;

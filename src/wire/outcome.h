@@ -39,6 +39,8 @@ Cause cause_from_name(const char *name);
 
 Outcome outcome_new(Cause cause, int rank);
 Outcome outcome_from_wait_status(int rank, int status);
+/* For an attempt that was lost as a whole, with no rank to blame. */
+Outcome outcome_lost(const char *why);
 /* Sets the detail and the remedy, cutting them to fit. */
 void outcome_explain(Outcome *outcome, const char *remedy, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -85,9 +85,9 @@ static bool conclude(Run *run, Error **err)
     Outcome outcome = record_verdict(record);
 
     if (outcome.cause == CAUSE_LOST_HOST && !*outcome.detail)
-        outcome_explain(&outcome, "use --retries to have such a job run again by itself",
-                        "its supervisors vanished while it was running: they were killed, or "
-                        "their container was rebooted");
+        outcome =
+            outcome_lost("its supervisors vanished while it was running: they were killed, or "
+                         "their container was rebooted");
     if (!record->ended && !record_ended(run->record_fd, &outcome))
         return fail_errno(err, "cannot record how the attempt ended");
     /* A daemon that is still there will commit the outcome, which is quicker than both syncing. */

@@ -74,6 +74,11 @@ def test_counts_from_flags_beat_the_configuration_and_hold_across_restarts(q):
     assert totals() == (4, 5)
 
 
+def test_a_count_that_is_named_after_a_flag_is_warned_of(q):
+    assert "--gpus asks for 'gpu'" in q("server", "start", "--resource", "gpus=8").stderr
+    assert q("server", "start", "--resource", "memory=1G").stderr == ""
+
+
 def test_a_new_count_is_in_force_before_waiting_jobs_start(q):
     q.counts(tpu=3)
     gate = q.gate()
