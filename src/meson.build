@@ -11,6 +11,7 @@ wire_sources = files(
   'wire/metadata.c',
   'wire/notice.c',
   'wire/outcome.c',
+  'wire/own_variables.c',
   'wire/parcel.c',
   'wire/plan.c',
   'wire/plan_change.c',

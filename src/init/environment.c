@@ -1,4 +1,5 @@
 #include "init/environment.h"
+#include "wire/own_variables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -127,14 +128,25 @@ static void fill(const EnvChange *change, const Plan *plan, const Host *roster)
     }
     buffer_append(&value, rest, strlen(rest));
     if (value.len > 0)
-        setenv(change->name, value.data, change->action == ENV_FILL);
+        setenv(change->name, value.data, true);
 }
 
 void environment_complete(const Plan *plan, const Host *roster)
 {
-    for (size_t i = 0; i < plan->change_count; i++)
-        if (plan->changes[i].action == ENV_FILL || plan->changes[i].action == ENV_FILL_IF_UNSET)
-            fill(&plan->changes[i], plan, roster);
+    AUTO_BUFFER own = {0};
+
+    for (const EnvChange *change = plan->changes; change < plan->changes + plan->change_count;
+         change++) {
+        if (change->action == ENV_FILL_IF_UNSET && getenv(change->name))
+            continue;
+        if (change->action == ENV_FILL || change->action == ENV_FILL_IF_UNSET)
+            fill(change, plan, roster);
+        const char *value = change->is_given ? NULL : getenv(change->name);
+        if (value)
+            own_variables_add(&own, change->name, value);
+    }
+    if (own.len > 0)
+        setenv(OWN_VARIABLES, own.data, true);
 }
 
 bool environment_has(const Strings *list, const char *entry)

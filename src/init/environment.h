@@ -8,7 +8,7 @@
  * to none. The plan must outlive it.
  */
 void environment_begin(const Plan *plan);
-/* Adds the variables that have placeholders. The roster has an entry for each rank. */
+/* Adds the variables that have placeholders, and OWN_VARIABLES. The roster has each rank. */
 void environment_complete(const Plan *plan, const Host *roster);
 
 /* For when a set-up has changed it. The entries must outlive it. */

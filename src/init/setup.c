@@ -31,7 +31,7 @@ static void write_prologue(const Plan *plan, const char *self, Buffer *script)
     append_quoted(script, steps.data);
     buffer_printf(script, "; %s", plan->shell ? "" : "exec ");
     append_quoted(script, self);
-    buffer_printf(script, " set-up\n%s", plan->shell ? plan->argv.items[plan->argv.count - 1] : "");
+    buffer_printf(script, " set-up\n");
 }
 
 Strings setup_wrap(const Plan *plan, const char *self)
@@ -44,10 +44,15 @@ Strings setup_wrap(const Plan *plan, const char *self)
     AUTO_BUFFER script = {0};
     Strings argv = {0};
 
-    write_prologue(plan, self, &script);
+    if (setup_is_wanted(plan))
+        write_prologue(plan, self, &script);
+    buffer_printf(&script, "%s", plan->shell ? given->items[given->count - 1] : "");
     for (size_t i = 0; i < before; i++)
         strings_add(&argv, given->items[i]);
     strings_add(&argv, has_bash ? "/bin/bash" : "/bin/sh");
+    /* Or it would read ~/.bashrc wherever the job was submitted through ssh. */
+    if (has_bash)
+        strings_add(&argv, "--norc");
     strings_add(&argv, "-ec");
     strings_add(&argv, script.data);
     return argv;

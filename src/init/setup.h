@@ -19,7 +19,10 @@ static inline bool setup_is_wanted(const Plan *plan)
     return plan->setup || plan->conda_env;
 }
 
-/* The argv to start in place of the plan's. `self` is the path of this program. */
+/*
+ * For a plan with a set-up or a script: the argv to start in place of its own. The shell is bash if
+ * there is one, and otherwise sh. `self` is the path of this program.
+ */
 Strings setup_wrap(const Plan *plan, const char *self);
 
 /* Turns the outcome of a shell that never got to the end of its set-up into one that says so. */

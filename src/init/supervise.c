@@ -39,7 +39,7 @@ enum {
 typedef struct {
     Plan *plan;
     const char *self;
-    Strings wrapped; /* the argv that has the set-up in it, if there is one */
+    Strings wrapped; /* the argv that has the set-up or the script in it, if any */
     char program[PATH_MAX];
     Gang *gang;
     Door door;
@@ -134,7 +134,8 @@ static void launch(Init *init)
 
     user_resume(plan);
 
-    Files files = {{-1, output_fd, output_fd},
+    int input_fd = plan->input.len > 0 ? buffer_to_file(&plan->input) : -1;
+    Files files = {{input_fd, output_fd, output_fd},
                    .set_up = init->is_set_up ? -1 : door_connect(&init->door)};
     Outcome failure;
 
@@ -142,9 +143,14 @@ static void launch(Init *init)
     if (plan->setup && plan->rank == 0)
         record_activity(INIT_FD_RECORD, "running --setup");
 
+    /* Without its input it would succeed by doing nothing, so it fails as it does without output.
+     */
+    if (input_fd < 0 && plan->input.len > 0)
+        files.standard[STDOUT_FILENO] = -1;
     pid_t pid = command_start(plan, init->program, first_argv(init), &files, &failure);
-
     close(output_fd);
+    if (input_fd >= 0)
+        close(input_fd);
     if (files.set_up >= 0)
         close(files.set_up);
     init->launched = true;
@@ -308,7 +314,7 @@ static bool get_ready(Init *init, Host *self, bool has_fresh_ports, Outcome *obs
         !user_prepare(plan, obstacle) ||
         (plan->conda_env && !(command_enter(plan, obstacle) && conda_activate(plan, obstacle))))
         return false;
-    if (!init->is_set_up)
+    if (!init->is_set_up || plan->shell)
         init->wrapped = setup_wrap(plan, init->self);
     if (!command_find(plan, first_argv(init)[0], init->program, obstacle))
         return false;

@@ -1,4 +1,5 @@
 #include "job/origin.h"
+#include "wire/own_variables.h"
 
 #include <sched.h>
 #include <sys/resource.h>
@@ -35,6 +36,19 @@ static char *capture_cpus(void)
     return g_string_free(list, false);
 }
 
+/* Without what chipq has set for the job that the caller is part of. */
+static GStrv capture_environment(void)
+{
+    const char *own = g_getenv(OWN_VARIABLES);
+    g_autoptr(GStrvBuilder) env = g_strv_builder_new();
+
+    for (char **entry = environ; *entry; entry++)
+        if (!own ||
+            !(own_variables_have(own, *entry) || g_str_has_prefix(*entry, OWN_VARIABLES "=")))
+            g_strv_builder_add(env, *entry);
+    return g_strv_builder_end(env);
+}
+
 Origin *origin_capture(Error **err)
 {
     g_autoptr(Origin) origin = g_new0(Origin, 1);
@@ -56,7 +70,7 @@ Origin *origin_capture(Error **err)
     }
     origin->nice = getpriority(PRIO_PROCESS, 0);
     origin->cpus = capture_cpus();
-    origin->env = g_get_environ();
+    origin->env = capture_environment();
     return g_steal_pointer(&origin);
 }
 

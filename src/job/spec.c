@@ -1,5 +1,6 @@
 #include "job/spec.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -46,6 +47,7 @@ void spec_free(Spec *spec)
     g_strfreev(spec->sbatch_args);
     g_strfreev(spec->after);
     g_strfreev(spec->sweep);
+    g_free(spec->signal);
     g_free(spec->notify);
     g_free(spec);
 }
@@ -282,6 +284,32 @@ Resources *spec_need(const Spec *spec)
 bool spec_needs_staging(const Spec *spec)
 {
     return spec->container.image || spec->working_dir || spec->job_dir;
+}
+
+static const int warnings[] = {SIGTERM, SIGINT,  SIGHUP, SIGQUIT, SIGUSR1,
+                               SIGUSR2, SIGALRM, SIGURG, SIGXCPU};
+
+int signal_number(const char *text)
+{
+    const char *name = text + (g_ascii_strncasecmp(text, "SIG", 3) == 0 ? 3 : 0);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(warnings); i++)
+        if (g_ascii_strcasecmp(name, sigabbrev_np(warnings[i])) == 0 ||
+            parse_integer(text, warnings[i], warnings[i], &(int64_t){0}, NULL))
+            return warnings[i];
+    return 0;
+}
+
+bool check_signal(const char *text, Error **err)
+{
+    const char *names[G_N_ELEMENTS(warnings) + 1] = {0};
+
+    if (signal_number(text))
+        return true;
+    for (size_t i = 0; i < G_N_ELEMENTS(warnings); i++)
+        names[i] = sigabbrev_np(warnings[i]);
+    fail(err, ERROR_INVALID, "'%s' is not a signal that can warn a job", text);
+    return error_suggest(err, text, names);
 }
 
 const char *spec_framework(const Spec *spec)

@@ -45,6 +45,8 @@ typedef struct {
     int64_t timeout_ms; /* 0: none */
     int64_t stall_ms;   /* 0: none */
     int64_t grace_ms;
+    char *signal;    /* that warns it, as signal_number() reads it; NULL for SIGTERM */
+    bool signal_all; /* every process gets that, and not only the trainer */
     char *notify;
 } Spec;
 
@@ -82,6 +84,9 @@ Resources *spec_need(const Spec *spec);
  */
 bool spec_needs_staging(const Spec *spec);
 
+/* Of a signal that may warn a job: "USR1", "SIGUSR1", "usr1" or its number. Otherwise 0. */
+int signal_number(const char *text);
+bool check_signal(const char *text, Error **err);
 /* The framework that was asked for, or the default for the job's roles and devices. */
 const char *spec_framework(const Spec *spec);
 

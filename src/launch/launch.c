@@ -1,6 +1,7 @@
 #include "launch/launch.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -71,7 +72,7 @@ static void set_command(const Order *order, Plan *plan)
         g_autofree char *typed = spec_command_line(spec);
         g_autofree char *script = substitute(typed, order, true);
 
-        strings_add(&plan->argv, "/bin/sh");
+        strings_add(&plan->argv, "/bin/bash");
         strings_add(&plan->argv, "-ec");
         strings_add(&plan->argv, script);
         return;
@@ -118,7 +119,7 @@ static void inherit(const Order *order, Plan *plan)
     else
         inherit_from_submitter(order, plan);
     if (order->spec->working_dir)
-        plan_setenv(plan, "PWD", "%s", plan->directory);
+        plan_give_env(plan, "PWD", plan->directory);
 }
 
 static void set_own_variables(const Order *order, const char *job_dir, Plan *plan)
@@ -151,13 +152,13 @@ static void set_user_variables(const Order *order, Plan *plan)
     for (char **entry = order->values; entry && *entry; entry++) {
         g_auto(GStrv) parts = g_strsplit(*entry, "=", 2);
 
-        plan_change_env(plan, ENV_SET, parts[0], parts[1]);
+        plan_give_env(plan, parts[0], parts[1]);
     }
     for (char **entry = order->spec->env; entry && *entry; entry++) {
         g_auto(GStrv) parts = g_strsplit(*entry, "=", 2);
         g_autofree char *value = substitute(parts[1], order, false);
 
-        plan_change_env(plan, ENV_SET, parts[0], value);
+        plan_give_env(plan, parts[0], value);
     }
 }
 
@@ -182,6 +183,8 @@ void launch_plan(const Order *order, int rank, Plan *plan)
     plan->timeout_ms = order->spec->timeout_ms;
     plan->stall_ms = order->spec->stall_ms;
     plan->grace_ms = order->spec->grace_ms;
+    plan->signal = order->spec->signal ? signal_number(order->spec->signal) : SIGTERM;
+    plan->signal_all = order->spec->signal_all;
     plan->gather_ms = order->pool.gather_ms;
     plan->lease_ms = order->pool.lease_ms;
     plan->log_limit = order->pool.log_limit;

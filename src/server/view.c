@@ -360,10 +360,10 @@ static json_t *directory_to_json(const View *view, const Job *job, const Origin 
 static json_t *spec_to_view(const View *view, const Job *job)
 {
     static const char *const public[] = {
-        "command",  "shell",   "name",          "pool",     "hosts",       "gpus",
-        "tpus",     "ipus",    "cpus",          "memory",   "resource",    "tpu",
-        "tpu_name", "project", "zone",          "priority", "after",       "hold",
-        "retries",  "timeout", "stall_timeout", "grace",    "max_running", NULL};
+        "command", "shell",       "name",   "pool",       "hosts",   "gpus",     "tpus",
+        "ipus",    "cpus",        "memory", "resource",   "tpu",     "tpu_name", "project",
+        "zone",    "priority",    "after",  "hold",       "retries", "timeout",  "stall_timeout",
+        "grace",   "max_running", "signal", "signal_all", NULL};
     json_t *spec = spec_to_json(job->spec);
     g_autoptr(Spec) blank = view_is_privy(view, job) ? NULL : spec_new();
     g_autoptr(json_t) blanks = blank ? spec_to_json(blank) : NULL;

@@ -75,7 +75,7 @@ void line_add_each(Buffer *out, const char *verb, char *const *items)
     }
 }
 
-static bool unescape(char *text)
+static bool unescape(char *text, size_t *size)
 {
     char *out = text;
 
@@ -90,6 +90,7 @@ static bool unescape(char *text)
         in += 3;
     }
     *out = '\0';
+    *size = (size_t)(out - text);
     return true;
 }
 
@@ -100,7 +101,7 @@ static bool parse(char *text, Line *line)
         char *value = strsep(&text, " ");
         const char *key = strsep(&value, "=");
 
-        if (!value || !unescape(value) || line->count == LINE_MAX_FIELDS)
+        if (!value || line->count == LINE_MAX_FIELDS || !unescape(value, &line->sizes[line->count]))
             return false;
         line->keys[line->count] = key;
         line->values[line->count++] = value;
@@ -137,6 +138,14 @@ const char *line_get(const Line *line, const char *key, const char *fallback)
         if (strcmp(line->keys[i], key) == 0)
             return line->values[i];
     return fallback;
+}
+
+size_t line_get_size(const Line *line, const char *key)
+{
+    for (size_t i = 0; i < line->count; i++)
+        if (strcmp(line->keys[i], key) == 0)
+            return line->sizes[i];
+    return 0;
 }
 
 int64_t line_get_int(const Line *line, const char *key, int64_t fallback)

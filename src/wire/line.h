@@ -23,12 +23,13 @@ typedef struct {
     size_t count;
     const char *keys[LINE_MAX_FIELDS];
     const char *values[LINE_MAX_FIELDS];
+    size_t sizes[LINE_MAX_FIELDS];
 } Line;
 
 void line_begin(Buffer *out, const char *verb);
 /* A NULL value adds nothing. */
 void line_add(Buffer *out, const char *key, const char *value);
-/* Any bytes, as ASCII. Its reader needs their number too, since they may include NUL. */
+/* Any bytes, as ASCII. They may include NUL, so their reader needs line_get_size(). */
 void line_add_bytes(Buffer *out, const char *key, const char *bytes, size_t len);
 void line_add_int(Buffer *out, const char *key, int64_t value);
 void line_end(Buffer *out);
@@ -43,5 +44,7 @@ bool line_next(Buffer *in, size_t *offset, Line *line);
 
 bool line_is(const Line *line, const char *verb);
 const char *line_get(const Line *line, const char *key, const char *fallback);
+/* In bytes; 0 if the key is absent. */
+size_t line_get_size(const Line *line, const char *key);
 /* Returns the fallback if the key is absent or is not a number. */
 int64_t line_get_int(const Line *line, const char *key, int64_t fallback);

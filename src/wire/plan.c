@@ -1,5 +1,6 @@
 #include "wire/plan.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +50,7 @@ void plan_clear(Plan *plan)
     }
     free(plan->changes);
     free(plan->limits);
+    buffer_free(&plan->input);
     free(plan->door);
     free(plan->setup);
     free(plan->conda_env);
@@ -86,6 +88,8 @@ static void encode_header(const Plan *plan, Buffer *out)
     line_add(out, "cpus", plan->cpus);
     line_add_int(out, "timeout_ms", plan->timeout_ms);
     line_add_int(out, "grace_ms", plan->grace_ms);
+    line_add_int(out, "signal", plan->signal);
+    line_add_int(out, "signal_all", plan->signal_all);
     line_add_int(out, "stall_ms", plan->stall_ms);
     line_add_int(out, "log_limit", plan->log_limit);
     line_add_int(out, "is_remote", plan->is_remote);
@@ -152,7 +156,7 @@ void plan_encode(const Plan *plan, Buffer *out)
     for (size_t i = 0; i < LIST_COUNT; i++)
         line_add_each(out, lists[i].verb, list_at(plan, i)->items);
     for (size_t i = 0; i < plan->change_count; i++) {
-        line_begin(out, action_verbs[plan->changes[i].action]);
+        line_begin(out, plan->changes[i].is_given ? "give" : action_verbs[plan->changes[i].action]);
         line_add(out, "name", plan->changes[i].name);
         line_add(out, "value", plan->changes[i].value);
         line_end(out);
@@ -161,6 +165,11 @@ void plan_encode(const Plan *plan, Buffer *out)
         line_begin(out, "limit");
         line_add_int(out, "resource", plan->limits[i].resource);
         line_add_int(out, "value", plan->limits[i].value);
+        line_end(out);
+    }
+    if (plan->input.len > 0) {
+        line_begin(out, "input");
+        line_add_bytes(out, "value", plan->input.data, plan->input.len);
         line_end(out);
     }
     line_begin(out, "end");
@@ -183,6 +192,8 @@ static bool decode_header(Plan *plan, const Line *line)
     plan->cpus = string_copy(line_get(line, "cpus", NULL));
     plan->timeout_ms = line_get_int(line, "timeout_ms", 0);
     plan->grace_ms = line_get_int(line, "grace_ms", 0);
+    plan->signal = (int)line_get_int(line, "signal", SIGTERM);
+    plan->signal_all = line_get_int(line, "signal_all", 0);
     plan->stall_ms = line_get_int(line, "stall_ms", 0);
     plan->is_remote = line_get_int(line, "is_remote", 0);
     plan->metadata = string_copy(line_get(line, "metadata", NULL));
@@ -195,7 +206,8 @@ static bool decode_header(Plan *plan, const Line *line)
     plan->lease_ms = line_get_int(line, "lease_ms", 0);
     return line_is(line, "plan") && line_get_int(line, "version", 0) == WIRE_VERSION &&
            plan->rank >= 0 && plan->rank < plan->hosts && plan->hosts <= PLAN_MAX_HOSTS &&
-           plan->ports >= 0 && plan->ports <= PLAN_MAX_PORTS;
+           plan->ports >= 0 && plan->ports <= PLAN_MAX_PORTS && plan->signal >= 0 &&
+           plan->signal < NSIG;
 }
 
 static void decode_container(PlanContainer *container, const Line *line)
@@ -250,6 +262,10 @@ static void decode_item(Plan *plan, const Line *line)
         decode_pod(&plan->pod, line);
     else if (line_is(line, "node"))
         decode_node(&plan->node, line);
+    else if (line_is(line, "give"))
+        plan_give_env(plan, line_get(line, "name", ""), value);
+    else if (line_is(line, "input"))
+        buffer_append(&plan->input, value, line_get_size(line, "value"));
     else if (line_is(line, "limit"))
         plan_add_limit(plan, (int)line_get_int(line, "resource", -1),
                        line_get_int(line, "value", -1));

@@ -45,7 +45,8 @@ typedef enum {
 typedef struct {
     EnvAction action;
     char *name;
-    char *value; /* NULL for ENV_UNSET */
+    char *value;   /* NULL for ENV_UNSET */
+    bool is_given; /* by the user, so a job that this one submits inherits it */
 } EnvChange;
 
 /* A soft limit for the command. The init caps it at the hard limit. */
@@ -119,9 +120,10 @@ typedef struct {
     int ports;   /* how many free ports each rank finds for its command */
 
     Strings argv;
-    bool shell;      /* argv ends with a shell, its options and a script */
+    bool shell;      /* argv ends with bash, its options and a script; see init/setup.h */
     char *setup;     /* a script to run first, in the command's own shell; or NULL */
     char *conda_env; /* a name or a path, or NULL */
+    Buffer input;    /* the command's standard input; /dev/null if it is empty */
     char *directory;
     Strings new_directories; /* to create first, if they are missing */
     int umask;
@@ -140,6 +142,8 @@ typedef struct {
     int64_t timeout_ms; /* 0: none */
     int64_t stall_ms;   /* likewise */
     int64_t grace_ms;
+    int signal;        /* the warning that begins the grace */
+    bool signal_all;   /* every process gets it, and not only the trainer */
     int64_t log_limit; /* in bytes; 0: none */
     bool is_remote;    /* only the init can find out whether its host has a metadata server */
     char *metadata;    /* otherwise that server, or NULL */
@@ -157,6 +161,8 @@ typedef struct {
 void plan_clear(Plan *plan);
 /* Replaces any earlier change to the same name, so the last one decides. */
 void plan_change_env(Plan *plan, EnvAction action, const char *name, const char *value);
+/* Sets a variable that the user has asked for. */
+void plan_give_env(Plan *plan, const char *name, const char *value);
 void plan_setenv(Plan *plan, const char *name, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void plan_fillenv(Plan *plan, const char *name, const char *format, ...)

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void plan_change_env(Plan *plan, EnvAction action, const char *name, const char *value)
+static EnvChange *change_env(Plan *plan, EnvAction action, const char *name, const char *value)
 {
     size_t i = 0;
 
@@ -21,6 +21,17 @@ void plan_change_env(Plan *plan, EnvAction action, const char *name, const char 
     free(plan->changes[i].value);
     plan->changes[i].action = action;
     plan->changes[i].value = string_copy(value);
+    return &plan->changes[i];
+}
+
+void plan_change_env(Plan *plan, EnvAction action, const char *name, const char *value)
+{
+    change_env(plan, action, name, value)->is_given = false;
+}
+
+void plan_give_env(Plan *plan, const char *name, const char *value)
+{
+    change_env(plan, ENV_SET, name, value)->is_given = true;
 }
 
 __attribute__((format(printf, 4, 0))) static void

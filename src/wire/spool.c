@@ -17,13 +17,13 @@ void spool_encode(const SpoolFrame *frame, Buffer *out)
     line_end(out);
 }
 
-static bool decode(const Line *line, const char *line_ends, SpoolFrame *frame)
+static bool decode(const Line *line, SpoolFrame *frame)
 {
     *frame = (SpoolFrame){.offset = line_get_int(line, "offset", -1),
                           .data = line_get(line, "data", NULL),
                           .size = (size_t)line_get_int(line, "size", -1)};
     if (!line_is(line, VERB) || !spool_is_offset(frame->offset) || !frame->data ||
-        frame->size >= (size_t)(line_ends - frame->data) || frame->data[frame->size])
+        frame->size != line_get_size(line, "data"))
         return false;
     for (; frame->part <= SPOOL_END; frame->part++)
         if (strcmp(line_get(line, "part", ""), part_names[frame->part]) == 0)
@@ -34,7 +34,7 @@ static bool decode(const Line *line, const char *line_ends, SpoolFrame *frame)
 bool spool_next(Buffer *in, size_t *offset, SpoolFrame *frame)
 {
     for (Line line; line_next(in, offset, &line);)
-        if (decode(&line, in->data + *offset, frame))
+        if (decode(&line, frame))
             return true;
     return false;
 }
