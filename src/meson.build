@@ -33,6 +33,7 @@ base_sources = files(
   'base/error.c',
   'base/home.c',
   'base/json.c',
+  'base/peer.c',
   'base/spawn.c',
   'base/tail.c',
   'base/text.c',
@@ -51,6 +52,7 @@ base = declare_dependency(
 )
 
 job_sources = files(
+  'job/claim.c',
   'job/container.c',
   'job/draft.c',
   'job/discard.c',
@@ -120,6 +122,8 @@ queue_sources = files(
   'queue/members.c',
   'queue/queue.c',
   'queue/reasons.c',
+  'queue/reserve.c',
+  'queue/results.c',
   'queue/rules.c',
   'queue/salvage.c',
   'queue/scheduler.c',
@@ -129,6 +133,7 @@ queue_sources = files(
   'queue/store.c',
   'queue/sweep.c',
   'queue/tally.c',
+  'queue/traces.c',
   'queue/turns.c',
   'queue/usage.c',
   'queue/waits.c',
@@ -159,5 +164,6 @@ archive_sources = files(
   'archive/draft.c',
   'archive/main.c',
   'archive/pack.c',
+  'archive/prune.c',
   'archive/unpack.c',
 )

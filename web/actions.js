@@ -25,8 +25,8 @@ export function actionButtons(job, hasRoom) {
   const setbacks = job.sweep ? job.sweep.counts.failed + job.sweep.counts.stopped : 0;
   const retry = job.sweep
     ? setbacks > 0 && action(`Retry ${format.number(setbacks)}`, "r",
-      () => act("retry", job, `Queued again: ${format.count(setbacks, "member")} of`), "Retry")
-    : action("Retry", "r", () => act("retry", job, "Queued again:"));
+      () => runAgain(job, `Queued again: ${format.count(setbacks, "member")} of`), "Retry")
+    : action("Retry", "r", () => runAgain(job, "Queued again:"));
   if (job.ended_at) return [retry];
   const hold = job.held
     ? action("Release", "h", () => act("release", job, "Released"), "Hold")
@@ -55,6 +55,18 @@ async function act(verb, job, done, more) {
   }
 }
 
+/**
+ * @param {Job} job
+ * @param {string} done
+ */
+async function runAgain(job, done) {
+  const content = h("p", null, `It ${job.retry_warning}.`);
+  const force = job.retry_warning !== null;
+  if (!force || await ask(`Retry ${label(job)}?`, content, h("button.danger", null, "Retry job"))) {
+    await act("retry", job, done, { force });
+  }
+}
+
 /** @param {Job} job */
 function effectOfStop({ state, sweep }) {
   if (sweep) {
@@ -63,7 +75,7 @@ function effectOfStop({ state, sweep }) {
   }
   return state === "queued"
     ? "It leaves the queue. A retry puts it at the back."
-    : "Its processes get SIGTERM, and SIGKILL when its grace runs out.";
+    : "It is warned, so that it can save, and is killed when its grace runs out.";
 }
 
 /** @param {Job} job */

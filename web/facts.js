@@ -102,7 +102,7 @@ function words(value) {
  */
 export function environmentSection(job, isRevealed, toggle) {
   const lines = Object.entries(job.spec.env ?? {}).map(([name, value]) =>
-    `${name}=${isRevealed ? words(value) : "•••"}`);
+    value === null ? `${name} (your value)` : `${name}=${isRevealed ? words(value) : "•••"}`);
   const toggler = button(isRevealed ? "Hide values" : "Show values", toggle, { class: "aside" });
   return lines.length > 0 &&
     section("Environment", toggler, h("pre.command", null, lines.join("\n")));

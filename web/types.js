@@ -54,6 +54,7 @@
  * @property {?number} ended_at
  * @property {?number} exit_code
  * @property {number} retries_used
+ * @property {?string} retry_warning
  * @property {number} preemptions
  * @property {?Bytes} job_dir
  * @property {?Bytes} not_uploaded

@@ -41,6 +41,14 @@ char *merge(int64_t limit, const char *directory, const char *folder, char **sna
  */
 bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **err);
 
+/*
+ * Leaves in each copy of the snapshot only what its job has written, other than caches and virtual
+ * environments. A copy with nothing left is deleted. Standard input lists the copies, with a NUL
+ * after each. Never follows a link or enters a mount.
+ */
+bool prune(const char *snapshot, Error **err);
+/* Opens one for reading. */
+Archive *snapshot_open(int fd, Error **err);
 /* Writes a snapshot to standard output as in wire/bundle.h. */
 bool bundle(int64_t limit, const char *snapshot, Error **err);
 

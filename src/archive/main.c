@@ -28,6 +28,8 @@ static bool run(int argc, char **argv, Error **err)
 
     if (g_str_equal(verb, "pack") && argc == 2)
         return pack(err);
+    if (g_str_equal(verb, "prune") && argc == 3)
+        return prune(argv[2], err);
     if (g_str_equal(verb, "store") && argc == 4)
         return parse_size(argv[2], &limit, err) && store(limit, argv[3], err);
     if (g_str_equal(verb, "unzip") && argc == 4)

@@ -66,9 +66,19 @@ static void sync_behind(void)
         _exit(syncfs(open(".", O_RDONLY | O_CLOEXEC)) < 0);
 }
 
-bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **err)
+Archive *snapshot_open(int fd, Error **err)
 {
     g_autoptr(Archive) in = archive_read_new();
+
+    archive_read_support_format_tar(in);
+    if (archive_read_open_fd(in, fd, BLOCK_SIZE) == ARCHIVE_OK)
+        return g_steal_pointer(&in);
+    fail(err, ERROR_INVALID, "the snapshot is damaged: %s", archive_error_string(in));
+    return NULL;
+}
+
+bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **err)
+{
     AUTO_FD fd = open(snapshot, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
@@ -76,10 +86,10 @@ bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **
     umask(022);
     if (mkdir(directory, 0755) < 0 || chdir(directory) < 0)
         return fail_errno(err, "cannot create %s", directory);
-    archive_read_support_format_tar(in);
-    if (archive_read_open_fd(in, fd, BLOCK_SIZE) != ARCHIVE_OK)
-        return fail(err, ERROR_INVALID, "the snapshot is damaged: %s", archive_error_string(in));
-    if (!extract_all(in, limit, err))
+
+    g_autoptr(Archive) in = snapshot_open(fd, err);
+
+    if (!in || !extract_all(in, limit, err))
         return false;
     sync_behind();
     return true;

@@ -96,6 +96,12 @@ char *home_path(const Home *home, const char *format, ...)
     return g_strconcat(home->state_dir, "/", rest, NULL);
 }
 
+char *home_of_workers(const Home *home, uid_t user)
+{
+    return home->shared_dir ? g_strdup_printf("%s/" SHARED_USERS "/%u", home->shared_dir, user)
+                            : g_strdup(home->state_dir);
+}
+
 bool home_save(const Home *home, const char *name, const char *text, Error **err)
 {
     g_autofree char *path = home_path(home, "%s", name);

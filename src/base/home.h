@@ -23,6 +23,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Home, home_free)
 /* A path within the state directory. */
 char *home_path(const Home *home, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* The state directory of that user's workers, which on a shared queue is not the daemon's. */
+char *home_of_workers(const Home *home, uid_t user);
 /* Replaces a file there in one step, with one that only its owner may read. */
 bool home_save(const Home *home, const char *name, const char *text, Error **err);
 

@@ -1,6 +1,8 @@
 /* Directories and all that is in them. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 
 /* The names in a directory, sorted with numbers in numeric order. Empty if it is unreadable. */
@@ -16,3 +18,13 @@ const char *path_within(const char *root, const char *path);
  * Never follows a link or enters a mount. A path that is missing is no error.
  */
 bool tree_remove(const char *path, Error **err);
+
+static inline bool is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static inline bool path_is_from_home(const char *path)
+{
+    return path[0] == '~' && (!path[1] || path[1] == '/');
+}

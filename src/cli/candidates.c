@@ -43,7 +43,9 @@ static json_t *ask_server(const char *path)
     g_autoptr(Home) home = remote_is_set() ? NULL : home_open(&ignored);
     AUTO_FD fd = home ? home_connect(home) : -1;
 
-    return fd < 0 ? NULL : client_exchange(fd, &(ApiCall){.method = "GET", .path = path}, &ignored);
+    return fd < 0 ? NULL
+                  : client_exchange(fd, &(ApiCall){.method = "GET", .path = path, .is_quiet = true},
+                                    &ignored);
 }
 
 static void offer_job(Candidates *found, const json_t *job)

@@ -1,5 +1,6 @@
 #include "cli/client.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -9,7 +10,8 @@
 #include "cli/report.h"
 
 enum {
-    MAX_TRIES = 5
+    MAX_TRIES = 5,
+    QUIET_S = 15,
 };
 
 /* A daemon that refuses a request may hang up before it has all of it, and has still answered. */
@@ -20,6 +22,35 @@ static bool send_fully(int fd, const char *bytes, size_t len)
     for (size_t sent = 0; sent < len && more >= 0; sent += more)
         more = send(fd, bytes + sent, len - sent, MSG_NOSIGNAL);
     return more >= 0;
+}
+
+/* Returns false if the other end is no process of this machine, or is not stopped. */
+static bool tell_of_stopped_server(int fd)
+{
+    struct ucred peer = {0};
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+
+    g_autofree char *dir = g_strdup_printf("/proc/%d", (int)peer.pid);
+    g_autofree char *status = text_read(dir, "status");
+
+    if (!status || !strstr(status, "\nState:\tT"))
+        return false;
+    say("waiting for the server, which has been stopped by a signal; to continue it: kill -CONT %d",
+        (int)peer.pid);
+    return true;
+}
+
+static void await_answer(int fd)
+{
+    for (int waited_s = 1; poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1000) == 0; waited_s++) {
+        if (tell_of_stopped_server(fd))
+            return;
+        if (waited_s == QUIET_S) {
+            say("waiting for the server's answer; running jobs are not affected");
+            return;
+        }
+    }
 }
 
 static void send_request(int fd, const ApiCall *call)
@@ -39,6 +70,7 @@ void client_begin_upload(int fd, const char *path)
                         "Content-Type: application/x-tar\r\nTransfer-Encoding: chunked\r\n\r\n",
                         path);
 
+    tell_of_stopped_server(fd);
     send_fully(fd, text, strlen(text));
 }
 
@@ -82,6 +114,7 @@ static bool read_status(int fd, GString *in, Error **err)
 bool client_open(int fd, const ApiCall *call, GString *in, Error **err)
 {
     send_request(fd, call);
+    await_answer(fd);
     return read_status(fd, in, err);
 }
 
@@ -95,6 +128,8 @@ json_t *client_receive(int fd, Error **err)
 json_t *client_exchange(int fd, const ApiCall *call, Error **err)
 {
     send_request(fd, call);
+    if (!call->is_quiet)
+        await_answer(fd);
     return client_receive(fd, err);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     const char *path;
     const json_t *body; /* or NULL */
     bool once;          /* must not be sent again if no answer comes */
-    bool is_quiet;      /* the reply's warnings are not printed */
+    bool is_quiet;      /* neither a wait nor the reply's warnings are told of */
 } ApiCall;
 
 /*

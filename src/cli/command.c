@@ -40,7 +40,7 @@ GArray *command_entries(const Command *command)
 
         g_array_append_val(entries, entry);
     }
-    add_options(entries, command->describes_job ? "Output" : "Options", command->options);
+    add_options(entries, command->describes_job ? "Input and output" : "Options", command->options);
     return entries;
 }
 
@@ -82,7 +82,7 @@ static const char *const habits[][3] = {
     {" -u ", "run submit", "use --user"},
     {" -d --detach ", "run submit", "use `chipq submit`"},
     {" --rm ", "run submit", "leave it out: no container is ever left"},
-    {" -i -t -it -ti ", "run submit",
+    {" -t -it -ti ", "run submit",
      "a job has no terminal; submit it, then: chipq exec JOB -- bash"},
     {" -p --publish ", "run submit", "leave it out: a container's ports are the host's own"},
     {" -w --workdir --env-file --runtime --add-host --security-opt --tmpfs --group-add ",

@@ -8,6 +8,7 @@
 #include "base/tree.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/cp_checks.h"
 #include "cli/cp_remote.h"
 #include "cli/job_text.h"
 #include "cli/remote.h"
@@ -122,10 +123,13 @@ static char *find_file(const json_t *job, const char *path, Error **err)
         g_autofree char *root = json_dup_bytes(json_object_get(job, roots[i].member));
         const char *rest = root && !is_bucket(root) ? path_from(&roots[i], root, path) : NULL;
         /* "JOB:" is the job directory, and never falls through to the other. */
-        char *found = rest && (*path || i == 0) ? resolve(&roots[i], root, rest, err) : NULL;
+        g_autofree char *found =
+            rest && (*path || i == 0) ? resolve(&roots[i], root, rest, err) : NULL;
 
-        if (found)
-            return found;
+        bool is_shared = i > 0 && !json_has(job, "snapshot");
+
+        if (found && cp_check_times(job, found, is_shared, err))
+            return g_steal_pointer(&found);
     }
     if (!*err)
         refuse_path(job, path, err);
@@ -140,7 +144,9 @@ static char *choose_target(const char *given, const char *path)
 
     if (g_str_has_suffix(given, "/"))
         g_mkdir_with_parents(given, 0777);
-    return g_build_filename(given, goes_inside && !g_str_equal(given, "-") ? name : NULL, NULL);
+    if (g_str_equal(given, "-") || g_str_equal(name, "."))
+        goes_inside = false;
+    return g_build_filename(given, goes_inside ? name : NULL, NULL);
 }
 
 GStrv cp_find_sender(int64_t job_id, int64_t rank, const char *path, Error **err)
@@ -180,8 +186,15 @@ static int cp(const Args *args, Error **err)
     g_autofree char *target = choose_target(args->operands[1], path);
     const char *const argv[] = {"cp", "-RT", "--preserve=timestamps", "--", source, target, NULL};
 
+    bool is_forced = args_has(args, "--force");
+    g_autofree char *clash =
+        is_remote || is_forced || g_str_equal(target, "-") ? NULL : cp_find_clash(source, target);
+
     if (is_remote)
-        return cp_remote(job, rank, path, target, err) ? EXIT_SUCCESS : EXIT_REFUSED;
+        return cp_remote(&(RemoteCopy){job, rank, path, target, is_forced}, err) ? EXIT_SUCCESS
+                                                                                 : EXIT_REFUSED;
+    if (clash && !cp_may_overwrite(clash, err))
+        return EXIT_REFUSED;
     if (g_str_equal(target, "-") && execlp("cat", "cat", "--", source, NULL) < 0)
         return fail_errno(err, "cannot start cat");
     if (tool_succeeds(&(Tool){.argv = argv, .stays_attached = true}, err))
@@ -198,11 +211,16 @@ const Command cp_command = {
     .operands = "JOB:PATH DEST",
     .summary = "Copy results out of a job's directories; a DEST of - is standard output",
     .details = "PATH is looked for in the job directory, and then in the directory where the job "
-               "ran. JOB: alone is the whole job directory.",
+               "ran. JOB: alone is the whole job directory. A file that was written after the "
+               "job's end is refused.",
     .examples = EXAMPLES({"Fetch a checkpoint", "chipq cp big:model.pt ."}),
     .min_operands = 2,
     .max_operands = 2,
     .options =
-        (const Option[]){{"--rank", 0, "N", "On a cluster, copy from that rank (default 0)"}, {0}},
+        (const Option[]){
+            {"--rank", 0, "N", "On a cluster, copy from that rank (default 0)"},
+            {"--force", 'f', NULL, "Overwrite files without asking"},
+            {0},
+        },
     .run = cp,
 };

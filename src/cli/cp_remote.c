@@ -9,11 +9,13 @@
 #include "base/spawn.h"
 #include "base/tool.h"
 #include "cli/client.h"
+#include "cli/cp_checks.h"
 #include "cli/greeting.h"
 #include "cli/job_text.h"
 #include "cli/remote.h"
 #include "cli/session.h"
 #include "job/mount.h"
+#include "wire/bundle.h"
 
 static bool refuse_ended(const json_t *job, Error **err)
 {
@@ -55,8 +57,14 @@ static pid_t start(char **argv, int input, int output, int errors, Error **err)
                  err);
 }
 
-static bool refuse_transfer(const char *complaint, Error **err)
+/* Sets either the error or the file that is in the way. */
+static bool refuse_transfer(int status, const char *complaint, char **clash, Error **err)
 {
+    if (complaint && WIFEXITED(status) && WEXITSTATUS(status) == BUNDLE_EXIT_CLASH) {
+        *clash = g_strdup(complaint);
+        return false;
+    }
+
     const char *text = complaint ? complaint : "the connection was lost";
 
     fail(err, ERROR_SYSTEM, "%s", text + (g_str_has_prefix(text, "chipq: ") ? sizeof "chipq:" : 0));
@@ -65,7 +73,7 @@ static bool refuse_transfer(const char *complaint, Error **err)
 }
 
 /* Both write their complaints to one file, where the first is the cause. */
-static bool pipe_through(char **sender, char **receiver, Error **err)
+static bool pipe_through(char **sender, char **receiver, char **clash, Error **err)
 {
     AUTO_FD errors = memory_file("", 0, err);
     int status = 0;
@@ -90,24 +98,22 @@ static bool pipe_through(char **sender, char **receiver, Error **err)
 
     g_autofree char *complaint = tool_complaint(errors);
 
-    return refuse_transfer(complaint, err);
+    return refuse_transfer(status, complaint, clash, err);
 }
 
-static bool copy_from_cluster(const json_t *job, int64_t rank, const char *path, char **receiver,
-                              Error **err)
+static bool copy_from_cluster(const RemoteCopy *copy, char **receiver, char **clash, Error **err)
 {
-    g_auto(GStrv) sender = cp_ask_for_sender(job, rank, path, err);
+    g_auto(GStrv) sender = cp_ask_for_sender(copy->job, copy->rank, copy->path, err);
 
-    return sender && pipe_through(sender, receiver, err);
+    return sender && pipe_through(sender, receiver, clash, err);
 }
 
-static bool copy_through_ssh(const json_t *job, int64_t rank, const char *path, char **receiver,
-                             Error **err)
+static bool copy_through_ssh(const RemoteCopy *copy, char **receiver, char **clash, Error **err)
 {
     g_auto(Session) session = NO_SESSION;
-    json_t *errand =
-        json_pack("{s:s, s:O, s:I, s:o}", "errand", ERRAND_SEND, "job", json_object_get(job, "id"),
-                  "rank", (json_int_t)rank, "path", json_bytes(path));
+    json_t *errand = json_pack("{s:s, s:O, s:I, s:o}", "errand", ERRAND_SEND, "job",
+                               json_object_get(copy->job, "id"), "rank", (json_int_t)copy->rank,
+                               "path", json_bytes(copy->path));
     g_autoptr(json_t) greeting = session_open(&session, errand, NULL, err);
     pid_t pid = greeting ? start(receiver, session.fd, STDOUT_FILENO, session.errors, err) : -1;
     int status = -1;
@@ -120,16 +126,25 @@ static bool copy_through_ssh(const json_t *job, int64_t rank, const char *path, 
 
     g_autofree char *complaint = session_complaint(&session);
 
-    return refuse_transfer(complaint, err);
+    return refuse_transfer(status, complaint, clash, err);
 }
 
-bool cp_remote(const json_t *job, int64_t rank, const char *path, const char *target, Error **err)
+/* What will come is not known beforehand, so the copy stops at a clash, and starts anew. */
+bool cp_remote(const RemoteCopy *copy, Error **err)
 {
+    const char *target = copy->target;
     g_autofree char *init = program_find("chipq-init", err);
     g_autofree char *real = g_str_equal(target, "-") ? g_strdup(target) : realpath(target, NULL);
     g_autofree char *whole = real ? g_strdup(real) : g_canonicalize_filename(target, NULL);
-    char *receiver[] = {init, "receive", whole, NULL};
 
-    return init &&
-           (remote_is_set() ? copy_through_ssh : copy_from_cluster)(job, rank, path, receiver, err);
+    for (bool overwrites = copy->overwrites; init; overwrites = true) {
+        char *receiver[] = {init, "receive", whole, overwrites ? "overwrite" : NULL, NULL};
+        g_autofree char *clash = NULL;
+
+        if ((remote_is_set() ? copy_through_ssh : copy_from_cluster)(copy, receiver, &clash, err))
+            return true;
+        if (!clash || !cp_may_overwrite(clash, err))
+            break;
+    }
+    return false;
 }

@@ -51,6 +51,7 @@ static bool read_report(int fd, Error **err)
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(json_t) report = json_read_rest(fd, text);
 
+    report_warnings(report);
     return json_check_reply(report, err);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/tree.h"
 #include "cli/remote.h"
 #include "cli/report.h"
 #include "job/flags.h"
@@ -14,7 +15,7 @@
 /* ~/ is left for whoever knows which machine's home it is. */
 static void rebase(char **path, const char *directory)
 {
-    if (!*path || is_url(*path) || g_str_has_prefix(*path, "~/"))
+    if (!*path || is_url(*path) || path_is_from_home(*path))
         return;
 
     g_autofree char *given = *path;
@@ -123,6 +124,11 @@ static void replace_command(Draft *draft, const Args *args)
 bool describe_job(Args *args, Error **err)
 {
     const char *const *paths = args_values(args, "--file");
+    const char *job_dir = args->spec->job_dir;
+
+    /* Further on, a dollar that has come through a shell is meant. */
+    if (job_dir && strchr("$~", *job_dir) && !job_dir_check_expanded(job_dir, err))
+        return error_context(err, "--job-dir");
 
     if (!paths && !mentions_xla_dist(args->operands))
         return true;

@@ -7,8 +7,10 @@
 #include <sys/eventfd.h>
 #include <termios.h>
 
+#include "base/text.h"
 #include "cli/client.h"
 #include "cli/report.h"
+#include "wire/outcome.h"
 
 typedef enum {
     CHOICE_DETACH = 'd',
@@ -18,6 +20,8 @@ typedef enum {
 
 static int interrupts = -1; /* an eventfd */
 static volatile sig_atomic_t interrupt_was_typed;
+static volatile sig_atomic_t has_had_term;
+static volatile sig_atomic_t terminator; /* the pid that sent it */
 
 /* If the last one has not been taken, we are stuck on a full pipe or a frozen daemon. */
 static void on_sigint(int signal G_GNUC_UNUSED, siginfo_t *info, void *context G_GNUC_UNUSED)
@@ -31,17 +35,49 @@ static void on_sigint(int signal G_GNUC_UNUSED, siginfo_t *info, void *context G
     errno = saved;
 }
 
-void interrupt_catch(void)
+/* A second one is no sign of impatience: `timeout` sends two. */
+static void on_sigterm(int signal G_GNUC_UNUSED, siginfo_t *info, void *context G_GNUC_UNUSED)
+{
+    int saved = errno;
+
+    if (info->si_pid == 1)
+        _exit(CODE_SIGNAL_BASE + SIGTERM);
+    if (!has_had_term) {
+        terminator = info->si_pid;
+        has_had_term = true;
+        eventfd_write(interrupts, 1);
+    }
+    errno = saved;
+}
+
+static bool is_ignored(int signal)
 {
     struct sigaction inherited;
 
+    sigaction(signal, NULL, &inherited);
+    return inherited.sa_handler == SIG_IGN;
+}
+
+static void catch_unless_ignored(int signal, void (*handler)(int, siginfo_t *, void *))
+{
+    if (!is_ignored(signal))
+        sigaction(signal,
+                  &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_RESTART | SA_SIGINFO},
+                  NULL);
+}
+
+static bool has_terminal(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+}
+
+void interrupt_catch(void)
+{
     interrupts = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    sigaction(SIGINT, NULL, &inherited);
-    if (inherited.sa_handler != SIG_IGN)
-        sigaction(
-            SIGINT,
-            &(struct sigaction){.sa_sigaction = on_sigint, .sa_flags = SA_RESTART | SA_SIGINFO},
-            NULL);
+    catch_unless_ignored(SIGINT, on_sigint);
+    /* Whoever has a terminal can come back to the job, and nohup asks that it go on. */
+    if (!has_terminal() && !is_ignored(SIGHUP))
+        catch_unless_ignored(SIGTERM, on_sigterm);
     signal(SIGPIPE, SIG_IGN);
 }
 
@@ -76,7 +112,7 @@ static int open_terminal(void)
 {
     if (interrupt_was_typed)
         return open("/dev/tty", O_RDWR | O_CLOEXEC);
-    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO) ? dup(STDIN_FILENO) : -1;
+    return has_terminal() ? dup(STDIN_FILENO) : -1;
 }
 
 static Choice ask(int64_t id)
@@ -100,6 +136,15 @@ static Choice ask(int64_t id)
     return choice;
 }
 
+/* A user's systemd sends it at a logout or a shutdown, neither of which is about the job. */
+static Choice judge_term(void)
+{
+    g_autofree char *dir = g_strdup_printf("/proc/%d", (int)terminator);
+    g_autofree char *name = text_read(dir, "comm");
+
+    return g_strcmp0(name, "systemd") == 0 ? CHOICE_DETACH : CHOICE_STOP;
+}
+
 bool interrupt_handle(int fd, const json_t *job, void *data)
 {
     bool *stopping = data;
@@ -109,7 +154,7 @@ bool interrupt_handle(int fd, const json_t *job, void *data)
 
     take_interrupt(fd);
 
-    Choice choice = *stopping ? CHOICE_DETACH : ask(id);
+    Choice choice = *stopping ? CHOICE_DETACH : has_had_term ? judge_term() : ask(id);
 
     if (choice == CHOICE_DETACH)
         say("detached; to come back: chipq logs -f %" PRId64, id);

@@ -1,4 +1,4 @@
-/* Ctrl-C in `chipq run`, which may mean to detach, to stop the job, or nothing. */
+/* Ctrl-C or SIGTERM in `chipq run`, which may mean to detach, to stop the job, or nothing. */
 #pragma once
 
 #include <signal.h>

@@ -10,6 +10,8 @@
 #include "base/units.h"
 #include "cli/git.h"
 #include "cli/ignore.h"
+#include "job/claim.h"
+#include "job/places.h"
 
 enum {
     TAR_BLOCK = 512,
@@ -24,7 +26,9 @@ typedef struct {
     Listing *listing;
     GHashTable *by_git; /* the paths that it ignores */
     GArray *rules;
-    int64_t limit;
+    const ListingOptions *options;
+    const char *workers_dir; /* the state directory in which the user's workers keep their notes */
+    GRegex *job_dirs;        /* that the job's own --job-dir stands for; or NULL */
     int warnings;
 } Walk;
 
@@ -46,6 +50,7 @@ void listing_free(Listing *listing)
     g_free(listing->root);
     g_array_unref(listing->items);
     g_strfreev(listing->large);
+    g_strfreev(listing->secrets);
     g_strfreev(listing->warnings);
     g_free(listing);
 }
@@ -117,10 +122,50 @@ static bool is_empty(const char *directory)
 
 static bool refuse_size(const Walk *walk, const char *path, Error **err)
 {
-    g_autofree char *limit = format_size(walk->limit);
+    g_autofree char *limit = format_size(walk->options->limit);
 
     return fail(err, ERROR_TOO_LARGE, "the job's copy of %s would take over %s, counting up to %s",
                 walk->listing->root, limit, path);
+}
+
+static bool holds_secret(const char *path)
+{
+    static GRegex *names;
+
+    if (!names)
+        names = g_regex_new(
+            "(^|/)(\\.(ssh|aws|gnupg|kube|azure|config/gcloud)/.*|\\.docker/config\\.json|"
+            "\\.env(rc|\\.(?!(example|sample|template)$)[^/]*)?|[._]netrc|"
+            "\\.(git-credentials|pypirc|npmrc|pgpass|boto|s3cfg)|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|"
+            "[^/]*\\.(pem|p12)|(kaggle|credentials|service[-_]account[^/]*)\\.json)$",
+            G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+    return g_regex_match(names, path, 0, NULL);
+}
+
+/* A directory that the user has made and named might be code, so leaving it out is told. */
+static bool is_job_dir(Walk *walk, const char *whole, const char *path)
+{
+    g_autofree char *holder = claim_holder(walk->workers_dir, whole);
+    bool is_own = walk->job_dirs && g_regex_match(walk->job_dirs, whole, 0, NULL);
+
+    if (is_own && !holder && g_str_equal(whole, walk->options->job_dir))
+        warn(walk, "%s/ is the --job-dir, and is left out of the job's copy", path);
+    return holder || is_own;
+}
+
+/* For what no .chipqignore has ruled on. */
+static Verdict judge(Walk *walk, const char *whole, const char *path, bool is_directory)
+{
+    /* A program may count on an empty directory to write to, also one that is ignored. */
+    if (is_directory && is_empty(whole))
+        return VERDICT_KEEP;
+    if (g_hash_table_contains(walk->by_git, path) ||
+        (is_directory && is_job_dir(walk, whole, path)))
+        return VERDICT_LEAVE_OUT;
+    if (is_directory || !walk->options->spares_secrets || !holds_secret(path))
+        return VERDICT_KEEP;
+    strv_append(&walk->listing->secrets, path);
+    return VERDICT_LEAVE_OUT;
 }
 
 static bool visit_directory(Walk *walk, const char *whole, const char *prefix, Error **err);
@@ -135,10 +180,8 @@ static bool visit(Walk *walk, const char *whole, const char *path, Error **err)
     bool is_directory = S_ISDIR(status.st_mode);
     Verdict verdict = rules_judge(walk->rules, path, is_directory);
 
-    /* A program may count on an empty directory to write to, also one that is ignored. */
-    if (verdict == VERDICT_NONE && g_hash_table_contains(walk->by_git, path) &&
-        !(is_directory && is_empty(whole)))
-        verdict = VERDICT_LEAVE_OUT;
+    if (verdict == VERDICT_NONE)
+        verdict = judge(walk, whole, path, is_directory);
     if (verdict == VERDICT_LEAVE_OUT) {
         leave_out(walk, whole, path, is_directory);
         return true;
@@ -149,7 +192,7 @@ static bool visit(Walk *walk, const char *whole, const char *path, Error **err)
     }
     if (is_directory || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))
         keep(walk, whole, path, &status);
-    if (walk->listing->size > walk->limit)
+    if (walk->listing->size > walk->options->limit)
         return refuse_size(walk, path, err);
 
     g_autofree char *prefix = is_directory ? g_strconcat(path, "/", NULL) : NULL;
@@ -254,12 +297,27 @@ static bool check_root(const Home *home, const char *directory, const char *root
     return error_remedy(err, "keep your code and CHIPQ_HOME apart");
 }
 
-Listing *listing_new(const Home *home, const char *directory, int64_t limit, Error **err)
+/* Also those of other queues and earlier releases, of which there are no notes here. */
+static GRegex *match_job_dirs(const char *job_dir)
+{
+    g_autofree char *escaped = g_regex_escape_string(job_dir, -1);
+    g_autofree char *placeholder = g_regex_escape_string(JOB_ID_PLACEHOLDER, -1);
+    g_autoptr(GString) pattern = g_string_append_c(g_string_new(escaped), '$');
+
+    g_string_replace(pattern, placeholder, "\\d+(-[\\d-]+)?", 0);
+    return g_regex_new(pattern->str, G_REGEX_RAW | G_REGEX_ANCHORED | G_REGEX_DOLLAR_ENDONLY, 0,
+                       NULL);
+}
+
+Listing *listing_new(const Home *home, const char *directory, const ListingOptions *options,
+                     Error **err)
 {
     g_autoptr(Listing) listing = g_new(Listing, 1);
     g_autoptr(GHashTable) by_git = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GArray) rules = rules_new();
-    Walk walk = {home, listing, by_git, rules, limit, 0};
+    g_autoptr(GRegex) job_dirs = options->job_dir ? match_job_dirs(options->job_dir) : NULL;
+    g_autofree char *workers_dir = home_of_workers(home, geteuid());
+    Walk walk = {home, listing, by_git, rules, options, workers_dir, job_dirs, 0};
 
     *listing = (Listing){.root = realpath(directory, NULL),
                          .items = g_array_new(false, false, sizeof(Item))};

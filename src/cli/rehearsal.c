@@ -52,7 +52,10 @@ static void print_rank(const Spec *spec, const char *inherits, const json_t *ran
     json_object_foreach(json_object_get(rank, "env"), name, value) {
         g_autofree char *text = json_dup_bytes(value);
 
-        print_line(stdout, "    %s=%s", name, text);
+        if (text)
+            print_line(stdout, "    %s=%s", name, text);
+        else
+            print_line(stdout, "    your %s", name);
     }
     json_array_foreach(json_object_get(rank, "unset"), index, value)
         if (!g_str_equal(json_string_value(value), "HOME")) /* the init chooses that one */

@@ -61,8 +61,9 @@ const Command run_command = {
     .name = "run",
     .operands = "[--] COMMAND...",
     .summary = "Queue a job, follow its log, and exit as it does",
-    .details = "Ctrl-C on a terminal asks whether to detach or to stop the job; elsewhere it stops"
-               " the job. A lost terminal or a closed pipe leaves the job running.",
+    .details =
+        "Ctrl-C on a terminal asks whether to detach or to stop the job; elsewhere it stops the "
+        "job, and so does SIGTERM. A lost terminal or a closed pipe leaves the job running.",
     .examples = EXAMPLES(
         {"Wait for a GPU, and train on it", "chipq run --gpus 1 -- python train.py"},
         {"In a container, with the code as it is now",

@@ -151,7 +151,8 @@ static int start(const Args *args, Error **err)
 
     AUTO_FD fd = home ? daemon_connect(home, (const char *const *)flags, err) : -1;
     g_autoptr(json_t) body = settings_of(args, counts);
-    g_autoptr(json_t) server = fd < 0 ? NULL : settings_send(body, earlier < 0, err);
+    g_autoptr(json_t) server =
+        fd < 0 ? NULL : settings_send(body, earlier < 0 || args_has(args, "--listen"), err);
 
     if (server)
         print_server(args, server);

@@ -4,7 +4,7 @@
 #include "base/json.h"
 
 /*
- * Returns the server. If the caller has just started it, or sets its port, the jobs that come
- * through that get the caller's origin, as link_origin() has it.
+ * Returns the server. With `offers_origin`, the jobs of Ray's API are to start in this directory
+ * and environment, if it has that API or is being asked to listen.
  */
-json_t *settings_send(json_t *changes, bool has_started, Error **err);
+json_t *settings_send(json_t *changes, bool offers_origin, Error **err);

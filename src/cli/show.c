@@ -126,7 +126,7 @@ static void print_spec(const json_t *job)
     json_object_foreach(json_object_get(spec, "env"), name, value) {
         g_autofree char *text = json_dup_bytes(value);
 
-        print_row("env", g_strconcat(name, "=", text, NULL));
+        print_row("env", g_strconcat(name, text ? "=" : " (your value)", text, NULL));
     }
     print_row("resources", describe_resources(job));
     print_row("pool", text_of(job, "pool"));

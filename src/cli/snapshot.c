@@ -15,7 +15,7 @@
 #include "cli/report.h"
 
 enum {
-    MAX_LARGE_NAMED = 10,
+    MAX_NAMED = 10,
     HEAVY_SNAPSHOT = 100 * 1024 * 1024,
     MAX_UNASKED = 512 * 1024 * 1024,
     PIPE_SIZE = 1024 * 1024,
@@ -37,16 +37,16 @@ static void packer_clear(Packer *packer)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Packer, packer_clear)
 
-static void report_large(char **large)
+static void report_left_out(const char *why, char **paths)
 {
-    guint count = g_strv_length(large);
+    guint count = g_strv_length(paths);
     g_autoptr(GString) names = g_string_new(NULL);
 
-    for (guint i = 0; i < MIN(count, MAX_LARGE_NAMED); i++)
-        g_string_append_printf(names, "%s%s", i ? ", " : "", large[i]);
-    if (count > MAX_LARGE_NAMED)
-        g_string_append_printf(names, ", and %u more", count - MAX_LARGE_NAMED);
-    say("ignored, and so not in the job's copy: %s", names->str);
+    for (guint i = 0; i < MIN(count, MAX_NAMED); i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "", paths[i]);
+    if (count > MAX_NAMED)
+        g_string_append_printf(names, ", and %u more", count - MAX_NAMED);
+    say("%s: %s", why, names->str);
 }
 
 /* Usually that is data or checkpoints, which every job would then copy. */
@@ -77,11 +77,13 @@ static void report_weight(const Listing *listing)
         part, heaviest);
 }
 
-Listing *snapshot_list(const char *directory, bool was_asked_for, Error **err)
+Listing *snapshot_list(const Spec *spec, bool was_asked_for, Error **err)
 {
     g_autoptr(Home) home = home_open(err);
-    int64_t limit = was_asked_for ? G_MAXINT64 : MAX_UNASKED;
-    Listing *listing = home ? listing_new(home, directory, limit, err) : NULL;
+    const char *directory = spec->working_dir;
+    ListingOptions options = {was_asked_for ? G_MAXINT64 : MAX_UNASKED, spec->job_dir,
+                              !was_asked_for};
+    Listing *listing = home ? listing_new(home, directory, &options, err) : NULL;
 
     if (!listing && (*err)->kind == ERROR_TOO_LARGE)
         error_remedy(err,
@@ -93,7 +95,11 @@ Listing *snapshot_list(const char *directory, bool was_asked_for, Error **err)
     if (listing->items->len == 0 && was_asked_for)
         say("warning: the snapshot of %s is empty", directory);
     if (listing->large)
-        report_large(listing->large);
+        report_left_out("ignored, and so not in the job's copy", listing->large);
+    if (listing->secrets) {
+        report_left_out("may hold secrets, and so not in the job's copy", listing->secrets);
+        say("to send one, put its name after a ! in .chipqignore; for a variable, use --secret");
+    }
     if (listing->size > HEAVY_SNAPSHOT)
         report_weight(listing);
     return listing;

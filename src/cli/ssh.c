@@ -101,14 +101,12 @@ static bool make_private(const char *directory)
            status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-static char *choose_control_path(Error **err)
+/* Short enough for a socket, and for a little to be added. */
+static char *choose_private_path(Error **err)
 {
     g_autofree char *in_tmp = g_strdup_printf("/tmp/chipq-%u", geteuid());
     const char *const places[] = {ssh.home->state_dir, g_getenv("XDG_RUNTIME_DIR"), in_tmp};
 
-    for (char **line = ssh.settings; *line; line++)
-        if (g_str_has_prefix(*line, "controlpath "))
-            return g_strdup(*line + strlen("controlpath "));
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         g_autofree char *path = places[i] ? g_build_filename(places[i], ssh.name, NULL) : NULL;
 
@@ -118,8 +116,16 @@ static char *choose_control_path(Error **err)
     }
     fail(err, ERROR_FORBIDDEN, "ssh needs a short, private path for its socket, and %s is not ours",
          in_tmp);
-    error_remedy(err, "set XDG_RUNTIME_DIR to such a directory, or give ssh a ControlPath");
+    error_remedy(err, "set XDG_RUNTIME_DIR to such a directory");
     return NULL;
+}
+
+static char *choose_control_path(Error **err)
+{
+    for (char **line = ssh.settings; *line; line++)
+        if (g_str_has_prefix(*line, "controlpath "))
+            return g_strdup(*line + strlen("controlpath "));
+    return choose_private_path(err);
 }
 
 bool ssh_prepare(Error **err)
@@ -252,13 +258,21 @@ bool ssh_was_crowded(const char *said)
     return strstr(said, "Session open refused by peer") != NULL;
 }
 
+char *ssh_forwarded_socket(const char *address, Error **err)
+{
+    g_autofree char *path = choose_private_path(err);
+
+    return path ? g_strdup_printf("%s.%08x", path, g_str_hash(address)) : NULL;
+}
+
 /* Without the configuration, whose own forwardings would be asked for too, and may be taken. */
-bool ssh_forward(const char *ports, Error **err)
+bool ssh_forward(const char *socket, const char *address, Error **err)
 {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autofree char *ends = g_strdup_printf("[%s]:%s", socket, address);
 
     add_words(builder,
-              (const char *[]){"ssh", "-F", "/dev/null", "-O", "forward", "-L", ports, NULL});
+              (const char *[]){"ssh", "-F", "/dev/null", "-O", "forward", "-L", ends, NULL});
     add_control_path(builder);
     add_destination(builder);
 

@@ -37,5 +37,7 @@ bool ssh_explain(int code, const char *said, Error **err);
 /* True if that standard error shows that the shared connection stands, and has no session left. */
 bool ssh_was_crowded(const char *said);
 
-/* Has the shared connection forward a port for as long as it lasts, given as to `ssh -L`. */
-bool ssh_forward(const char *ports, Error **err);
+/* A path that only this user can reach, for a socket that is to lead to HOST:PORT over there. */
+char *ssh_forwarded_socket(const char *address, Error **err);
+/* Has the shared connection listen there, for as long as it lasts. */
+bool ssh_forward(const char *socket, const char *address, Error **err);

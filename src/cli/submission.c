@@ -4,9 +4,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "base/tree.h"
 #include "cli/client.h"
 #include "cli/forewarning.h"
+#include "cli/input.h"
 #include "cli/link.h"
 #include "cli/live_code.h"
 #include "cli/rehearsal.h"
@@ -17,8 +19,10 @@
 #include "job/grid.h"
 #include "job/mount.h"
 #include "job/origin.h"
+#include "job/places.h"
 
 const Option submit_options[] = {
+    {"--interactive", 'i', NULL, "Read your standard input now, up to 4M, and give it to the job"},
     {"--dry-run", 0, NULL, "Show what would be started, and queue nothing"},
     OPTION_JSON,
     {0},
@@ -27,6 +31,7 @@ const Option submit_options[] = {
 enum {
     /* Another job's removal can take an equal snapshot with it, and the server can be restarted. */
     MAX_UPLOADS = 3,
+    MAX_WORDS_FOLLOWED = 256,
     /* Before one larger than this is sent, the job is checked for what would have it refused. */
     QUICK_SNAPSHOT = 256 * 1024 * 1024,
 };
@@ -58,6 +63,43 @@ static char **mounts_due(const Spec *spec)
     return spec->after || spec->hold ? NULL : spec->container.mounts;
 }
 
+/* Of the part that exists. NULL if that is the path as it is written. */
+static char *follow_links(const char *path)
+{
+    g_autofree char *start = g_strdup(path);
+    g_autofree char *real = NULL;
+
+    while (!(real = realpath(start, NULL)) && strrchr(start, '/') > start)
+        *strrchr(start, '/') = '\0';
+    return real && !g_str_equal(real, start) ? g_strconcat(real, path + strlen(start), NULL) : NULL;
+}
+
+static void add_real_path(Origin *origin, const char *text)
+{
+    const char *path = strchr(text, '=') ? strchr(text, '=') + 1 : text;
+    g_autofree char *real = *path ? follow_links(path) : NULL;
+
+    if (real && (strstr(real, "/" PLACE_JOBS "/") || strstr(real, "/" PLACE_COPIES "/")))
+        strv_append(&origin->real_paths, real);
+}
+
+/* So that no job is purged whose results this one reaches by a link or a relative path. */
+static void find_real_paths(const Spec *spec, Origin *origin)
+{
+    g_autoptr(GArray) mounts = mount_list(spec->container.mounts);
+
+    origin->real_job_dir =
+        spec->job_dir && !is_url(spec->job_dir) ? follow_links(spec->job_dir) : NULL;
+    if (!spec->working_dir)
+        add_real_path(origin, origin->directory);
+    for (guint i = 0; i < mounts->len; i++)
+        add_real_path(origin, g_array_index(mounts, Mount, i).source);
+    for (int i = 0; i < MAX_WORDS_FOLLOWED && spec->command[i]; i++)
+        add_real_path(origin, spec->command[i]);
+    for (int i = 0; i < MAX_WORDS_FOLLOWED && spec->env && spec->env[i]; i++)
+        add_real_path(origin, spec->env[i]);
+}
+
 static bool gather_here(Submission *submission, Error **err)
 {
     Spec *spec = submission->spec;
@@ -69,9 +111,9 @@ static bool gather_here(Submission *submission, Error **err)
     g_autofree char *here = realpath(".", NULL);
 
     spec_anchor(spec, here ? here : submission->origin->directory);
+    find_real_paths(spec, submission->origin);
     return spec_complete(spec, err) && mounts_check_sources(mounts_due(spec), err) &&
-           (!spec->working_dir ||
-            (submission->listing = snapshot_list(spec->working_dir, true, err)));
+           (!spec->working_dir || (submission->listing = snapshot_list(spec, true, err)));
 }
 
 /* Its keys and other secrets must not reach another machine by a slip. */
@@ -106,7 +148,7 @@ static bool choose_copy(Submission *submission, const char *otherwise, Error **e
     paths->working_dir = was_asked_for ? g_steal_pointer(&spec->working_dir) : g_strdup(".");
     spec_anchor(paths, here);
     spec->working_dir = g_steal_pointer(&paths->working_dir);
-    submission->listing = snapshot_list(spec->working_dir, was_asked_for, err);
+    submission->listing = snapshot_list(spec, was_asked_for, err);
     return submission->listing != NULL;
 }
 
@@ -137,14 +179,35 @@ static bool gather_for_remote(Submission *submission, Error **err)
 
 static bool gather(Spec *spec, char **command, Submission *submission, Error **err)
 {
+    g_auto(GStrv) passed = spec_passed_names(spec);
+
     submission->spec = spec;
     spec->command = g_strdupv(command);
     submission->token = g_uuid_string_random();
     if (!spec_import_env(spec, err) || !spec_import_rows(spec, err) ||
         !(remote_is_set() ? gather_for_remote : gather_here)(submission, err))
         return false;
+    submission->origin->passed = g_steal_pointer(&passed);
     if (submission->listing && !spec->container.image)
         warn_of_live_code(spec, submission->origin->env, submission->listing);
+    return true;
+}
+
+static bool gather_with_input(const Args *args, Submission *submission, Error **err)
+{
+    bool has_input = args_has(args, "--interactive");
+    const char *file = args_last(args, "--file");
+
+    if (has_input && file && g_strv_contains(WORDS("-", "/dev/stdin"), file)) {
+        fail(err, ERROR_INVALID, "-i and --file both want standard input");
+        return error_remedy(err, "save the job in a file, and name that");
+    }
+
+    g_autofree char *input = has_input ? input_read(err) : NULL;
+
+    if (*err || !gather(args->spec, args->operands, submission, err))
+        return false;
+    submission->origin->input = g_steal_pointer(&input);
     return true;
 }
 
@@ -212,7 +275,7 @@ json_t *submit_job(const Args *args, void (*before_queueing)(void), Error **err)
 {
     g_auto(Submission) submission = {0};
 
-    if (!gather(args->spec, args->operands, &submission, err))
+    if (!gather_with_input(args, &submission, err))
         return NULL;
     submission.before_queueing = before_queueing;
 
@@ -262,9 +325,8 @@ json_t *submit_examine(Spec *spec, char **command, json_t *extras, Error **refus
 int submit_rehearse(const Args *args, Error **err)
 {
     g_auto(Submission) submission = {0};
-    g_autoptr(json_t) plan = gather(args->spec, args->operands, &submission, err)
-                                 ? offer(&submission, rehearse, err)
-                                 : NULL;
+    g_autoptr(json_t) plan =
+        gather_with_input(args, &submission, err) ? offer(&submission, rehearse, err) : NULL;
 
     if (!plan)
         return EXIT_REFUSED;

@@ -1,4 +1,8 @@
-/* The port of the daemon on CHIPQ_HOST, brought to this machine's loopback. */
+/*
+ * The port of the daemon on CHIPQ_HOST, brought to this machine's loopback. The daemon trusts
+ * whoever comes through ssh, so ssh forwards only a private socket, and a process of ours passes
+ * on to that the connections of this user alone.
+ */
 #pragma once
 
 #include "base/json.h"

@@ -1,11 +1,14 @@
 #include "engine/directories.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/home.h"
 #include "base/tree.h"
+#include "job/claim.h"
 #include "job/mount.h"
 #include "job/places.h"
 #include "launch/directories.h"
@@ -18,19 +21,82 @@ int directories_take_turn(const Errand *errand, Error **err)
     return errand_take_turn(errand, earlier, err);
 }
 
-bool directories_make_job_dir(const Order *order, Error **err)
+bool directories_needs_new(const Order *order)
+{
+    const char *given = order->spec->job_dir;
+
+    return given && order->attempt == 1 && (order->sweep || strstr(given, JOB_ID_PLACEHOLDER));
+}
+
+char *directories_name(const Order *order, int choice)
+{
+    if (choice == 0)
+        return g_strdup(order->job_dir);
+
+    g_autofree char *stamp = place_stamp(order->submitted_ms);
+    g_autofree char *suffix =
+        choice == 1 ? g_strdup(stamp) : g_strdup_printf("%s-%d", stamp, choice);
+    g_autofree char *id = g_strdup_printf("%" PRId64 "%s", order->job_id, suffix);
+    GString *name = g_string_new(order->spec->job_dir);
+
+    if (g_string_replace(name, JOB_ID_PLACEHOLDER, id, 0) == 0)
+        g_string_append(name, suffix);
+    return g_string_free(name, false);
+}
+
+/* mkdir() lets one job win, whichever queue or machine the others are on. Sets errno on failure. */
+static bool claim(const Order *order, const char *path)
+{
+    g_autofree char *self =
+        g_strdup_printf("%" PRId64 ".%" PRId64, order->job_id, order->submitted_ms);
+    g_autofree char *parent = g_path_get_dirname(path);
+    g_autofree char *holder = claim_holder(order->state_dir, path);
+
+    if (g_strcmp0(holder, self) == 0)
+        return true;
+    if (g_mkdir_with_parents(parent, 0777) < 0 || mkdir(path, 0777) < 0)
+        return false;
+    if (claim_add(order->state_dir, path, self))
+        return true;
+
+    int error = errno;
+
+    rmdir(path);
+    errno = error;
+    return false;
+}
+
+/* Returns the path; or NULL, with errno set. */
+static char *make_job_dir(const Order *order)
+{
+    for (int choice = 0;; choice++) {
+        g_autofree char *path = directories_name(order, choice);
+
+        if (claim(order, path))
+            return g_steal_pointer(&path);
+        if (errno != EEXIST)
+            return NULL;
+        if (!directories_needs_new(order))
+            return g_mkdir_with_parents(path, 0777) == 0 ? g_steal_pointer(&path) : NULL;
+    }
+}
+
+bool directories_make_job_dir(const Order *order, json_t *staged, Error **err)
 {
     if (!order->spec->job_dir || is_bucket(order->job_dir))
         return true;
 
     mode_t usual = umask(order->origin->umask);
-    bool made = g_mkdir_with_parents(order->job_dir, 0777) == 0;
+    g_autofree char *made = make_job_dir(order);
 
     umask(usual);
-    if (made && (order->spec->container.user || access(order->job_dir, W_OK) == 0))
-        return true;
-    fail_errno(err, "cannot use %s as the --job-dir", order->job_dir);
-    return error_remedy(err, "name a directory that you may write to");
+    if (!made || (!order->spec->container.user && access(made, W_OK) < 0)) {
+        fail_errno(err, "cannot use %s as the --job-dir", order->job_dir);
+        return error_remedy(err, "name a directory that you may write to");
+    }
+    if (!g_str_equal(made, order->job_dir))
+        json_object_set_new(staged, "job_dir", json_bytes(made));
+    return true;
 }
 
 /* One that no attempt has used is made anew, since it may be from before a power cut. */

@@ -16,6 +16,7 @@
 #include "init/transfer.h"
 #include "probe/probe.h"
 #include "wire/parcel.h"
+#include "wire/record.h"
 
 /* By way of numbers above them all, so that placing one descriptor cannot overwrite another. */
 static bool fetch_files(void)
@@ -37,21 +38,22 @@ static bool fetch_files(void)
     return true;
 }
 
-/* `chipq-init receive PATH`: the other end of `send`, on the user's machine. */
-static int receive(const char *path)
+/* `chipq-init receive PATH [overwrite]`: the other end of `send`, on the user's machine. */
+static int receive(const char *path, bool overwrites)
 {
-    Outcome failure = {0};
+    Outcome failure = {.code = EXIT_FAILURE};
 
-    if (transfer_receive(stdin, path, &failure))
+    if ((overwrites ? transfer_receive : transfer_receive_new)(stdin, path, &failure))
         return EXIT_SUCCESS;
     fprintf(stderr, "%s\n", failure.detail);
-    return EXIT_FAILURE;
+    return failure.code;
 }
 
 int main(int argc, char **argv)
 {
     const char *verb = argc > 1 ? argv[1] : "";
 
+    record_insist(INIT_FD_RECORD);
     if (strcmp(verb, "accounts") == 0)
         return accounts_print();
     if (strcmp(verb, "set-up") == 0)
@@ -76,7 +78,7 @@ int main(int argc, char **argv)
         return argc > 4 ? pod_send(argv[2], argv[3], argv[4])
                         : pod_send(argv[2], CONTAINER_JOB_DIR, CONTAINER_COPY);
     if (strcmp(verb, "receive") == 0 && argc > 2)
-        return receive(argv[2]);
+        return receive(argv[2], argc > 3);
     if (strcmp(verb, "join") != 0 || fetch_files())
         return supervise(argv[0]);
     perror("chipq-init: cannot reach chipq through " CONTAINER_SOCKET);

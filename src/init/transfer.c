@@ -193,7 +193,20 @@ static bool receive_entry(int top, const char *root, const BundleEntry *entry, F
     return made;
 }
 
-bool transfer_receive(FILE *in, const char *path, Outcome *failure)
+static bool check_vacant(const char *root, const BundleEntry *entry, Outcome *failure)
+{
+    AUTO_BUFFER path = {0};
+    struct stat status;
+
+    buffer_printf(&path, "%s%s", root, entry->path);
+    if (S_ISDIR(entry->mode) || strcmp(root, "-") == 0 || lstat(path.data, &status) < 0)
+        return true;
+    failure->code = BUNDLE_EXIT_CLASH;
+    outcome_explain(failure, "", "%s", path.data);
+    return false;
+}
+
+static bool receive(FILE *in, const char *path, bool overwrites, Outcome *failure)
 {
     AUTO_BUFFER parent = {0};
     AUTO_BUFFER storage = {0};
@@ -209,6 +222,7 @@ bool transfer_receive(FILE *in, const char *path, Outcome *failure)
         errno = ENODATA;
         alarm(MAX_IDLE_S);
         well = (bundle_read(in, &storage, &entry) || refuse("receive", path, failure)) &&
+               (!entry.mode || overwrites || check_vacant(path, &entry, failure)) &&
                (!entry.mode || receive_entry(top, root, &entry, in) ||
                 refuse("write", *entry.path ? entry.path + (*entry.path == '/') : path, failure));
     }
@@ -216,4 +230,14 @@ bool transfer_receive(FILE *in, const char *path, Outcome *failure)
     if (top >= 0)
         close(top);
     return well;
+}
+
+bool transfer_receive(FILE *in, const char *path, Outcome *failure)
+{
+    return receive(in, path, true, failure);
+}
+
+bool transfer_receive_new(FILE *in, const char *path, Outcome *failure)
+{
+    return receive(in, path, false, failure);
 }

@@ -13,3 +13,6 @@ bool transfer_send(const char *path, FILE *out, Outcome *failure);
  * file is replaced only by a whole one. For the path "-", writes the content to standard output.
  */
 bool transfer_receive(FILE *in, const char *path, Outcome *failure);
+/* The same, but stops at a file that is there, with its path as the detail and BUNDLE_EXIT_CLASH.
+ */
+bool transfer_receive_new(FILE *in, const char *path, Outcome *failure);

@@ -1,6 +1,6 @@
 /*
- * Moving a user's files into the trash of their state directory. A daemon that is the user's own
- * does that itself, and a shared one leaves it to a worker.
+ * Moving a user's files into the trash of their state directory, which a worker then empties. Only
+ * what has a name from here is ever deleted there.
  */
 #pragma once
 
@@ -8,10 +8,21 @@
 
 /* Returns false, with errno set, if it has moved nothing. */
 bool discard_path(const char *state_dir, const char *path);
-
 /*
- * `what` has the key of a {snapshot}; or the ids from {first} to {last}, whether those jobs were
- * {staged}, and whether to {purge} their results. Without that, a job directory goes only if it is
- * empty, and files that never reached their bucket stay. Returns whether anything was moved.
+ * `what` is one of these. Returns whether there is now something in the trash.
+ *
+ *     {snapshot}               the key of one that no job needs
+ *     {first, last, pruning}   the copies of those jobs are to lose what is still as in that
+ * snapshot {first, last, purge}     those jobs are removed; without a purge only empty directories
+ * go
+ *
+ * The results that a purge has taken are added to `deleted`, as {id, path}. That may be NULL.
  */
-bool discard(const char *state_dir, const json_t *what);
+bool discard(const char *state_dir, const json_t *what, json_t *deleted);
+/* For jobs that have been removed without a purge: adds the results that are still there. */
+void discard_list_kept(const char *state_dir, const json_t *what, json_t *kept);
+
+/* The paths that discard() has put in the trash. */
+GStrv discard_list_trash(const char *state_dir);
+/* If one of those is a snapshot by which copies are to be pruned first, returns them; or NULL. */
+GStrv discard_list_prunable(const char *state_dir, const char *path);

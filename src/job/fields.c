@@ -36,7 +36,8 @@ static bool check_secret(const char *text, Error **err)
     return error_remedy(err, "export NAME=VALUE first, then give --secret NAME");
 }
 
-static const char resources[] = "Resources, for each host (a job that asks for none takes one cpu)";
+static const char resources[] =
+    "Resources, for each host (one cpu, if it asks for none but memory)";
 static const char placement[] = "Placement";
 static const char program[] = "Program";
 const char container_group[] = "Container";

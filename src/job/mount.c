@@ -47,6 +47,21 @@ bool job_dir_check(const char *location, Error **err)
     return error_remedy(err, "the only one is {{job_id}}");
 }
 
+bool job_dir_check_expanded(const char *location, Error **err)
+{
+    g_autoptr(GRegex) home = g_regex_new("^\\$(HOME|\\{HOME\\})(?=/|$)", G_REGEX_RAW, 0, NULL);
+    g_autofree char *cure = g_regex_replace_literal(home, location, -1, 0, "~", 0, NULL);
+
+    if (!g_regex_match_simple("\\$[A-Za-z_{(]|^~[^/]", location, G_REGEX_RAW, 0))
+        return true;
+    fail(err, ERROR_INVALID,
+         "'%s' would make a folder of just that name, since no shell expands it", location);
+    if (!g_str_equal(cure, location) && !strchr(cure, '$'))
+        return error_remedy(err, "write %s", cure);
+    return error_remedy(err,
+                        "write the path out; ~/ stands for your home, and {{job_id}} for the job");
+}
+
 static bool refuse_form(const char *text, Error **err)
 {
     fail(err, ERROR_INVALID, "'%s' is not in the form that chipq takes", text);

@@ -45,3 +45,5 @@ char *url_split(const char *url, const char **folder);
 
 /* Refuses a URL of another kind or without a name, and a placeholder other than {{job_id}}. */
 bool job_dir_check(const char *location, Error **err);
+/* Refuses what only a shell would expand, and would here become the name of a new folder. */
+bool job_dir_check_expanded(const char *location, Error **err);

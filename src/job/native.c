@@ -4,6 +4,7 @@
 
 #include "job/grid.h"
 #include "job/import/xla_dist.h"
+#include "job/mount.h"
 #include "job/types.h"
 
 /* In a list, a word such as null or ~ is meant as it was typed. */
@@ -150,6 +151,8 @@ static void read_sweep(Draft *draft, const char *name, const YamlNode *value)
 
 static void read_field(Draft *draft, const Field *field, const YamlNode *value)
 {
+    g_autoptr(Error) error = NULL;
+
     if (g_str_equal(field->name, "sweep"))
         read_sweep(draft, field->name, value);
     else if (field->type->shape == JSON_OBJECT)
@@ -164,6 +167,9 @@ static void read_field(Draft *draft, const Field *field, const YamlNode *value)
         read_single(draft, field->name, value);
     else
         read_number(draft, field->name, value);
+    if (g_str_equal(field->name, "job_dir") && value->kind == YAML_SCALAR &&
+        !job_dir_check_expanded(value->text, &error))
+        draft_refuse(draft, value, error->remedy, "job_dir: %s", error->message);
     draft_accept(draft, value);
 }
 

@@ -109,7 +109,7 @@ json_t *order_to_json(const Order *order)
 
     /* clang-format off */
     return json_pack("{s:i, s:i, s:b, s:I, s:I, s:I, s:b, s:o*, s:I, s:o*, s:o, s:O*, s:o,"
-                     " s:I, s:o*, s:I, s:i, s:b, s:o, s:o*, s:o*, s:o*, s:o*, s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:o, s:o*}",
+                     " s:I, s:o*, s:I, s:i, s:b, s:o, s:o*, s:o*, s:o*, s:o*, s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:o, s:o*, s:I}",
         "version", ORDER_VERSION,
         "task", order->task,
         "is_shared", order->is_shared,
@@ -140,7 +140,8 @@ json_t *order_to_json(const Order *order)
         "tpu_vm", order->tpu_vm,
         "devices", json_bytes_list((const char *const *)order->devices),
         "variables", json_bytes_list((const char *const *)order->variables),
-        "sources", order->sources ? json_bytes_list((const char *const *)order->sources) : NULL);
+        "sources", order->sources ? json_bytes_list((const char *const *)order->sources) : NULL,
+        "submitted_ms", (json_int_t)order->submitted_ms);
     /* clang-format on */
 }
 
@@ -180,6 +181,7 @@ Order *order_from_json(const json_t *object, Error **err)
         .state_dir = json_dup_bytes(json_object_get(object, "state_dir")),
         .abilities = json_incref(json_object_get(object, "abilities")),
         .job_id = json_get_int(object, "job_id"),
+        .submitted_ms = json_get_int(object, "submitted_ms"),
         .sweep = json_get_int(object, "sweep"),
         .values = json_dup_bytes_list(json_object_get(object, "values")),
         .attempt = (int)json_get_int(object, "attempt"),

@@ -35,13 +35,17 @@ typedef enum {
     TASK_NOTIFY,   /* files: the notify log. Replies with {} or an error. */
     /*
      * files: a socket, for a line of progress at a time; a hang-up there cancels it. Does a queued
-     * job's slow work. Replies with {staged}, or with a {refusal} and whether that {may_pass}.
+     * job's slow work. Replies with {staged}, or with a {refusal}, whether that {may_pass}, and
+     * whether a disk {lacks_room}.
      */
     TASK_STAGE,
     TASK_PREFETCH, /* the same, but only for the image, and for a job that is not in line yet */
     TASK_STORE,    /* files: a stream of tar. Replies with {snapshot}, once that is on disk. */
-    TASK_TIDY, /* discards each item of the question, and empties the trash. Replies with {} or an
-                  error. */
+    /*
+     * Discards each item of the question, and empties the trash. Replies with the results that are
+     * {deleted} and {kept}, as in job/discard.h, and with the {trouble} that it has met, if any.
+     */
+    TASK_TIDY,
     /* These reply with {snapshot}, or with a {refusal} and its {kind}. */
     TASK_UNZIP, /* files: a stream of zip */
     TASK_MERGE, /* makes one snapshot of the sources */
@@ -50,6 +54,8 @@ typedef enum {
     TASK_CLOUD,   /* replies with the answer to the order's question: see worker/lookup.h */
     TASK_RECOVER, /* files: its log. Runs the pool's `recover`, and replies with {} or an error. */
     TASK_DOCTOR,  /* replies with {checks} */
+    TASK_MEASURE, /* replies with {jobs}, in order of {id}: bytes of {results} and {logs}, and
+                     {paths} */
 } Task;
 
 /* Of a remote pool. A pointer is NULL where the pool does not say. */
@@ -112,6 +118,7 @@ typedef struct {
 
     /* For the tasks that are about a job. */
     int64_t job_id;
+    int64_t submitted_ms;
     int attempt;
     bool has_begun; /* TASK_ADOPT: the daemon has seen that, whatever becomes of the record */
     char *job_dir;  /* as from place_of_results() */
@@ -122,15 +129,15 @@ typedef struct {
 
     Inventory *inventory; /* the devices that chipq hands out on this machine */
     Inventory *counted;   /* the others, which every job that asks for their resource may use */
-    json_t *staged;       /* from TASK_STAGE. The daemon reads only what an Attempt keeps of it. */
-    json_t *handle;       /* what `staged` had under that name for its last attempt; or NULL */
-    json_t *question;     /* TASK_CLOUD and TASK_DOCTOR; for TASK_SURVEY, {notice_at} */
-    json_t *tpu;          /* what was last found of the job's named TPU, or NULL */
-    json_t *tpu_vm;       /* for the local engine: what CLOUD_HOST has found, or NULL */
-    GStrv devices;        /* the ids of those that are this attempt's, rank by rank */
-    GStrv variables;      /* TASK_NOTIFY and TASK_RECOVER: NAME=VALUE for the script */
-    GStrv sources;        /* TASK_MERGE: the paths of a working directory's snapshot, or "", and of
-                             modules' */
+    json_t *staged;   /* from TASK_STAGE. The daemon reads {job_dir}, and what an Attempt keeps. */
+    json_t *handle;   /* what `staged` had under that name for its last attempt; or NULL */
+    json_t *question; /* TASK_CLOUD and TASK_DOCTOR; for TASK_SURVEY, {notice_at} */
+    json_t *tpu;      /* what was last found of the job's named TPU, or NULL */
+    json_t *tpu_vm;   /* for the local engine: what CLOUD_HOST has found, or NULL */
+    GStrv devices;    /* the ids of those that are this attempt's, rank by rank */
+    GStrv variables;  /* TASK_NOTIFY and TASK_RECOVER: NAME=VALUE for the script */
+    GStrv sources;    /* TASK_MERGE: the paths of a working directory's snapshot, or "", and of
+                         modules' */
 } Order;
 
 /* Borrows what the order points to. Pointers may be NULL where the task has no use for them. */

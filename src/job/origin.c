@@ -17,6 +17,10 @@ void origin_free(Origin *origin)
     g_free(origin->cpus);
     g_strfreev(origin->env);
     g_free(origin->snapshot);
+    g_free(origin->input);
+    g_strfreev(origin->passed);
+    g_free(origin->real_job_dir);
+    g_strfreev(origin->real_paths);
     g_free(origin);
 }
 
@@ -92,6 +96,18 @@ char *origin_beyond_reach(const Origin *origin)
     return NULL;
 }
 
+void origin_hide_passed(char **passed, json_t *variables)
+{
+    for (; passed && *passed; passed++)
+        if (json_object_get(variables, *passed))
+            json_object_set_new(variables, *passed, json_null());
+}
+
+static json_t *list_unless_null(char **list)
+{
+    return list ? json_bytes_list((const char *const *)list) : NULL;
+}
+
 json_t *origin_to_json(const Origin *origin)
 {
     json_t *limits = json_object();
@@ -99,10 +115,13 @@ json_t *origin_to_json(const Origin *origin)
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)
         if (origin->limits[i] != ORIGIN_LIMIT_UNKNOWN)
             json_object_set_new(limits, origin_limits[i].name, json_integer(origin->limits[i]));
-    return json_pack("{s:o, s:i, s:i, s:s*, s:s*, s:o, s:o}", "directory",
+    return json_pack("{s:o, s:i, s:i, s:s*, s:s*, s:o, s:o, s:s*, s:o*, s:o*, s:o*}", "directory",
                      json_bytes(origin->directory), "umask", origin->umask, "nice", origin->nice,
                      "cpus", origin->cpus, "snapshot", origin->snapshot, "limits", limits, "env",
-                     json_bytes_list((const char *const *)origin->env));
+                     json_bytes_list((const char *const *)origin->env), "input", origin->input,
+                     "passed", list_unless_null(origin->passed), "real_job_dir",
+                     origin->real_job_dir ? json_bytes(origin->real_job_dir) : NULL, "real_paths",
+                     list_unless_null(origin->real_paths));
 }
 
 Origin *origin_from_json(const json_t *object, Error **err)
@@ -120,6 +139,10 @@ Origin *origin_from_json(const json_t *object, Error **err)
     origin->nice = (int)CLAMP(json_get_int(object, "nice"), PRIO_MIN, PRIO_MAX);
     origin->cpus = g_strdup(json_get_string(object, "cpus"));
     origin->snapshot = g_strdup(json_get_string(object, "snapshot"));
+    origin->input = g_strdup(json_get_string(object, "input"));
+    origin->passed = json_dup_bytes_list(json_object_get(object, "passed"));
+    origin->real_job_dir = json_dup_bytes(json_object_get(object, "real_job_dir"));
+    origin->real_paths = json_dup_bytes_list(json_object_get(object, "real_paths"));
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++) {
         const char *name = origin_limits[i].name;
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 
 enum {
+    ORIGIN_MAX_INPUT = 4 * 1024 * 1024,
     ORIGIN_LIMIT_COUNT = 9,
     ORIGIN_LIMIT_UNKNOWN = -2,
     ORIGIN_LIMIT_INFINITE = -1,
@@ -17,6 +18,12 @@ typedef struct {
     int64_t limits[ORIGIN_LIMIT_COUNT]; /* soft limits, in the order of origin_limits */
     GStrv env;
     char *snapshot; /* the key of its --working-dir, or NULL */
+    char *input;    /* the job's standard input, in base64; or NULL */
+    GStrv passed;   /* the names of its --env whose values were not typed, and are never shown */
+    /* Where the paths that the job names really are, if links lead elsewhere. These are not stored.
+     */
+    char *real_job_dir;
+    GStrv real_paths;
 } Origin;
 
 extern const struct OriginLimit {
@@ -31,6 +38,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Origin, origin_free)
 
 /* What of it the caller could not pass on to a child, in words; or NULL. */
 char *origin_beyond_reach(const Origin *origin);
+
+/* Replaces the values of the passed variables with null, in an object by name. */
+void origin_hide_passed(char **passed, json_t *variables);
 
 json_t *origin_to_json(const Origin *origin);
 Origin *origin_from_json(const json_t *object, Error **err);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/tree.h"
 #include "job/fields.h"
 #include "job/grid.h"
 #include "job/mount.h"
@@ -52,6 +53,16 @@ void spec_free(Spec *spec)
     g_free(spec);
 }
 
+GStrv spec_passed_names(const Spec *spec)
+{
+    GStrv names = NULL;
+
+    for (char **entry = spec->env; entry && *entry; entry++)
+        if (!strchr(*entry, '='))
+            strv_append(&names, *entry);
+    return names;
+}
+
 bool spec_import_env(Spec *spec, Error **err)
 {
     for (char **entry = spec->env; entry && *entry; entry++) {
@@ -87,33 +98,49 @@ GStrv spec_copy_secrets(const Spec *spec, char **from, GStrv env)
     return env;
 }
 
-static void anchor(char **place, const char *directory)
-{
-    g_autofree char *given = *place;
+typedef char *PathChange(const char *path, const char *directory);
 
-    /* No shell expands the tilde of --mount=~/data. */
-    if (given && g_str_has_prefix(given, "~/"))
-        *place = g_build_filename(g_get_home_dir(), given + 1, NULL);
-    else
-        *place = !given || is_url(given) ? g_steal_pointer(&given)
-                                         : g_canonicalize_filename(given, directory);
+static void change_path(char **path, PathChange *change, const char *directory)
+{
+    if (*path && !is_url(*path)) {
+        g_autofree char *given = *path;
+
+        *path = change(given, directory);
+    }
 }
 
-void spec_anchor(Spec *spec, const char *directory)
+static void change_paths(Spec *spec, PathChange *change, const char *directory)
 {
-    anchor(&spec->working_dir, directory);
-    anchor(&spec->job_dir, directory);
+    change_path(&spec->working_dir, change, directory);
+    change_path(&spec->job_dir, change, directory);
     /* An environment inside the project is one that a snapshot would leave out. */
     if (!spec->container.image && spec->conda_env && strchr(spec->conda_env, '/'))
-        anchor(&spec->conda_env, directory);
+        change_path(&spec->conda_env, change, directory);
     for (char **text = spec->container.mounts; text && *text; text++) {
         g_auto(Mount) mount = {0};
 
         mount_parse(&mount, *text, NULL);
-        anchor(&mount.source, directory);
+        change_path(&mount.source, change, directory);
         g_free(*text);
         *text = mount_format(&mount);
     }
+}
+
+/* No shell expands the tilde of --mount=~/data. */
+static char *expand_home(const char *path, const char *home)
+{
+    return path_is_from_home(path) ? g_build_filename(home, path + 1, NULL) : g_strdup(path);
+}
+
+void spec_expand_home(Spec *spec, const char *home)
+{
+    change_paths(spec, expand_home, home);
+}
+
+void spec_anchor(Spec *spec, const char *directory)
+{
+    spec_expand_home(spec, g_get_home_dir());
+    change_paths(spec, g_canonicalize_filename, directory);
 }
 
 char *spec_derive_name(const Spec *spec)
@@ -276,7 +303,8 @@ Resources *spec_need(const Spec *spec)
         if (each->amount > 0)
             resources_set(need, each->name, each->amount * spec->hosts);
     }
-    if (need->count == 0 && !spec->tpu_name)
+    if (need->count == (resources_find(need, "memory") ? 1 : 0) && !spec->tpu_name &&
+        !(need->count > 0 && resources_find(spec->resources, "cpu")))
         resources_set(need, "cpu", AMOUNT_ONE);
     return need;
 }
@@ -310,6 +338,36 @@ bool check_signal(const char *text, Error **err)
         names[i] = sigabbrev_np(warnings[i]);
     fail(err, ERROR_INVALID, "'%s' is not a signal that can warn a job", text);
     return error_suggest(err, text, names);
+}
+
+/* Such options as -e, -l and -u leave it reading its input, and so does "-" with arguments. */
+static bool reads_program_from_input(char **words)
+{
+    g_autofree char *name = g_path_get_basename(words[0]);
+    bool is_shell = g_regex_match_simple("^(a|ba|da|k|z|c|tc|fi)?sh$", name, G_REGEX_RAW, 0);
+
+    if (!is_shell && !g_regex_match_simple("^(i?python[0-9.]*|pypy3?|node|perl|ruby|lua|julia|R)$",
+                                           name, G_REGEX_RAW, 0))
+        return false;
+    while (*++words) {
+        if (g_str_equal(*words, "-") || g_str_equal(*words, "/dev/stdin") ||
+            (is_shell && g_str_equal(*words, "-s")))
+            return true;
+        if (!g_regex_match_simple(is_shell ? "^(-[eilsuvx]+|--login)$" : "^-[BEiIOsSu]+$", *words,
+                                  G_REGEX_RAW, 0))
+            return false;
+    }
+    return true;
+}
+
+bool command_check_not_bare(char **words, Error **err)
+{
+    if (!words[0] || !reads_program_from_input(words))
+        return true;
+    fail(err, ERROR_INVALID, "%s has no script and no input, so it would exit having done nothing",
+         words[0]);
+    return error_remedy(err, "give it a script; or to pipe one in, add -i, as in: "
+                             "echo 'python train.py' | chipq run -i -- bash");
 }
 
 const char *spec_framework(const Spec *spec)

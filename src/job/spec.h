@@ -55,7 +55,9 @@ Spec *spec_new(void);
 void spec_free(Spec *spec);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spec, spec_free)
 
-/* Gives each bare NAME in env its value from the caller's environment. */
+/* The bare NAMEs in env; or NULL. */
+GStrv spec_passed_names(const Spec *spec);
+/* Gives each its value from the caller's environment. */
 bool spec_import_env(Spec *spec, Error **err);
 
 /* Checks that the environment has each of its secrets. */
@@ -63,7 +65,9 @@ bool spec_find_secrets(const Spec *spec, char **env, Error **err);
 /* Sets them as `from` has them. Consumes and returns the environment. */
 GStrv spec_copy_secrets(const Spec *spec, char **from, GStrv env);
 
-/* Makes the paths in it absolute, from that directory. */
+/* Puts that home in place of the ~ that its paths start with. */
+void spec_expand_home(Spec *spec, const char *home);
+/* Makes the paths in it absolute, from that directory and the caller's home. */
 void spec_anchor(Spec *spec, const char *directory);
 
 /*
@@ -75,7 +79,9 @@ bool spec_complete(Spec *spec, Error **err);
 /* "python -u train.py" is called train.py: the script says more than what runs it. */
 char *spec_derive_name(const Spec *spec);
 
-/* What the whole job takes: its resources for every host, or else, unless it names a TPU, one cpu.
+/*
+ * What the whole job takes: its resources for every host, and one cpu if it asks for nothing but
+ * memory and names no TPU.
  */
 Resources *spec_need(const Spec *spec);
 
@@ -87,6 +93,8 @@ bool spec_needs_staging(const Spec *spec);
 /* Of a signal that may warn a job: "USR1", "SIGUSR1", "usr1" or its number. Otherwise 0. */
 int signal_number(const char *text);
 bool check_signal(const char *text, Error **err);
+/* Refuses a shell or an interpreter that has no script, and would exit at once without input. */
+bool command_check_not_bare(char **words, Error **err);
 /* The framework that was asked for, or the default for the job's roles and devices. */
 const char *spec_framework(const Spec *spec);
 

@@ -111,6 +111,12 @@ static void inherit_from_image(const Order *order, Plan *plan)
 
 static void inherit(const Order *order, Plan *plan)
 {
+    gsize size = 0;
+    g_autofree guchar *input =
+        order->origin->input ? g_base64_decode(order->origin->input, &size) : NULL;
+
+    if (size > 0)
+        buffer_append(&plan->input, input, size);
     plan->umask = order->origin->umask;
     plan->nice = order->origin->nice;
     plan->cpus = string_copy(order->origin->cpus);

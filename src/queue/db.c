@@ -8,6 +8,12 @@ enum {
     SEAL_NS = 123456789
 };
 
+enum {
+    /* A short log is soon reused, and syncing blocks that exist is quicker than adding some. */
+    CHECKPOINT_FRAMES = 256,
+    FRAME_SIZE = 4096 + 24,
+};
+
 struct Db {
     char *path;
     sqlite3 *handle;
@@ -15,6 +21,7 @@ struct Db {
     Error *error;
     bool was_sealed;
     bool is_suspect;
+    int frames; /* that the log has in use */
 };
 
 void db_leave_untouched(Db *db)
@@ -55,6 +62,20 @@ static void finalize(void *statement)
     sqlite3_finalize(statement);
 }
 
+/* In place of SQLite's own, which would not tell how long the log is. */
+static int on_commit(void *data, sqlite3 *handle, const char *name, int frames)
+{
+    ((Db *)data)->frames = frames;
+    if (frames >= CHECKPOINT_FRAMES)
+        sqlite3_wal_checkpoint(handle, name);
+    return SQLITE_OK;
+}
+
+int64_t db_log_size(const Db *db)
+{
+    return (int64_t)db->frames * FRAME_SIZE;
+}
+
 Db *db_open(const char *path, Error **err)
 {
     Db *db = g_new0(Db, 1);
@@ -68,9 +89,9 @@ Db *db_open(const char *path, Error **err)
     db->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     if (sqlite3_open_v2(path, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
         note_failure(db);
-    /* A short log is soon reused, and syncing blocks that exist is quicker than adding some. */
-    db_script(db, "PRAGMA busy_timeout = 1000; PRAGMA synchronous = FULL;"
-                  "PRAGMA wal_autocheckpoint = 256");
+    else
+        sqlite3_wal_hook(db->handle, on_commit, db);
+    db_script(db, "PRAGMA busy_timeout = 1000; PRAGMA synchronous = FULL");
     /* The kernel has the pages too, and a larger cache would stay with the daemon for good. */
     db_script(db, "PRAGMA cache_size = 64; PRAGMA temp_store = MEMORY");
     if (db_check(db, err))
@@ -174,6 +195,11 @@ void db_rollback(Db *db)
 {
     if (!sqlite3_get_autocommit(db->handle))
         sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+}
+
+bool db_has_written(const Db *db)
+{
+    return sqlite3_txn_state(db->handle, NULL) == SQLITE_TXN_WRITE;
 }
 
 bool db_commit(Db *db, Error **err)

@@ -26,6 +26,8 @@ Db *db_open(const char *path, Error **err);
 void db_close(Db *db);
 /* Whether nothing had written to the file since it was closed, having had no failure. */
 bool db_was_sealed(const Db *db);
+/* How much of the write-ahead log was in use after the last commit. */
+int64_t db_log_size(const Db *db);
 /* Closing will not move the write-ahead log into the file. Damage has this effect by itself. */
 void db_leave_untouched(Db *db);
 
@@ -53,6 +55,8 @@ void db_damaged(Db *db, const char *problem);
 
 /* Does nothing if a transaction is open. */
 void db_begin(Db *db);
+/* In the open transaction. */
+bool db_has_written(const Db *db);
 /* On failure the transaction is rolled back. */
 bool db_commit(Db *db, Error **err);
 void db_rollback(Db *db);

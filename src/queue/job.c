@@ -1,5 +1,6 @@
 #include "queue/job.h"
 
+#include "job/places.h"
 #include "queue/ledger.h"
 
 #include <inttypes.h>
@@ -42,6 +43,7 @@ void job_free(Job *job)
     g_clear_pointer(&job->spec, spec_free);
     g_clear_pointer(&job->need, resources_free);
     g_free(job->snapshot);
+    g_free(job->job_dir);
     g_strfreev(job->values);
     g_free(job->submission_id);
     g_free(job->notify_error);
@@ -98,6 +100,23 @@ void job_become_member(Job *job)
     g_clear_pointer(&spec->notify, g_free);
     spec->hold = false;
     spec->max_running = 0;
+}
+
+char *job_results(const Job *job, const char *state_dir)
+{
+    return job->job_dir ? g_strdup(job->job_dir) : place_of_results(state_dir, job->spec, job->id);
+}
+
+char *job_retry_warning(const Job *job)
+{
+    if (job->state == STATE_SUCCEEDED && !job->members)
+        return g_strdup("has succeeded, and would run over its own results");
+    if (job->lacks)
+        return g_strdup_printf(
+            "would run without job %" PRId64
+            ", which it was to follow, and which was removed before it succeeded",
+            job->lacks);
+    return NULL;
 }
 
 int64_t job_span_ms(const Job *job)

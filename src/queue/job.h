@@ -38,7 +38,10 @@ typedef struct {
     Resources *need;     /* from the ledger, which for a remote pool has none of its resources */
     char *snapshot;      /* the key of its --working-dir, or NULL */
     char *submission_id; /* unique, and chosen by whoever submitted it; or NULL */
+    char *job_dir; /* the one that it has got because the one named for it was taken; or NULL */
     int64_t submitted_ms;
+    bool is_removed; /* only its id, its name, its owner and its number of members are known */
+    int64_t lacks;   /* a job that it was to follow, and that was removed without success; or 0 */
     int64_t members; /* of a sweep: how many it has */
     int64_t sweep;   /* of a member: the sweep's id */
     GStrv values;    /* of a member: NAME=VALUE */
@@ -89,6 +92,10 @@ int64_t job_member_index(const Job *member);
 /* Turns a job that has its sweep's spec, and its own id, into the member. */
 void job_become_member(Job *job);
 
+/* As place_of_results(). */
+char *job_results(const Job *job, const char *state_dir);
+/* Why it takes force to retry it, in words that follow its label; or NULL. */
+char *job_retry_warning(const Job *job);
 /* The longest that an attempt may last: its timeout and its grace; or 0 without a timeout. */
 int64_t job_span_ms(const Job *job);
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "queue/store_private.h"
-#include "queue/usage.h"
 
 /* The condition of an index, which must be repeated for SQLite to use it. */
 #define UNENDED "jobs INDEXED BY jobs_of_sweep WHERE sweep = ?1 AND sweep > 0 AND ended_ms = 0"
@@ -167,9 +166,7 @@ void members_delete(Store *store, const Job *sweep)
 {
     const DbValue *range = VALUES(INT(sweep->id + 1), INT(sweep->id + sweep->members));
 
-    usage_keep(store, sweep->id + 1, sweep->id + sweep->members);
+    store_forget(store, sweep->id + 1, sweep->id + sweep->members);
     change(store, "DELETE FROM jobs WHERE id BETWEEN ? AND ? RETURNING id", range);
-    db_run(store->db, "DELETE FROM attempts WHERE job BETWEEN ? AND ?", range);
-    db_run(store->db, "DELETE FROM dependencies WHERE needs BETWEEN ? AND ?", range);
     db_run(store->db, "DELETE FROM grids WHERE sweep = ?", VALUES(INT(sweep->id)));
 }

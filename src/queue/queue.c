@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "queue/results.h"
 #include "queue/sweep.h"
 
 Job *queue_find(Store *store, const char *reference, uid_t asker, Error **err)
@@ -156,14 +157,16 @@ char *queue_retry_hint(Store *store, const Job *job)
     int64_t id = job->sweep ? job->sweep : job->id;
     g_autoptr(GArray) ids = store_list_failed_before(store, id, MAX_IDS_IN_HINT);
 
+    const char *force = job->lacks ? "--force " : "";
+
     if (ids->len == 0)
-        return g_strdup_printf("chipq retry %" PRId64, id);
+        return g_strdup_printf("chipq retry %s%" PRId64, force, id);
 
     g_autofree char *earlier = id_list_format(ids);
 
     return g_strdup_printf("see `chipq why %" PRId64
-                           "`; once that is mended: chipq retry %s %" PRId64,
-                           id_at(ids, 0), earlier, id);
+                           "`; once that is mended: chipq retry %s%s %" PRId64,
+                           id_at(ids, 0), force, earlier, id);
 }
 
 static bool check_can_follow(const Job *earlier, Error **err)
@@ -173,7 +176,8 @@ static bool check_can_follow(const Job *earlier, Error **err)
     if (!will_not_succeed(earlier))
         return true;
     fail(err, ERROR_CONFLICT, "%s %s, so nothing can follow it", label, how_it_ended(earlier));
-    return error_remedy(err, "run it again first: chipq retry %" PRId64, earlier->id);
+    return error_remedy(err, "run it again first: chipq retry %s%" PRId64,
+                        earlier->lacks ? "--force " : "", earlier->id);
 }
 
 bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err)
@@ -226,6 +230,9 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
     job->members = grid ? grid->size : 0;
     if ((axes && !grid) || !store_insert(store, job, origin, submitter->token, err))
         return NULL;
+    results_note_uses(store, job, origin, submitter->state_dir);
+    if (grid && spec->job_dir)
+        results_add_sweep_dir(store, spec->job_dir);
     if (grid)
         members_insert(store, job, axes, grid,
                        spec->hold || spec->after ? 0
@@ -283,8 +290,11 @@ bool queue_release(Store *store, Job *job, Error **err G_GNUC_UNUSED)
 bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err)
 {
     if (state_is_final(job->state)) {
+        g_autofree char *warning = job_retry_warning(job);
+
         refuse(job, "change the priority of", err);
-        return error_remedy(err, "queue it again first: chipq retry %" PRId64, job->id);
+        return error_remedy(err, "queue it again first: chipq retry %s%" PRId64,
+                            warning ? "--force " : "", job->id);
     }
     job->priority = priority;
     store_update(store, job);
@@ -311,7 +321,7 @@ static bool reopen(Store *store, Job *job, Error **err)
     job->blocked = unmet->len > 0;
     job->gated = job->sweep != 0;
     job->retries_used = job->preemptions = 0;
-    job->ended_ms = 0;
+    job->ended_ms = job->lacks = 0;
     job->notify_due = job->stop_requested = false;
     g_clear_pointer(&job->notify_error, g_free);
     store_update(store, job);
@@ -319,40 +329,77 @@ static bool reopen(Store *store, Job *job, Error **err)
     return true;
 }
 
-bool queue_retry(Store *store, Job *job, Error **err)
+static bool check_unforced(const Job *job, Error **err)
+{
+    g_autofree char *warning = job_retry_warning(job);
+    g_autofree char *label = job_label(job);
+
+    if (!warning)
+        return true;
+    fail(err, ERROR_CONFLICT, "%s %s", label, warning);
+    return error_remedy(err, "to run it all the same: chipq retry --force %" PRId64, job->id);
+}
+
+bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
 {
     g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
 
     if (job->members && members_retry(store, job) == 0) {
         fail(err, ERROR_CONFLICT, "no member of job %" PRId64 " has failed or was stopped",
              job->id);
-        return error_remedy(
-            err, "to run one again all the same, retry it by the id in `chipq ls %" PRId64 "`",
-            job->id);
+        return error_remedy(err,
+                            "to run one again all the same, give its id from `chipq ls %" PRId64
+                            "` and --force",
+                            job->id);
     }
     if (!job->members && !state_is_final(job->state)) {
         refuse(job, "retry", err);
         return error_remedy(err, "wait for it to end, or: chipq stop %" PRId64, job->id);
     }
-    if (!reopen(store, job, err) || (sweep && !reopen(store, sweep, err)))
+    if (!(is_forced || check_unforced(job, err)) || !reopen(store, job, err) ||
+        (sweep && !reopen(store, sweep, err)))
         return false;
     update_sweep(store, job);
     return true;
 }
 
-bool queue_remove(Store *store, Job *job, Error **err)
+static bool check_unused(Store *store, const Job *job, Error **err)
+{
+    g_autoptr(Job) user = store_load(store, results_find_user(store, job));
+
+    if (!user)
+        return true;
+
+    g_autofree char *label = job_label(job);
+    g_autofree char *other = job_label(user);
+
+    fail(err, ERROR_CONFLICT, "cannot purge %s: %s %s its directory", label, other,
+         user->ended_ms ? "has its own results in" : "uses");
+    if (user->ended_ms)
+        return error_remedy(err,
+                            "to delete the results of both: chipq rm --purge %" PRId64 " %" PRId64,
+                            job->id, user->id);
+    return error_remedy(err, "wait for that job, or: chipq stop %" PRId64, user->id);
+}
+
+bool queue_remove(Store *store, Job *job, bool purges, Error **err)
 {
     if (job->sweep) {
         fail(err, ERROR_CONFLICT, "job %" PRId64 " is a member of a sweep, which is removed whole",
              job->id);
-        return error_remedy(err, "chipq rm %" PRId64, job->sweep);
+        return error_remedy(err, "chipq rm %s%" PRId64, purges ? "--purge " : "", job->sweep);
     }
+    if (purges && !check_unused(store, job, err))
+        return false;
     if (job->state == STATE_QUEUED)
         queue_stop(store, job, err);
-    if (!state_is_final(job->state)) {
+    if (!job->is_removed && !state_is_final(job->state)) {
         refuse(job, "remove", err);
         return error_remedy(err, "stop it first: chipq stop %" PRId64, job->id);
     }
+    results_keep(store, job, !purges);
+    if (job->is_removed)
+        return true;
     if (job->members)
         members_delete(store, job);
     store_delete(store, job->id);

@@ -14,7 +14,7 @@ enum {
 /* An id, a submission id, or else the name of the newest job that has it, the asker's own first. */
 Job *queue_find(Store *store, const char *reference, uid_t asker, Error **err);
 
-/* The remedy for a job that failed because one that it follows did. */
+/* The command that runs an ended job again, with those that it follows and that have failed. */
 char *queue_retry_hint(Store *store, const Job *job);
 
 /* Turns spec->after into ids, refusing a job that is unknown or can no longer succeed. */
@@ -27,6 +27,7 @@ typedef struct {
     uid_t owner;
     const char *token;         /* new, or NULL */
     const char *submission_id; /* likewise */
+    const char *state_dir;     /* the owner's; or NULL */
 } Submitter;
 
 /* Takes the spec and the need over. A sweep is returned without its `sweep`. The spec must be
@@ -38,9 +39,13 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
 bool queue_stop(Store *store, Job *job, Error **err);
 bool queue_hold(Store *store, Job *job, Error **err);
 bool queue_release(Store *store, Job *job, Error **err);
-/* Puts an ended job at the back of the line, with all of its retries. Of a sweep, the failures. */
-bool queue_retry(Store *store, Job *job, Error **err);
-bool queue_remove(Store *store, Job *job, Error **err);
+/*
+ * Puts an ended job at the back of the line, with all of its retries. Of a sweep, the failures.
+ * One that has a job_retry_warning() is refused unless it is forced.
+ */
+bool queue_retry(Store *store, Job *job, bool is_forced, Error **err);
+/* A purge is refused while another job uses the results. It also takes a job that is_removed. */
+bool queue_remove(Store *store, Job *job, bool purges, Error **err);
 bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err);
 
 /* The attempt's number must be the job's next. */

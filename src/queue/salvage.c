@@ -8,6 +8,7 @@
 
 #include "job/places.h"
 #include "queue/schema.h"
+#include "queue/traces.h"
 #include "wire/record.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3, sqlite3_close)
@@ -52,19 +53,11 @@ static int64_t read_number(sqlite3 *old, const char *sql)
 
 static int64_t find_last_id(const Home *home, sqlite3 *old)
 {
-    static const char *const places[] = {"logs", "records", PLACE_JOBS, PLACE_COPIES};
     int64_t counted = read_number(old, "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'");
     int64_t seen = read_number(old, "SELECT max(id) FROM jobs");
-    int64_t last = MAX(counted, seen);
+    int64_t traced = traces_last_id(home);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *dir = home_path(home, "%s", places[i]);
-        g_autoptr(GDir) entries = g_dir_open(dir, 0, NULL);
-
-        for (const char *name; entries && (name = g_dir_read_name(entries));)
-            last = MAX(last, g_ascii_strtoll(name, NULL, 10));
-    }
-    return last;
+    return MAX(MAX(counted, seen), traced);
 }
 
 /* Interned, as Db wants it. An older format has fewer columns, and the rest get their defaults. */
@@ -126,40 +119,6 @@ static void copy_tables(Db *db, sqlite3 *old, int64_t last_id)
         copy_table(db, old, db_text(tables, 0), last_id);
 }
 
-/* Its devices would be handed to another job. */
-static bool check_not_running(const char *path, int64_t id, Error **err)
-{
-    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
-    Record record;
-
-    if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) == 0)
-        return true;
-    record_init(&record, 1);
-    record_update(&record, fd);
-    fail(err, ERROR_CONFLICT, "job %" PRId64 " still runs, and its entry cannot be salvaged", id);
-    error_remedy(err, "wait for its end, or stop it with `kill %d`; then salvage again",
-                 (int)record.worker.pid);
-    record_clear(&record);
-    return false;
-}
-
-static bool check_records(Db *db, const Home *home, Error **err)
-{
-    g_autofree char *dir = home_path(home, "records");
-    g_autoptr(GDir) entries = g_dir_open(dir, 0, NULL);
-
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(dir, name, NULL);
-        int64_t id = g_ascii_strtoll(name, NULL, 10);
-
-        if (!db_number(db, "SELECT 1 FROM attempts WHERE job = ? AND job || '.' || number = ?",
-                       VALUES(INT(id), TEXT(name))) &&
-            !(db_check(db, err) && check_not_running(path, id, err)))
-            return false;
-    }
-    return true;
-}
-
 static bool rebuild(const Home *home, const char *from, const char *to, Error **err)
 {
     g_autoptr(sqlite3) old = NULL;
@@ -180,7 +139,7 @@ static bool rebuild(const Home *home, const char *from, const char *to, Error **
     db_begin(db);
     copy_tables(db, old, find_last_id(home, old));
     db_script(db, mending);
-    if (!check_records(db, home, err))
+    if (!traces_check_running(db, home, err))
         return false;
     db_script(db, replacing_attempts);
     if (!db_commit(db, err))

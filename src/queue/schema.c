@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/units.h"
+
 /* clang-format off */
 #define KIND(row) "iif(" row ".sweep, 'member', iif(" row ".members, 'sweep', 'job'))"
 #define HEADCOUNT(row, change)                                                                   \
@@ -151,6 +153,41 @@ static const char *const steps[] = {
     "  WHEN (old.in_line, old.priority, old.turn) != (new.in_line, new.priority, new.turn)"
     "  BEGIN" LEAVE_LINE JOIN_LINE " END;"
     "DROP INDEX sweeps_by_state;",
+
+    "ALTER TABLE jobs ADD COLUMN job_dir TEXT;"   /* see Job */
+    "ALTER TABLE jobs ADD COLUMN input_key TEXT;" /* names a file in env/ */
+    "ALTER TABLE jobs ADD COLUMN lacks INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX jobs_by_input ON jobs (input_key) WHERE input_key IS NOT NULL;"
+    "UPDATE jobs SET lacks = ifnull((SELECT max(+value) FROM json_each(spec, '$.after')"
+    "  WHERE CAST(value AS INTEGER) NOT IN (SELECT id FROM jobs)), 0)"
+    "  WHERE state = 'failed' AND attempts = 0 AND sweep = 0 AND json_valid(spec);"
+    "CREATE TABLE removed (" /* this and the next two are queue/results.h's */
+    "  id INTEGER PRIMARY KEY,"
+    "  members INTEGER NOT NULL,"
+    "  owner INTEGER NOT NULL,"
+    "  name TEXT NOT NULL"
+    ");"
+    "INSERT INTO removed SELECT job, 0, owner, '-' FROM spent GROUP BY job;"
+    "CREATE TABLE uses ("
+    "  job INTEGER NOT NULL,"
+    "  used INTEGER NOT NULL,"
+    "  saves INTEGER NOT NULL," /* its own job directory is there */
+    "  PRIMARY KEY (job, used)"
+    ") WITHOUT ROWID;"
+    "CREATE INDEX uses_by_used ON uses (used);"
+    "INSERT OR IGNORE INTO uses SELECT id, CAST(substr(path, length(root) + 1) AS INTEGER), saves"
+    "  FROM (SELECT id, owner, json_extract(spec, '$.job_dir') AS path, 1 AS saves FROM jobs"
+    "      WHERE sweep = 0 AND json_valid(spec)"
+    "    UNION ALL SELECT id, owner, json_extract(origin, '$.directory'), 0 FROM jobs"
+    "      WHERE sweep = 0 AND json_valid(origin)) AS paths"
+    "  JOIN (SELECT DISTINCT owner, replace(file, column1, replace(column2, '#', owner)) AS root"
+    "    FROM jobs, pragma_database_list, (VALUES ('/queue.db', '/jobs/'), ('/queue.db', '/work/'),"
+    "      ('/queue/queue.db', '/users/#/jobs/'), ('/queue/queue.db', '/users/#/work/'))"
+    "    WHERE pragma_database_list.name = 'main') USING (owner)"
+    "  WHERE instr(path, root) = 1;"
+    "CREATE TABLE sweep_dirs (path TEXT PRIMARY KEY) WITHOUT ROWID;"
+    "INSERT OR IGNORE INTO sweep_dirs SELECT rtrim(json_extract(spec, '$.job_dir'), '/') FROM jobs"
+    "  WHERE members > 0 AND json_valid(spec);",
     /* clang-format on */
 };
 
@@ -184,6 +221,9 @@ bool schema_apply(Db *db, Error **err)
 
         db_script(db, steps[version]);
         db_script(db, stamp);
+        if (version == 0)
+            db_run(db, "INSERT INTO settings VALUES ('created_ms', ?)",
+                   VALUES(INT(wall_clock_ms())));
     }
     return db_commit(db, err);
 }

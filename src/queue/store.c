@@ -1,10 +1,14 @@
 /* Opening the store, and reading and writing single jobs and attempts. */
 #include <string.h>
 
+#include "base/cleanup.h"
 #include "job/fields.h"
+#include "job/places.h"
 #include "queue/envfile.h"
+#include "queue/reserve.h"
 #include "queue/schema.h"
 #include "queue/store_private.h"
+#include "queue/traces.h"
 #include "queue/usage.h"
 
 /* A job's own row, and the one that describes it: the same, but for a member of a sweep. */
@@ -12,9 +16,41 @@
     " FROM jobs AS own JOIN jobs AS whole ON whole.id = iif(own.sweep, own.sweep, own.id)" \
     " WHERE own.id = ?"
 
-Store *store_open(const Home *home, Error **err)
+static Watermark read_watermark(Store *store)
 {
-    g_autofree char *path = home_path(home, "queue.db");
+    return (Watermark){
+        db_number(store->db, "SELECT value FROM settings WHERE name = 'commits'", NULL),
+        store_last_id(store)};
+}
+
+/* Without a watermark, the files themselves are all that could tell of an earlier queue. */
+static bool catch_up(Store *store, const Home *home, Error **err)
+{
+    Watermark reached;
+
+    store->watermark_fd = watermark_open(home, &reached);
+    store->has_lost_changes = reached.commits > read_watermark(store).commits;
+    if (reached.commits > 0 && !store->has_lost_changes)
+        return true;
+    if (!traces_check_running(store->db, home, err))
+        return false;
+
+    int64_t traced = traces_last_id(home);
+
+    store_begin(store);
+    db_run(store->db,
+           "INSERT INTO sqlite_sequence SELECT 'jobs', 0"
+           " WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs')",
+           NULL);
+    db_run(store->db, "UPDATE sqlite_sequence SET seq = max(seq, ?, ?) WHERE name = 'jobs'",
+           VALUES(INT(reached.last_id), INT(traced)));
+    if (store->has_lost_changes)
+        traces_restore_attempts(store->db, home);
+    return store_commit(store, err);
+}
+
+static Store *open_file(const Home *home, const char *path, Error **err)
+{
     Db *db = db_open(path, err);
 
     if (!db)
@@ -22,25 +58,62 @@ Store *store_open(const Home *home, Error **err)
 
     g_autoptr(Store) store = g_new(Store, 1);
 
-    *store = (Store){db, home_path(home, "env"), g_ptr_array_new_with_free_func(g_free),
+    *store = (Store){db,
+                     g_strdup(path),
+                     home_path(home, PLACE_ENV),
+                     .watermark_fd = -1,
+                     .loose_keys = g_ptr_array_new_with_free_func(g_free),
                      .changed = id_list_new()};
-    if (!schema_apply(db, err))
+    if (!schema_apply(db, err) || !catch_up(store, home, err))
         return NULL;
     if (g_mkdir_with_parents(store->env_dir, 0700) < 0) {
         fail_errno(err, "cannot create %s", store->env_dir);
         return NULL;
     }
+    store_check_room(store, NULL);
     store->turn = db_number(db, "SELECT max(last_turn) FROM headcounts", NULL);
     return db_check(db, err) ? g_steal_pointer(&store) : NULL;
 }
 
+Store *store_open(const Home *home, Error **err)
+{
+    g_autofree char *path = home_path(home, "queue.db");
+
+    reserve_bring_back(path);
+
+    Store *store = open_file(home, path, err);
+
+    if (!store)
+        reserve_put_back(path);
+    return store;
+}
+
 void store_close(Store *store)
 {
+    if (store->watermark_fd >= 0)
+        reserve_set_aside(store->path);
     db_close(store->db);
+    close_fd(&store->watermark_fd);
+    g_free(store->path);
     g_free(store->env_dir);
     g_ptr_array_unref(store->loose_keys);
     g_array_unref(store->changed);
     g_free(store);
+}
+
+bool store_has_lost_changes(const Store *store)
+{
+    return store->has_lost_changes;
+}
+
+int64_t store_created_ms(Store *store)
+{
+    return db_number(store->db, "SELECT value FROM settings WHERE name = 'created_ms'", NULL);
+}
+
+bool store_check_room(Store *store, Error **err)
+{
+    return reserve_top_up(store->path, store->db, err);
 }
 
 void store_begin(Store *store)
@@ -56,7 +129,8 @@ static void collect_loose_files(Store *store)
         /* Asked this way round, a query that fails keeps the file. */
         if (db_number(store->db,
                       "SELECT NOT EXISTS (SELECT 1 FROM jobs WHERE env_key = ?1)"
-                      "   AND NOT EXISTS (SELECT 1 FROM jobs WHERE origin_env_key = ?1)",
+                      "   AND NOT EXISTS (SELECT 1 FROM jobs WHERE origin_env_key = ?1)"
+                      "   AND NOT EXISTS (SELECT 1 FROM jobs WHERE input_key = ?1)",
                       VALUES(TEXT(key))))
             envfile_remove(store->env_dir, key);
     }
@@ -65,8 +139,19 @@ static void collect_loose_files(Store *store)
 
 bool store_commit(Store *store, Error **err)
 {
+    Watermark mark = {0};
+
+    if (db_has_written(store->db)) {
+        db_run(store->db,
+               "INSERT INTO settings VALUES ('commits', 1)"
+               " ON CONFLICT DO UPDATE SET value = value + 1",
+               NULL);
+        mark = read_watermark(store);
+    }
     if (!db_commit(store->db, err))
         return false;
+    if (mark.commits)
+        watermark_save(store->watermark_fd, &mark);
     store->committed_tally = store->tally;
     return true;
 }
@@ -163,14 +248,17 @@ bool store_insert(Store *store, Job *job, const Origin *origin, const char *toke
 {
     const char *env_key;
     const char *origin_env_key;
+    const char *input_key;
 
     if (!save_env(store, job->spec->env, &env_key, err) ||
-        !save_env(store, origin->env, &origin_env_key, err))
+        !save_env(store, origin->env, &origin_env_key, err) ||
+        !save_env(store, (char *[]){origin->input, NULL}, &input_key, err))
         return false;
 
     Origin without_env = *origin;
 
-    without_env.env = NULL;
+    without_env.env = without_env.real_paths = NULL;
+    without_env.input = without_env.real_job_dir = NULL;
 
     g_autofree char *need = resources_encode(job->need);
     g_autofree char *spec = encode_without_env(spec_to_brief_json(job->spec));
@@ -179,15 +267,16 @@ bool store_insert(Store *store, Job *job, const Origin *origin, const char *toke
     job->id = db_number(
         store->db,
         "INSERT INTO jobs (token, owner, name, need, submitted_ms, env_key, origin_env_key, origin,"
-        "  spec, needs_staging, snapshot, submission_id, members, span_ms, state, priority, turn,"
+        "  spec, needs_staging, snapshot, submission_id, members, span_ms, input_key,"
+        "  state, priority, turn,"
         "  held, blocked, in_line, attempts, retries_used, preemptions, stop_requested,"
         "  notify_due, ended_ms)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)"
         " RETURNING id",
         VALUES(TEXT(token), INT(job->owner), TEXT(job->spec->name), TEXT(need),
                INT(job->submitted_ms), TEXT(env_key), TEXT(origin_env_key), TEXT(from), TEXT(spec),
                INT(job_needs_staging(job)), TEXT(origin->snapshot), TEXT(job->submission_id),
-               INT(job->members), INT(job_span_ms(job))));
+               INT(job->members), INT(job_span_ms(job)), TEXT(input_key)));
     store_update(store, job);
     return true;
 }
@@ -200,29 +289,44 @@ void store_update(Store *store, const Job *job)
     db_run(store->db,
            "UPDATE jobs SET state = ?, priority = ?, turn = ?, held = ?, blocked = ?, in_line = ?,"
            "  attempts = ?, retries_used = ?, preemptions = ?, stop_requested = ?, notify_due = ?,"
-           "  notify_error = ?, ended_ms = ?, outcome = ?, gated = ? WHERE id = ?",
+           "  notify_error = ?, ended_ms = ?, outcome = ?, gated = ?, job_dir = ?, lacks = ?"
+           " WHERE id = ?",
            VALUES(TEXT(state_name(job->state)), INT(job->priority), INT(job->turn), INT(job->held),
                   INT(job->blocked), INT(job_is_in_line(job)), INT(job->attempts),
                   INT(job->retries_used), INT(job->preemptions), INT(job->stop_requested),
                   INT(job->notify_due), TEXT(job->notify_error), INT(job->ended_ms), TEXT(outcome),
-                  INT(job->gated), INT(job->id)));
+                  INT(job->gated), TEXT(job->job_dir), INT(job->lacks), INT(job->id)));
+}
+
+void store_forget(Store *store, int64_t first_id, int64_t last_id)
+{
+    const DbValue *range = VALUES(INT(first_id), INT(last_id));
+
+    usage_keep(store, first_id, last_id);
+    db_run(store->db,
+           "UPDATE jobs SET lacks = needs FROM (SELECT job, needs FROM dependencies"
+           "  CROSS JOIN jobs ON id = needs WHERE needs BETWEEN ? AND ? AND state != 'succeeded')"
+           " WHERE id = job",
+           range);
+    db_run(store->db, "DELETE FROM attempts WHERE job BETWEEN ? AND ?", range);
+    db_run(store->db, "DELETE FROM dependencies WHERE needs BETWEEN ? AND ?", range);
 }
 
 void store_delete(Store *store, int64_t id)
 {
-    usage_keep(store, id, id);
+    store_forget(store, id, id);
 
-    AUTO_ROWS *rows =
-        db_query(store->db, "DELETE FROM jobs WHERE id = ? RETURNING env_key, origin_env_key",
-                 VALUES(INT(id)));
+    AUTO_ROWS *rows = db_query(
+        store->db, "DELETE FROM jobs WHERE id = ? RETURNING env_key, origin_env_key, input_key",
+        VALUES(INT(id)));
 
     g_array_append_val(store->changed, id);
     while (db_next_row(store->db, rows))
-        for (int column = 0; column < 2; column++)
+        for (int column = 0; column < 3; column++)
             if (db_text(rows, column))
                 g_ptr_array_add(store->loose_keys, g_strdup(db_text(rows, column)));
-    db_run(store->db, "DELETE FROM attempts WHERE job = ?", VALUES(INT(id)));
-    db_run(store->db, "DELETE FROM dependencies WHERE job = ?1 OR needs = ?1", VALUES(INT(id)));
+    db_run(store->db, "DELETE FROM dependencies WHERE job = ?", VALUES(INT(id)));
+    db_run(store->db, "DELETE FROM uses WHERE job = ?", VALUES(INT(id)));
 }
 
 static Spec *decode_spec(const char *text)
@@ -241,7 +345,7 @@ Job *store_load(Store *store, int64_t id)
         "  own.held, own.blocked, own.attempts, own.retries_used, own.preemptions,"
         "  own.stop_requested, own.ended_ms, own.outcome, own.notify_due, own.notify_error,"
         "  whole.snapshot, own.submission_id, own.members, own.sweep, own.gated, "
-        "own.spec" OWN_AND_WHOLE,
+        "own.spec, own.job_dir, whole.lacks" OWN_AND_WHOLE,
         VALUES(INT(id)));
 
     if (!db_next_row(store->db, row))
@@ -273,6 +377,8 @@ Job *store_load(Store *store, int64_t id)
         .members = sqlite3_column_int64(row, 19),
         .sweep = sqlite3_column_int64(row, 20),
         .gated = sqlite3_column_int(row, 21),
+        .job_dir = g_strdup(db_text(row, 23)),
+        .lacks = sqlite3_column_int64(row, 24),
     };
     if (!job->spec || !job->spec->name || !job->spec->command || job->state == STATE_INVALID) {
         db_damaged(store->db, "a job's description cannot be read");
@@ -302,8 +408,9 @@ bool store_load_env(Store *store, Job *job, Error **err)
 
 Origin *store_load_origin(Store *store, int64_t id, Error **err)
 {
-    AUTO_ROWS *row = db_query(store->db, "SELECT whole.origin, whole.origin_env_key" OWN_AND_WHOLE,
-                              VALUES(INT(id)));
+    AUTO_ROWS *row = db_query(
+        store->db, "SELECT whole.origin, whole.origin_env_key, whole.input_key" OWN_AND_WHOLE,
+        VALUES(INT(id)));
     const char *text = db_next_row(store->db, row) ? db_text(row, 0) : "";
     g_autoptr(json_t) object = json_parse(text, strlen(text), err);
 
@@ -317,7 +424,13 @@ Origin *store_load_origin(Store *store, int64_t id, Error **err)
         return NULL;
     g_strfreev(origin->env);
     origin->env = load_env(store, db_text(row, 1), err);
-    return origin->env ? g_steal_pointer(&origin) : NULL;
+
+    g_auto(GStrv) input = origin->env ? load_env(store, db_text(row, 2), err) : NULL;
+
+    if (!input)
+        return NULL;
+    origin->input = g_steal_pointer(input);
+    return g_steal_pointer(&origin);
 }
 
 void store_save_attempt(Store *store, const Attempt *attempt)

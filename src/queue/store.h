@@ -12,9 +12,17 @@
 
 typedef struct Store Store;
 
+/* Refuses while a job runs that it has lost, and hands out no id that has left a trace. */
 Store *store_open(const Home *home, Error **err);
 void store_close(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+/* Whether it was opened without some of what had been committed to it. */
+bool store_has_lost_changes(const Store *store);
+/* Nothing older in the state directory is this queue's. 0 for a queue from before format 8. */
+int64_t store_created_ms(Store *store);
+/* For new work, which must leave the reserve of queue/reserve.h to stops and removals. */
+bool store_check_room(Store *store, Error **err);
 
 void store_begin(Store *store);
 /* When this returns true, the changes will survive a power cut. */

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "queue/queue.h"
+#include "server/guard.h"
 #include "server/people.h"
 #include "server/ray/ray.h"
 #include "server/survey.h"
@@ -35,6 +36,7 @@ static const Route routes[] = {
     {"POST", "/v1/drain", .handler = api_drain},
     {"POST", "/v1/undrain", .handler = api_undrain},
     {"GET", "/v1/usage", .handler = api_usage},
+    {"GET", "/v1/space", .handler = api_space},
     {"GET", "/v1/server", .handler = api_server},
     {"PUT", "/v1/server/settings", api_settings, .audience = AUDIENCE_LOCAL},
     {"POST", "/v1/server/token", api_token, .audience = AUDIENCE_LOCAL},
@@ -198,6 +200,7 @@ void api_handle(Request *request, void *server)
     const Route *route = find_route(request, &subject);
     g_autoptr(Error) error = NULL;
 
+    guard_check(((Server *)server)->guard);
     if (route) {
         call_answer(&(Call){server, request, route->handler, .subject = subject});
         return;

@@ -77,6 +77,8 @@ Handler api_act;
 Handler api_drain;
 Handler api_undrain;
 
+/* api_space.c */
+Handler api_space;
 /* api_exec.c */
 Handler api_exec;
 

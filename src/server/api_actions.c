@@ -5,6 +5,7 @@
 #include "job/fields.h"
 #include "queue/members.h"
 #include "queue/queue.h"
+#include "queue/results.h"
 #include "server/api.h"
 #include "server/dispatch.h"
 #include "server/files.h"
@@ -21,8 +22,8 @@ typedef struct {
     /* One of these two, within the transaction. */
     bool (*simple)(Store *store, Job *job, Error **err);
     bool (*change)(const Call *call, Job *job, Error **err);
-    /* Once that is committed; or NULL. Returns whether it has put anything in the trash. */
-    bool (*follow_up)(const Call *call, const Job *job);
+    void (*follow_up)(const Call *call, const Job *job); /* once that is committed; or NULL */
+    bool removes;
 } Action;
 
 static int oldest_first(const void *a, const void *b)
@@ -72,27 +73,36 @@ static bool retry(const Call *call, Job *job, Error **err)
     if (tpu_of_need(job->need))
         ledger_add_tpu(idle, tpu_of_need(job->need));
     notifier_hurry(call->server->notifier, job);
-    return queue_retry(call->server->store, job, err) &&
+    return queue_retry(call->server->store, job,
+                       json_get_bool(request_body(call->request), "force"), err) &&
            (ledger_could_fit(idle, job->need, job->spec->hosts, err) ||
             error_context(err, "cannot retry %s", label));
 }
 
+static bool wants_purge(const Call *call)
+{
+    return json_get_bool(request_body(call->request), "purge");
+}
+
 static bool remove_job(const Call *call, Job *job, Error **err)
 {
+    if (job->is_removed && !wants_purge(call)) {
+        fail(err, ERROR_NOT_FOUND, "job %" PRId64 " has been removed already", job->id);
+        return error_remedy(err, "to delete what it saved too: chipq rm --purge %" PRId64, job->id);
+    }
     notifier_hurry(call->server->notifier, job);
-    return queue_remove(call->server->store, job, err);
+    return queue_remove(call->server->store, job, wants_purge(call), err);
 }
 
 /* The log of a notification is also the proof that it was sent. */
-static bool forget_notification(const Call *call, const Job *job)
+static void forget_notification(const Call *call, const Job *job)
 {
     g_autofree char *log = files_notify_log(call->server->home, job->sweep ? job->sweep : job->id);
 
     unlink(log);
-    return false;
 }
 
-static bool interrupt(const Call *call, const Job *job)
+static void interrupt(const Call *call, const Job *job)
 {
     Server *server = call->server;
     g_autoptr(GArray) ids = job->members
@@ -105,18 +115,11 @@ static bool interrupt(const Call *call, const Job *job)
         if (wants_to_abandon(call))
             lives_abandon(server->lives, id_at(ids, i));
     }
-    return false;
-}
-
-static bool remove_files(const Call *call, const Job *job)
-{
-    files_remove_logs(call->server->home, job);
-    return trash_job(call->server, job, json_get_bool(request_body(call->request), "purge"));
 }
 
 static const Action actions[] = {
     {"stop", newest_first, .change = stop, .follow_up = interrupt},
-    {"remove", newest_first, .change = remove_job, .follow_up = remove_files},
+    {"remove", newest_first, .change = remove_job, .removes = true},
     {"retry", oldest_first, .change = retry, .follow_up = forget_notification},
     {"hold", oldest_first, .simple = queue_hold},
     {"release", oldest_first, .simple = queue_release},
@@ -151,8 +154,29 @@ static void warn_of_namesakes(Store *store, const Job *job, json_t *warnings)
                                                      others->len == MAX_IDS_IN_HINT ? " ..." : ""));
 }
 
+/* Of a job that was removed, its results may be left. */
+static Job *find_removed(const Call *call, const char *reference, Error **err)
+{
+    Store *store = call->server->store;
+    int64_t id;
+
+    if (!parse_integer(reference, 1, G_MAXINT64, &id, NULL))
+        id = results_find_removed(store, reference, call_user(call));
+
+    g_autoptr(Job) job = results_load_removed(store, id);
+
+    if (!job)
+        return NULL;
+    g_clear_pointer(err, error_free);
+    if (job->id == id)
+        return g_steal_pointer(&job);
+    fail(err, ERROR_CONFLICT, "job %" PRId64 " was a member of a sweep, which is purged whole", id);
+    error_remedy(err, "chipq rm --purge %" PRId64, job->id);
+    return NULL;
+}
+
 /* All are looked up before any is changed, since a name's meaning can change with it. */
-static GArray *resolve(const Call *call, json_t *warnings, Error **err)
+static GArray *resolve(const Call *call, const Action *action, json_t *warnings, Error **err)
 {
     const json_t *references = json_object_get(request_body(call->request), "jobs");
     g_autoptr(GArray) ids = id_list_new();
@@ -164,6 +188,8 @@ static GArray *resolve(const Call *call, json_t *warnings, Error **err)
         g_autofree char *reference = field_text_from_json(item);
         g_autoptr(Job) job = call_find_job(call, reference ? reference : "", err);
 
+        if (!job && reference && action->removes)
+            job = find_removed(call, reference, err);
         if (!job || !check_may_handle(call->server, call_user(call), job, "change", err))
             return NULL;
         if (g_strcmp0(reference, job->spec->name) == 0)
@@ -181,14 +207,21 @@ typedef struct {
     json_t *reply;
 } Deletion;
 
-static void on_deleted(json_t *answer G_GNUC_UNUSED, const Error *error, void *data)
+static void on_deleted(json_t *answer, const Error *error, void *data)
 {
     g_autofree Deletion *deletion = data;
     g_autoptr(json_t) reply = deletion->reply;
+    g_autoptr(Error) trouble = NULL;
+
+    if (!json_check_reply(json_object_get(answer, "trouble"), &trouble))
+        error = trouble;
+
     g_autofree char *warning = error ? g_strjoin("; ", error->message, error->remedy, NULL) : NULL;
 
     if (warning)
         json_array_append_new(json_object_get(reply, "warnings"), json_text(warning));
+    json_object_set(reply, "deleted", json_object_get(answer, "deleted"));
+    json_object_set(reply, "kept", json_object_get(answer, "kept"));
     request_reply(deletion->request, reply);
 }
 
@@ -208,7 +241,7 @@ json_t *api_act(Call *call, Error **err)
     Server *server = call->server;
     const Action *action = find_action(call->subject, err);
     g_autoptr(json_t) warnings = json_array();
-    g_autoptr(GArray) ids = action ? resolve(call, warnings, err) : NULL;
+    g_autoptr(GArray) ids = action ? resolve(call, action, warnings, err) : NULL;
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
 
     if (!ids)
@@ -217,6 +250,9 @@ json_t *api_act(Call *call, Error **err)
     store_begin(server->store);
     for (guint i = 0; i < ids->len; i++) {
         Job *job = store_load(server->store, id_at(ids, i));
+
+        if (!job && action->removes)
+            job = results_load_removed(server->store, id_at(ids, i));
 
         if (!job)
             break;
@@ -230,18 +266,20 @@ json_t *api_act(Call *call, Error **err)
 
     g_auto(View) view = view_for(server, call_user(call));
     json_t *changed = json_array();
-    bool has_trash = false;
 
+    if (action->removes)
+        trash_jobs(server, jobs, wants_purge(call));
     for (guint i = 0; i < jobs->len; i++) {
         const Job *job = jobs->pdata[i];
         g_autoptr(Job) now = store_load(server->store, job->id);
 
         if (action->follow_up)
-            has_trash |= action->follow_up(call, job);
-        json_array_append_new(changed, view_job(&view, now ? now : job));
+            action->follow_up(call, job);
+        if (!job->is_removed)
+            json_array_append_new(changed, view_job(&view, now ? now : job));
     }
 
     json_t *reply = json_pack("{s:o, s:O}", "jobs", changed, "warnings", warnings);
 
-    return has_trash ? reply_once_deleted(call, reply) : reply;
+    return action->removes ? reply_once_deleted(call, reply) : reply;
 }

@@ -8,6 +8,7 @@
 #include "server/intake.h"
 #include "server/lookup.h"
 #include "server/orders.h"
+#include "server/people.h"
 #include "server/submission.h"
 #include "server/trash.h"
 #include "server/upload.h"
@@ -117,9 +118,10 @@ static int64_t take(Call *call, json_t **extra, Error **err)
         error_remedy(err, "give the job a name");
         return 0;
     }
-    if (!queue_check_submission_id(server->store, submission_id, err) ||
-        !submission_read(call, &submission, err) || !check_snapshot(server, &submission, err) ||
-        !locate(call, &submission, err)) {
+    if (!store_check_room(server->store, err) ||
+        !queue_check_submission_id(server->store, submission_id, err) ||
+        !submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
+        !check_snapshot(server, &submission, err) || !locate(call, &submission, err)) {
         if (*err)
             upload_discard(call);
         return 0;
@@ -132,7 +134,8 @@ static int64_t take(Call *call, json_t **extra, Error **err)
         return 0;
     *extra = json_pack("{s:o}", "warnings", submission_warnings(server, &submission));
 
-    Submitter submitter = {request_user(call->request), token, submission_id};
+    Submitter submitter = {request_user(call->request), token, submission_id,
+                           person_of(server, submission.owner)->state_dir};
     g_autoptr(Job) job =
         queue_submit(server->store, g_steal_pointer(&submission.spec),
                      g_steal_pointer(&submission.need), submission.origin, &submitter, err);
@@ -149,18 +152,25 @@ json_t *api_submit(Call *call, Error **err G_GNUC_UNUSED)
 typedef struct {
     Request *request;
     json_t *reply;
+    GStrv passed;
 } Rehearsal;
 
 static void on_described(json_t *plan, const Error *error, void *data)
 {
     g_autofree Rehearsal *rehearsal = data;
     g_autoptr(json_t) reply = rehearsal->reply;
+    g_auto(GStrv) passed = rehearsal->passed;
+    size_t index;
+    json_t *rank;
 
     if (error) {
         request_fail(rehearsal->request, error);
         return;
     }
     json_object_update(reply, plan);
+    origin_hide_passed(passed, json_object_get(json_object_get(reply, "spec"), "env"));
+    json_array_foreach(json_object_get(reply, "ranks"), index, rank)
+        origin_hide_passed(passed, json_object_get(rank, "env"));
     request_reply(rehearsal->request, reply);
 }
 
@@ -169,7 +179,8 @@ json_t *api_plan(Call *call, Error **err)
     Server *server = call->server;
     g_auto(Submission) submission = {0};
 
-    if (!submission_read(call, &submission, err) || !locate(call, &submission, err))
+    if (!submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
+        !locate(call, &submission, err))
         return NULL;
     if (submission_wants_copy(call, &submission))
         return json_pack("{s:b}", "wants_copy", true);
@@ -188,11 +199,12 @@ json_t *api_plan(Call *call, Error **err)
     g_auto(JobOrder) order = job_order_new(server, TASK_DESCRIBE, &job, 1);
 
     json_object_set_new(reply, "members", grid ? json_integer(grid->size) : json_null());
-    *rehearsal = (Rehearsal){call->request, reply};
+    *rehearsal = (Rehearsal){call->request, reply, NULL};
     order.origin = g_steal_pointer(&submission.origin);
     job_order_add_devices(&order, server, submission.idle, devices);
     if (workers_ask(server->workers, &order, NULL, on_described, rehearsal, err)) {
         /* The callback has them now. */
+        rehearsal->passed = g_strdupv(order.origin->passed);
         rehearsal = NULL;
         reply = NULL;
     }

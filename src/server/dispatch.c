@@ -5,6 +5,7 @@
 #include "queue/queue.h"
 #include "queue/turns.h"
 #include "server/files.h"
+#include "server/guard.h"
 #include "server/lives.h"
 #include "server/notifier.h"
 #include "server/orders.h"
@@ -69,6 +70,10 @@ static Draft draft_new(const Server *server, const Ledger *ledger, const Job *jo
 
     job_order_add_devices(&order, server, ledger, devices);
     order.staged = staging_result(server->staging, job->id);
+    if (json_has(order.staged, "job_dir")) {
+        g_free(order.job_dir);
+        order.job_dir = json_dup_bytes(json_object_get(order.staged, "job_dir"));
+    }
     order.tpu = tpus_found(server->tpus, job);
 
     Order without_spec = order;
@@ -102,6 +107,8 @@ static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices
 {
     g_auto(Draft) draft = draft_new(server, ledger, job, devices);
 
+    if (!store_check_room(server->store, err))
+        return false;
     if (!job->spec->job_dir && !draft.order.is_shared &&
         pools_has_files_here(server->config, job) &&
         !files_make_job_dir(server->home, draft.order.job_dir, err))
@@ -126,6 +133,8 @@ static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices
         found_by && draft.order.engine->is_remote ? json_format(found_by) : NULL;
     Attempt attempt = attempt_of(server, &draft.order, handle);
 
+    if (json_has(draft.order.staged, "job_dir") && !job->job_dir)
+        job->job_dir = g_strdup(draft.order.job_dir);
     queue_begin_attempt(server->store, job, &attempt);
     return true;
 }
@@ -271,6 +280,8 @@ static int launch_all(Server *server)
         dispatch_pause(server, trouble);
     else if (starts == MAX_STARTS_AT_ONCE)
         dispatch_in(server, 0);
+    else if (people_take_missed(server))
+        dispatch_in(server, PAUSE_MS);
     return starts;
 }
 
@@ -294,6 +305,7 @@ bool dispatch_commit(Server *server, Error **err)
 {
     g_autoptr(Error) failure = NULL;
 
+    guard_check(server->guard);
     store_begin(server->store);
     lives_conclude(server->lives);
     staging_conclude(server->staging);

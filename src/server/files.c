@@ -10,7 +10,7 @@
 
 #include "job/places.h"
 
-#define BLANK_DIR "blank.d"
+#define BLANK_DIR FILES_BLANK "d"
 
 enum {
     BLANKS = 2 /* a record and a log */
@@ -27,7 +27,7 @@ struct FileWatch {
 
 bool files_create_directories(const Home *home, Error **err)
 {
-    static const char *const names[] = {"logs", "records", PLACE_RECOVERY};
+    static const char *const names[] = {PLACE_ENV, PLACE_LOGS, PLACE_RECORDS, PLACE_RECOVERY};
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autofree char *path = home_path(home, "%s", names[i]);
@@ -40,12 +40,12 @@ bool files_create_directories(const Home *home, Error **err)
 
 char *files_record(const Home *home, int64_t job_id, int attempt)
 {
-    return home_path(home, "records/%" PRId64 ".%d", job_id, attempt);
+    return place_of_record(home->state_dir, job_id, attempt);
 }
 
 char *files_log(const Home *home, int64_t job_id, int attempt, int rank)
 {
-    return home_path(home, "logs/%" PRId64 ".%d.%d.log", job_id, attempt, rank);
+    return place_of_log(home->state_dir, job_id, attempt, rank);
 }
 
 char *files_evidence(const Home *home, int64_t job_id, int attempt)
@@ -79,7 +79,7 @@ bool files_add(GArray *fds, const char *path, Error **err)
 void files_renew(const Home *home, const char *path)
 {
     for (int i = 0; i < BLANKS; i++) {
-        g_autofree char *blank = home_path(home, "blank.%d", i);
+        g_autofree char *blank = home_path(home, FILES_BLANK "%d", i);
 
         if (rename(blank, path) == 0)
             return;
@@ -101,7 +101,7 @@ void files_replenish(const Home *home)
 
     mkdir(dir, 0700);
     for (int i = 0; i < BLANKS; i++) {
-        g_autofree char *blank = home_path(home, "blank.%d", i);
+        g_autofree char *blank = home_path(home, FILES_BLANK "%d", i);
 
         mknod(blank, S_IFREG | 0600, 0);
     }
@@ -111,7 +111,7 @@ void files_remove_logs(const Home *home, const Job *job)
 {
     g_autofree char *notify_log = files_notify_log(home, job->id);
     g_auto(GStrv) members_logs =
-        job->members ? places_of_jobs(home->state_dir, "logs", job->id, job->id + job->members)
+        job->members ? places_of_jobs(home->state_dir, PLACE_LOGS, job->id, job->id + job->members)
                      : NULL;
 
     for (char **log = members_logs; log && *log; log++)
@@ -145,7 +145,7 @@ static gboolean on_events(int fd, GIOCondition condition G_GNUC_UNUSED, void *da
     return G_SOURCE_CONTINUE;
 }
 
-static bool refuse_watch(const char *dir, Error **err)
+bool file_watch_refuse(const char *dir, Error **err)
 {
     fail_errno(err, "cannot watch %s", dir);
     return error_remedy(err,
@@ -159,7 +159,7 @@ FileWatch *file_watch_new(const Home *home, const char *name, FileEvent *callbac
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
     if (fd < 0) {
-        refuse_watch(dir, err);
+        file_watch_refuse(dir, err);
         return NULL;
     }
 
@@ -178,7 +178,7 @@ bool file_watch_switch(FileWatch *watch, bool on, Error **err)
 {
     if (on && watch->watch < 0) {
         watch->watch = inotify_add_watch(watch->fd, watch->dir, IN_MODIFY);
-        return watch->watch >= 0 || refuse_watch(watch->dir, err);
+        return watch->watch >= 0 || file_watch_refuse(watch->dir, err);
     }
     if (!on && watch->watch >= 0) {
         inotify_rm_watch(watch->fd, watch->watch);

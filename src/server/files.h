@@ -4,6 +4,9 @@
 #include "base/home.h"
 #include "queue/job.h"
 
+/* How the names of the blanks of files_replenish() start. */
+#define FILES_BLANK "blank."
+
 bool files_create_directories(const Home *home, Error **err);
 
 char *files_record(const Home *home, int64_t job_id, int attempt);
@@ -37,3 +40,5 @@ FileWatch *file_watch_new(const Home *home, const char *name, FileEvent *callbac
                           Error **err);
 bool file_watch_switch(FileWatch *watch, bool on, Error **err);
 void file_watch_free(FileWatch *watch);
+/* For a failure of inotify. Returns false. */
+bool file_watch_refuse(const char *dir, Error **err);

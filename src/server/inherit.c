@@ -61,8 +61,6 @@ static void mend_truncated_record(Live *live)
     struct stat status;
     bool has_output = stat(log, &status) == 0 && status.st_size > 0;
 
-    if (live->record.is_cut_short)
-        record_seal(live->fd);
     if (!live->record.begun && (live->record.is_cut_short || has_output))
         record_begun(live->fd);
     record_update(&live->record, live->fd);
@@ -105,21 +103,6 @@ static void resume(Live *live, const Job *job, const Attempt *attempt)
     }
 }
 
-/* Those of attempts that an earlier daemon prepared, and never committed. */
-static void remove_stray_records(const Lives *lives)
-{
-    g_autofree char *dir = home_path(lives->server->home, "records");
-    g_autoptr(GDir) entries = g_dir_open(dir, 0, NULL);
-
-    for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(dir, name, NULL);
-        const Live *live = lives_find(lives, g_ascii_strtoll(name, NULL, 10));
-
-        if (!live || !g_str_equal(live->path, path))
-            unlink(path);
-    }
-}
-
 bool lives_inherit(Lives *lives, Error **err)
 {
     Store *store = lives->server->store;
@@ -144,8 +127,5 @@ bool lives_inherit(Lives *lives, Error **err)
             return false;
         resume(live, job, attempt);
     }
-    if (!store_end(store, err))
-        return false;
-    remove_stray_records(lives);
-    return true;
+    return store_end(store, err);
 }

@@ -5,6 +5,7 @@
 
 #include "base/channel.h"
 #include "server/dispatch.h"
+#include "server/guard.h"
 #include "server/intake.h"
 #include "server/named_tpu.h"
 #include "server/orders.h"
@@ -41,9 +42,29 @@ Live *live_new(Lives *lives, int64_t job_id, int attempt, int hosts, bool fresh,
     return live->fd < 0 ? NULL : g_steal_pointer(&live);
 }
 
+/* It is to begin, to take note of a stop, or to conclude what has no process left. */
+static bool is_owed_line(const Live *live)
+{
+    const Record *record = &live->record;
+    bool is_decided = record->failed || record->succeeded == record->hosts;
+    int gone = 0;
+
+    while (gone < record->hosts && record->ranks[gone].gone)
+        gone++;
+    return !record->ended && (!record->begun || (live->interrupted && !is_decided) ||
+                              (gone == record->hosts && !live->is_remote && !record->activity));
+}
+
+static void review_worker(Live *live)
+{
+    if (live->worker)
+        worker_expect(live->worker, is_owed_line(live));
+}
+
 void live_enter(Live *live)
 {
     g_hash_table_replace(live->lives->by_job, &live->job_id, live);
+    review_worker(live);
 }
 
 bool live_catch_up(Live *live)
@@ -54,6 +75,7 @@ bool live_catch_up(Live *live)
     bool was_kept_waiting = live->record.waiting.remedy != NULL;
 
     record_update(&live->record, live->fd);
+    review_worker(live);
     /* Any sooner, this would slow the command's start. */
     if (!was_running && live->record.started == live->record.hosts)
         dispatch_look_ahead(server);
@@ -71,8 +93,11 @@ void live_adopt_soon(Live *live)
 
 void live_tell_to_stop(Live *live)
 {
-    if (live->interrupted && live->worker)
+    if (live->interrupted && live->worker) {
         worker_signal(live->worker, live->is_remote ? WORKER_SIGNAL_STOP : SIGTERM);
+        worker_signal(live->worker, SIGCONT);
+    }
+    review_worker(live);
 }
 
 static void on_worker_gone(void *data)
@@ -141,8 +166,11 @@ Live *live_prepare(Lives *lives, const Order *order, Error **err)
     g_autoptr(GArray) fds = fd_list_new();
     g_autofree char *tpu = order->tpu ? tpu_fingerprint(order->tpu) : NULL;
 
-    if (live && tpu)
-        record_tpu(live->fd, tpu);
+    if (live &&
+        !(record_reserve(live->fd, live->record.hosts) && (!tpu || record_tpu(live->fd, tpu)))) {
+        fail_errno(err, "cannot write to %s", live->path);
+        return NULL;
+    }
     if (!live || !add_files(fds, live, true, err) || !assign_worker(live, order, fds, err))
         return NULL;
     live->is_remote = order->engine->is_remote;
@@ -180,8 +208,7 @@ static gboolean adopt(void *data)
     g_autoptr(Error) error = NULL;
 
     live->adoption_timer = 0;
-    if (!server_check_home(live->lives->server))
-        return G_SOURCE_REMOVE;
+    guard_check(live->lives->server->guard);
     server_log("job %" PRId64 " has lost its worker; sending another", live->job_id);
     if (!send_adopter(live, &error)) {
         server_log("%s", error->message);

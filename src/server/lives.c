@@ -24,7 +24,7 @@ static void on_record(int64_t job_id, void *data)
     Live *live = lives_find(lives, job_id);
     bool has_news = live && live_catch_up(live);
 
-    if (job_id == 0 && server_check_home(lives->server)) {
+    if (job_id == 0) {
         g_autoptr(GList) all = g_hash_table_get_values(lives->by_job);
 
         for (GList *one = all; one; one = one->next)
@@ -68,6 +68,13 @@ const Record *lives_record(const Lives *lives, int64_t job_id)
     const Live *live = lives_find(lives, job_id);
 
     return live ? &live->record : NULL;
+}
+
+bool lives_has_record(const Lives *lives, int64_t job_id, const char *path)
+{
+    const Live *live = lives_find(lives, job_id);
+
+    return live && g_str_equal(live->path, path);
 }
 
 void lives_interrupt(Lives *lives, int64_t job_id)

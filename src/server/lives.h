@@ -13,6 +13,8 @@ void lives_free(Lives *lives);
 
 /* What the job's attempt has recorded so far, or NULL if it has none under way. */
 const Record *lives_record(const Lives *lives, int64_t job_id);
+/* Whether that file is the record of that attempt. */
+bool lives_has_record(const Lives *lives, int64_t job_id, const char *path);
 /* Tells the job's attempt, if it has one, to end. */
 void lives_interrupt(Lives *lives, int64_t job_id);
 /* Likewise, with that as its cause. */

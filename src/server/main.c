@@ -8,11 +8,13 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "job/places.h"
 #include "queue/headcount.h"
 #include "queue/salvage.h"
 #include "server/api.h"
 #include "server/events.h"
 #include "server/files.h"
+#include "server/guard.h"
 #include "server/intake.h"
 #include "server/lives.h"
 #include "server/notifier.h"
@@ -25,12 +27,13 @@
 #include "server/tpus.h"
 #include "server/trash.h"
 #include "server/watch.h"
+#include "wire/metadata.h"
 #include "wire/shared.h"
 
-enum {
-    /* A daemon that was told to stop, or was killed, takes a moment to let go. */
-    LOCK_PATIENCE_S = 10,
-};
+#define LOST_CHANGES                                                                             \
+    "queue.db has lost its latest changes, since it or queue.db-wal was deleted, emptied or "    \
+    "restored; jobs that may have run since are held, and later ones are forgotten, so compare " \
+    "`chipq ls` with what you expect"
 
 typedef struct {
     gboolean detach;
@@ -97,26 +100,6 @@ static bool detach(const Home *home, Error **err)
     return true;
 }
 
-static void on_alarm(int signal G_GNUC_UNUSED)
-{
-}
-
-static bool take_lock(Server *server, Error **err)
-{
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
-    alarm(LOCK_PATIENCE_S);
-    server->lock_fd = home_lock(server->home, "chipqd.lock", err);
-
-    bool in_time = alarm(0) > 0;
-
-    if (server->lock_fd >= 0 || in_time)
-        return server->lock_fd >= 0;
-    g_clear_pointer(err, error_free);
-    fail(err, ERROR_CONFLICT, "another server is using %s", server->home->state_dir);
-    return error_remedy(err, "end that chipqd; or if the directory is shared between machines, "
-                             "give each its own CHIPQ_HOME");
-}
-
 /* Those of the shell that happened to start it were not meant for the daemon. */
 static void raise_limits(void)
 {
@@ -168,6 +151,10 @@ static void report(Daemon *daemon)
 {
     const Error *error = daemon->error;
     g_autoptr(json_t) word = error ? json_from_error(error) : json_object();
+
+    if (!error && store_has_lost_changes(daemon->server.store))
+        json_object_set_new(word, "warnings", json_pack("[s]", LOST_CHANGES));
+
     g_autofree char *text = json_format(word);
     AUTO_FD nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
@@ -188,6 +175,7 @@ static bool listen_for_clients(Daemon *daemon, Error **err)
 
     if (fd < 0)
         return fail_errno(err, "cannot make a socket in %s", server->home->state_dir);
+    guard_keep(server->guard, SOCKET_NAME);
     daemon->http = http_start(&(HttpSettings){.listen_fd = fd,
                                               .max_connections = server_file_limit() / 3,
                                               .is_shared = daemon->shared_dir != NULL,
@@ -241,14 +229,22 @@ static bool salvage(const Home *home, Error **err)
 
 static bool open_state(Daemon *daemon, Error **err)
 {
+    static const char *const vital[] = {"queue.db", "queue.db-wal", GUARD_LOCK, PLACE_RECORDS};
     Server *server = &daemon->server;
 
-    if (!take_lock(server, err) || !home_claim(server->home, daemon->take_from, err) ||
+    server->guard = guard_new(server, err);
+    if (!server->guard || !home_claim(server->home, daemon->take_from, err) ||
         !files_create_directories(server->home, err) ||
         (daemon->salvage && !salvage(server->home, err)))
         return false;
     server->store = store_open(server->home, err);
-    return server->store && configure(server, err) && apply_flags(daemon, err);
+    if (!server->store)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(vital); i++)
+        guard_keep(server->guard, vital[i]);
+    if (store_has_lost_changes(server->store))
+        server_log(LOST_CHANGES);
+    return configure(server, err) && apply_flags(daemon, err);
 }
 
 /* Only the spawner starts a daemon for the machine's queue, even for a user who has joined that. */
@@ -306,8 +302,8 @@ static void finish(Daemon *daemon)
 
     server->stopping = true;
     if (daemon->http) {
-        /* After a deletion, the socket that is there now would be another daemon's. */
-        if (!daemon->shared_dir && server_check_home(server))
+        guard_check(server->guard);
+        if (!daemon->shared_dir)
             home_unlisten(server->home);
         http_stop(daemon->http);
         port_free(server->port);
@@ -342,13 +338,44 @@ static void finish(Daemon *daemon)
     g_free(daemon->shared_dir);
     g_free(daemon->config_file);
     g_clear_pointer(&server->people, g_hash_table_unref);
-    close_fd(&server->lock_fd);
+    g_clear_pointer(&server->guard, guard_free);
+}
+
+static bool is_needed(const char *entry)
+{
+    static GRegex *names;
+
+    if (!names)
+        names = g_regex_new(
+            "^(PATH|HOME|USER|LOGNAME|LANG|LC_\\w+|TZ|TMPDIR|XDG_\\w+|DBUS_SESSION_BUS_ADDRESS|"
+            "INVOCATION_ID|LD_LIBRARY_PATH|LD_PRELOAD|G_DEBUG|G_SLICE|(A|L|UB)SAN_OPTIONS|"
+            "CHIPQ_(HOME|SYSROOT)|" SHARED_VARIABLE "|" ENCLOSURE_VARIABLE "|" METADATA_VARIABLE
+            ")=",
+            G_REGEX_RAW, 0, NULL);
+    return g_regex_match(names, entry, 0, NULL);
+}
+
+/*
+ * The daemon and its workers would keep the tokens of whichever shell happened to start it, for
+ * months. Unsetting them would leave them in /proc, so it starts again without them.
+ */
+static void shed_environment(char **argv)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_auto(GStrv) needed = g_new0(char *, 1);
+
+    for (char **entry = environ; *entry; entry++)
+        if (is_needed(*entry))
+            strv_append(&needed, *entry);
+    if (self && g_strv_length(needed) < g_strv_length(environ))
+        execve(self, argv, needed);
 }
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
-    Daemon daemon = {.server.lock_fd = -1};
+    Daemon daemon = {0};
 
+    shed_environment(argv);
     if (parse_arguments(&daemon, argv, &daemon.error) && start(&daemon, &daemon.error))
         g_main_loop_run(daemon.server.loop);
     finish(&daemon);

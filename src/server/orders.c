@@ -32,7 +32,8 @@ JobOrder job_order_new(const Server *server, Task task, const Job *job, int atte
         order.tpu_vm = NULL;
     order.job_id = job->id;
     order.attempt = attempt;
-    order.job_dir = place_of_results(order.state_dir, job->spec, job->id);
+    order.job_dir = job_results(job, order.state_dir);
+    order.submitted_ms = job->submitted_ms;
     order.spec = job->spec;
     order.sweep = job->sweep;
     order.values = job->values;

@@ -37,11 +37,10 @@ Person *person_of(const Server *server, uid_t uid)
     const struct passwd *entry = getpwuid(key);
 
     person = g_new(Person, 1);
-    *person = (Person){
-        key, entry ? g_utf8_make_valid(entry->pw_name, -1) : g_strdup_printf("%u", key),
-        key == geteuid() ? g_strdup(home->state_dir)
-                         : g_strdup_printf("%s/" SHARED_USERS "/%u", home->shared_dir, key),
-        .rubbish = json_array()};
+    *person =
+        (Person){key, entry ? g_utf8_make_valid(entry->pw_name, -1) : g_strdup_printf("%u", key),
+                 key == geteuid() ? g_strdup(home->state_dir) : home_of_workers(home, key),
+                 .rubbish = json_array()};
     g_hash_table_insert(server->people, &person->uid, person);
     return person;
 }
@@ -123,6 +122,29 @@ bool check_may_run(const Server *server, uid_t uid, Error **err)
          "for its members",
          person->name);
     return error_remedy(err, "submit as a member, or set CHIPQ_HOME for a queue of your own");
+}
+
+bool account_is_found(const Server *server, uid_t uid)
+{
+    Person *person = person_of(server, uid);
+
+    person->is_missed =
+        person->uid != geteuid() && account_state(server, person) == ACCOUNT_MISSING;
+    return !person->is_missed;
+}
+
+bool people_take_missed(const Server *server)
+{
+    GHashTableIter people;
+    bool is_any_missed = false;
+    void *person;
+
+    g_hash_table_iter_init(&people, server->people);
+    while (g_hash_table_iter_next(&people, NULL, &person)) {
+        is_any_missed |= ((Person *)person)->is_missed;
+        ((Person *)person)->is_missed = false;
+    }
+    return is_any_missed;
 }
 
 bool may_handle(const Server *server, uid_t uid, const Job *job)

@@ -25,6 +25,7 @@ typedef struct {
     char *state_dir; /* where their workers keep files. A shared daemon cannot enter it */
     json_t *rubbish; /* for their next TASK_TIDY */
     Account account;
+    bool is_missed; /* see people_take_missed() */
 } Person;
 
 GHashTable *people_new(void);
@@ -42,6 +43,11 @@ bool check_administrator(const Server *server, uid_t uid, const char *action, Er
  * that service is down.
  */
 bool check_may_run(const Server *server, uid_t uid, Error **err);
+
+/* While it is not, their jobs wait and block nobody. */
+bool account_is_found(const Server *server, uid_t uid);
+/* Whether that has failed for anybody since the last call. Nothing tells when one is back. */
+bool people_take_missed(const Server *server);
 
 /* The job's owner and administrators have its environment, logs and files, and may change it. */
 bool may_handle(const Server *server, uid_t uid, const Job *job);

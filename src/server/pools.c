@@ -3,17 +3,8 @@
 #include <string.h>
 
 #include "job/mount.h"
+#include "job/places.h"
 #include "server/lives.h"
-
-/* Ids repeat between users and machines, and no job must find another's checkpoints. */
-static char *choose_job_dir(const char *pattern)
-{
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *name = g_date_time_format(now, "{{job_id}}-%Y%m%d-%H%M%S");
-
-    return strstr(pattern, "{{job_id}}") ? g_strdup(pattern)
-                                         : g_build_filename(pattern, name, NULL);
-}
 
 const PoolConfig *pools_admit(const Config *config, Spec *spec, Error **err)
 {
@@ -23,7 +14,7 @@ const PoolConfig *pools_admit(const Config *config, Spec *spec, Error **err)
     if (!pool)
         return NULL;
     if (!spec->job_dir && pool->job_dir)
-        spec->job_dir = choose_job_dir(pool->job_dir);
+        spec->job_dir = place_for_each_job(pool->job_dir);
     if (!spec->pool && pool->engine->is_remote)
         spec->pool = g_strdup(pool->name);
     return engine_kind_accepts(pool->engine, spec, pool->settings.container_runtime, err) ? pool

@@ -4,7 +4,6 @@
 #include "queue/headcount.h"
 #include "queue/queue.h"
 #include "server/dispatch.h"
-#include "server/files.h"
 #include "server/trash.h"
 
 enum {
@@ -24,7 +23,7 @@ struct Retention {
     bool is_walking; /* or about to */
     bool has_news;   /* since the walk began */
     RetentionConfig config;
-    int untidied; /* removed jobs that have left something in the trash */
+    int untidied; /* removed jobs whose files a worker has yet to see to */
     Elder last;
     int64_t spared; /* in this walk; a newer job does not go in the place of one of these */
 };
@@ -69,7 +68,7 @@ static int64_t remove_batch(Retention *retention, GPtrArray *removed)
         if (job)
             store_begin(store);
         retention->last = *elder;
-        if (job && queue_remove(store, job, NULL))
+        if (job && queue_remove(store, job, retention->config.purges, NULL))
             g_ptr_array_add(removed, g_steal_pointer(&job));
         else
             retention->spared++;
@@ -83,10 +82,8 @@ static void commit(Retention *retention, const GPtrArray *removed, Error **err)
 
     if (!dispatch_commit(server, err))
         return;
-    for (guint i = 0; i < removed->len; i++) {
-        files_remove_logs(server->home, removed->pdata[i]);
-        retention->untidied += trash_job(server, removed->pdata[i], retention->config.purges);
-    }
+    trash_jobs(server, removed, retention->config.purges);
+    retention->untidied += (int)removed->len;
     if (retention->untidied >= MAX_UNTIDIED && trash_empty(server, NULL, NULL))
         retention->untidied = 0;
 }

@@ -103,17 +103,6 @@ unsigned server_file_limit(void)
     return (unsigned)MIN(sysconf(_SC_OPEN_MAX), G_MAXINT);
 }
 
-bool server_check_home(Server *server)
-{
-    g_autofree char *records = home_path(server->home, "records");
-    struct stat lock;
-
-    if (access(records, F_OK) == 0 && fstat(server->lock_fd, &lock) == 0 && lock.st_nlink > 0)
-        return true;
-    g_main_loop_quit(server->loop);
-    return false;
-}
-
 void server_log(const char *format, ...)
 {
     g_autofree char *text = FORMATTED(format);

@@ -5,6 +5,7 @@
 #include "server/config.h"
 #include "server/workers.h"
 
+typedef struct Guard Guard;
 typedef struct Survey Survey;
 typedef struct Intake Intake;
 typedef struct Lives Lives;
@@ -18,7 +19,7 @@ typedef struct Retention Retention;
 
 typedef struct {
     Home *home;
-    int lock_fd;
+    Guard *guard;
     GMainLoop *loop;
     char *boot_id;
     int64_t started_ms;
@@ -69,9 +70,6 @@ Ledger *server_ledger(const Server *server);
 
 /* How many files the daemon may have open. Connections, followers and a gang each get a share. */
 unsigned server_file_limit(void);
-
-/* Ends the main loop if the state directory has been deleted. Returns whether it is still there. */
-bool server_check_home(Server *server);
 
 /* One line for chipqd.log. */
 void server_log(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -10,6 +10,7 @@
 #include "queue/queue.h"
 #include "server/dispatch.h"
 #include "server/orders.h"
+#include "server/people.h"
 #include "server/pools.h"
 #include "server/watch.h"
 
@@ -116,7 +117,12 @@ static bool is_ready(int64_t job_id, const void *staging)
 
 GArray *staging_heads(const Staging *staging)
 {
-    return line_heads(staging->server->store, is_ready, staging);
+    GArray *heads = line_heads(staging->server->store, is_ready, staging);
+
+    for (guint i = heads->len; i-- > 0;)
+        if (!account_is_found(staging->server, g_array_index(heads, Waiter, i).owner))
+            g_array_remove_index(heads, i);
+    return heads;
 }
 
 /* Each report ends with a NUL, and only the last counts. */
@@ -148,14 +154,14 @@ static gboolean on_outage_timer(void *data)
 }
 
 /* Each pause is as long as the outage has been so far. */
-static void wait_out(Stage *stage)
+static void wait_out(Stage *stage, int64_t patience_ms)
 {
     if (!stage->outage_us)
         stage->outage_us = g_get_monotonic_time();
 
     int64_t lasted_ms = (g_get_monotonic_time() - stage->outage_us) / 1000;
 
-    if (lasted_ms >= OUTAGE_PATIENCE_MS)
+    if (lasted_ms >= patience_ms)
         return;
     stage->progress = g_strconcat("will be prepared again, since: ", stage->refusal->message, NULL);
     stage->outage_timer =
@@ -171,8 +177,10 @@ static void take_reply(Stage *stage, json_t *reply, const Error *error)
         dispatch_pause(stage->staging->server, error);
     else if (json_check_reply(json_object_get(reply, "refusal"), &stage->refusal))
         stage->result = json_incref(json_object_get(reply, "staged"));
+    else if (json_get_bool(reply, "lacks_room"))
+        wait_out(stage, G_MAXINT64);
     else if (json_get_bool(reply, "may_pass") && !stage->is_new)
-        wait_out(stage);
+        wait_out(stage, OUTAGE_PATIENCE_MS);
 }
 
 /* A prefetch decides nothing: the job that this one follows may be what builds its image. */
@@ -219,7 +227,7 @@ static void begin(Stage *stage, Task task)
     g_autoptr(Ledger) ledger = server_idle_ledger(server);
     g_autoptr(Error) error = NULL;
 
-    if (!job || !pools_of_job(server->config, job))
+    if (!job || !pools_of_job(server->config, job) || !account_is_found(server, job->owner))
         return;
 
     g_auto(JobOrder) order = job_order_new(server, task, job, job->attempts + 1);

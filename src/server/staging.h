@@ -10,7 +10,10 @@
 Staging *staging_new(Server *server);
 void staging_free(Staging *staging);
 
-/* What the scheduler looks at: line_heads(), knowing which jobs are ready. */
+/*
+ * What the scheduler looks at: line_heads(), knowing which jobs are ready, and without those whose
+ * owners' accounts cannot be found.
+ */
 GArray *staging_heads(const Staging *staging);
 /* For the job's order; NULL unless it has been staged. */
 json_t *staging_result(const Staging *staging, int64_t job_id);

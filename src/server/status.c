@@ -81,6 +81,9 @@ json_t *status_to_json(const Server *server)
             json_object_set_new(resources, stock->name, stock_to_json(server, ledger, stock));
     }
 
+    g_autoptr(Error) no_room = NULL;
+    const Error *trouble = store_check_room(server->store, &no_room) ? server->trouble : no_room;
+
     /* clang-format off */
     return json_pack("{s:s, s:o, s:o, s:s?, s:O, s:{s:I, s:I, s:I, s:I, s:I}, s:O?, s:b, s:o, s:o, s:o}",
         "pool", server->config->local->name,
@@ -98,6 +101,6 @@ json_t *status_to_json(const Server *server)
         "preemption_notice", server->notice_at != NULL,
         "drains", drains_to_json(server->store),
         "fair_use", fairness_to_json(&ledger->fairness),
-        "trouble", json_text(server->trouble ? server->trouble->message : NULL));
+        "trouble", json_text(trouble ? trouble->message : NULL));
     /* clang-format on */
 }

@@ -1,13 +1,16 @@
 #include "server/submission.h"
 
 #include <inttypes.h>
+#include <pwd.h>
 #include <string.h>
 
 #include "job/fields.h"
 #include "job/grid.h"
+#include "job/places.h"
 #include "job/tpu.h"
 #include "queue/headcount.h"
 #include "queue/queue.h"
+#include "queue/results.h"
 #include "server/people.h"
 #include "server/pools.h"
 #include "server/sweep_warnings.h"
@@ -24,6 +27,7 @@ void submission_clear(Submission *submission)
     g_clear_pointer(&submission->need, resources_free);
     g_clear_pointer(&submission->idle, ledger_free);
     g_strfreev(submission->values);
+    g_free(submission->taken_job_dir);
 }
 
 /* The daemon opens a log for each rank. */
@@ -83,16 +87,46 @@ static bool check_unshared_tpu(const Server *server, const Submission *submissio
 }
 
 /* A path that has been made absolute must still be valid, or the job could never be read back. */
-static bool anchor(Spec *spec, const Origin *origin, Error **err)
+static bool anchor(Spec *spec, const Origin *origin, uid_t owner, Error **err)
 {
     if (!spec_needs_staging(spec) && !spec->conda_env)
         return true;
+
+    const char *home = g_environ_getenv(origin->env, "HOME");
+    const struct passwd *account = home && *home == '/' ? NULL : getpwuid(owner);
+
+    spec_expand_home(spec, account ? account->pw_dir : home ? home : origin->directory);
     spec_anchor(spec, origin->directory);
 
     g_autoptr(json_t) stored = spec_to_brief_json(spec);
     g_autoptr(Spec) read_back = spec_from_json(stored, err);
 
     return read_back != NULL;
+}
+
+/* Members go by their index, which the members of another sweep have too. */
+static void part_from_earlier_sweep(Server *server, Submission *submission)
+{
+    Spec *spec = submission->spec;
+
+    if (spec->sweep && spec->job_dir && !strstr(spec->job_dir, JOB_ID_PLACEHOLDER) &&
+        results_has_sweep_dir(server->store, spec->job_dir)) {
+        submission->taken_job_dir = spec->job_dir;
+        spec->job_dir = place_for_each_job(submission->taken_job_dir);
+    }
+}
+
+bool submission_check_input(const Submission *submission, Error **err)
+{
+    const Spec *spec = submission->spec;
+    const char *input = submission->origin->input;
+    g_autofree char *script = spec->shell ? spec_command_line(spec) : NULL;
+    g_auto(GStrv) words = script ? g_strsplit(g_strstrip(script), " ", 0) : NULL;
+
+    if (input && strlen(input) / 4 * 3 > ORIGIN_MAX_INPUT + 2)
+        return fail(err, ERROR_TOO_LARGE, "origin: the input is larger than %d MiB",
+                    ORIGIN_MAX_INPUT >> 20);
+    return (input && *input) || command_check_not_bare(words ? words : spec->command, err);
 }
 
 static void place_tpu(Spec *spec, const CloudSettings *pool, const json_t *location)
@@ -121,8 +155,9 @@ bool submission_admit(const Call *call, Submission *submission, Error **err)
         !(submission->origin = origin_from_json(json_object_get(body, "origin"), err)) ||
         !spec_find_secrets(spec, submission->origin->env, err))
         return false;
-    if (!anchor(spec, submission->origin, err))
+    if (!anchor(spec, submission->origin, submission->owner, err))
         return false;
+    part_from_earlier_sweep(server, submission);
     place_tpu(spec, &submission->pool->settings.cloud, call->location);
     submission->need = pools_need(submission->pool, spec);
     submission->idle = server_idle_ledger(server);
@@ -177,6 +212,13 @@ json_t *submission_warnings(const Server *server, const Submission *submission)
                                   "keep it, give --job-dir or set the pool's job_dir"));
     if (spec->sweep)
         sweep_warnings_add(warnings, spec, submission->origin);
+    if (submission->taken_job_dir) {
+        g_autofree char *text =
+            g_strdup_printf("an earlier sweep has had %s, so the members of this one save in %s",
+                            submission->taken_job_dir, spec->job_dir);
+
+        json_array_append_new(warnings, json_text(text));
+    }
     if (hang)
         json_array_append_new(warnings, json_text(hang));
     if (parse_integer(name, 1, G_MAXINT64, &(int64_t){0}, NULL))

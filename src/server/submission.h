@@ -10,6 +10,7 @@ typedef struct {
     const PoolConfig *pool;
     Resources *need;
     Ledger *idle;
+    char *taken_job_dir; /* what was asked for, if an earlier sweep has had that; or NULL */
     GStrv values; /* those of a sweep's first member, once submission_as_job() has been called */
 } Submission;
 
@@ -27,6 +28,8 @@ bool submission_admit(const Call *call, Submission *submission, Error **err);
  */
 Job submission_as_job(Submission *submission, int64_t id);
 
+/* For a job that is to run: its input is not too long, or missing where it is the program. */
+bool submission_check_input(const Submission *submission, Error **err);
 json_t *submission_warnings(const Server *server, const Submission *submission);
 /* A client that has offered to is asked to come again with its directory as the working_dir. */
 bool submission_wants_copy(const Call *call, const Submission *submission);

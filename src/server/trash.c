@@ -1,8 +1,12 @@
 #include "server/trash.h"
 
+#include <sys/stat.h>
+
 #include "base/tree.h"
 #include "job/discard.h"
 #include "job/places.h"
+#include "queue/results.h"
+#include "server/files.h"
 #include "server/lives.h"
 #include "server/orders.h"
 #include "server/people.h"
@@ -19,7 +23,7 @@ static bool throw_away(Server *server, uid_t owner, json_t *what)
     g_autoptr(json_t) consumed = what;
 
     if (person->uid == geteuid())
-        return discard(person->state_dir, consumed);
+        return discard(person->state_dir, consumed, NULL);
     json_array_append(person->rubbish, consumed);
     return true;
 }
@@ -30,21 +34,48 @@ bool trash_snapshot(Server *server, uid_t owner, const char *key)
            throw_away(server, owner, json_pack("{s:s}", "snapshot", key));
 }
 
-bool trash_job(Server *server, const Job *job, bool purges)
+static void trash_job(Server *server, const Job *job, bool purges)
 {
+    json_int_t first = job->id;
     json_int_t last = job->id + job->members;
-    bool has_trash =
-        throw_away(server, job->owner,
-                   json_pack("{s:I, s:I, s:b, s:b}", "first", (json_int_t)job->id, "last", last,
-                             "staged", job_needs_staging(job), "purge", purges));
 
-    return (job->snapshot && trash_snapshot(server, job->owner, job->snapshot)) || has_trash;
+    if (!job->is_removed)
+        files_remove_logs(server->home, job);
+    if (job->snapshot && !purges && !results_find_user(server->store, job))
+        throw_away(
+            server, job->owner,
+            json_pack("{s:I, s:I, s:s}", "first", first, "last", last, "pruning", job->snapshot));
+    json_array_append_new(
+        person_of(server, job->owner)->rubbish,
+        json_pack("{s:I, s:I, s:b}", "first", first, "last", last, "purge", purges));
 }
 
-static void log_failure(json_t *reply G_GNUC_UNUSED, const Error *error, void *data G_GNUC_UNUSED)
+void trash_jobs(Server *server, const GPtrArray *jobs, bool purges)
 {
-    if (error)
-        server_log("%s", error->message);
+    for (guint i = 0; i < jobs->len; i++)
+        trash_job(server, jobs->pdata[i], purges);
+    /* Last, since a copy is compared with its snapshot, which several of the jobs may share. */
+    for (guint i = 0; i < jobs->len; i++) {
+        const Job *job = jobs->pdata[i];
+
+        if (job->snapshot)
+            trash_snapshot(server, job->owner, job->snapshot);
+    }
+}
+
+static void log_reply(json_t *reply, const Error *error, void *data G_GNUC_UNUSED)
+{
+    g_autoptr(Error) trouble = NULL;
+    size_t index;
+    json_t *result;
+
+    if (error || !json_check_reply(json_object_get(reply, "trouble"), &trouble))
+        server_log("%s", (error ? error : trouble)->message);
+    json_array_foreach(json_object_get(reply, "deleted"), index, result) {
+        g_autofree char *path = json_dup_bytes(json_object_get(result, "path"));
+
+        server_log("deleted %s", path ? path : "");
+    }
 }
 
 static bool send_tidier(Server *server, Person *person, WorkerReply *callback, void *data)
@@ -54,7 +85,7 @@ static bool send_tidier(Server *server, Person *person, WorkerReply *callback, v
     order.question = person->rubbish;
 
     bool is_sent =
-        workers_ask(server->workers, &order, NULL, callback ? callback : log_failure, data, NULL);
+        workers_ask(server->workers, &order, NULL, callback ? callback : log_reply, data, NULL);
 
     if (is_sent)
         json_array_clear(person->rubbish);
@@ -80,35 +111,64 @@ bool trash_empty(Server *server, WorkerReply *callback, void *data)
     return send_tidier(server, last ? last : person_of(server, geteuid()), callback, data);
 }
 
-static GStrv list_place(const Server *server, const char *place)
+/* The directory may have been the user's before it was the queue's, and may still be. */
+static GStrv list_own(Server *server, const char *place, const char *pattern)
 {
     g_autofree char *dir = home_path(server->home, "%s", place);
+    g_auto(GStrv) names = directory_names(dir);
+    g_autoptr(GRegex) regex =
+        g_regex_new(pattern, G_REGEX_RAW | G_REGEX_ANCHORED | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+    int64_t created_ms = store_created_ms(server->store);
 
-    return directory_names(dir);
+    for (char **name = names; *name; name++) {
+        g_autofree char *path = g_build_filename(dir, *name, NULL);
+        struct stat status;
+
+        if (g_regex_match(regex, *name, 0, NULL) && lstat(path, &status) == 0 &&
+            status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 > created_ms)
+            g_strv_builder_add(paths, path);
+    }
+    return g_strv_builder_end(paths);
+}
+
+static int64_t job_of(const char *path)
+{
+    return g_ascii_strtoll(strrchr(path, '/') + 1, NULL, 10);
+}
+
+/* The records among them are of attempts that an earlier daemon prepared, and never committed. */
+static void remove_unused(Server *server)
+{
+    g_auto(GStrv) memos = list_own(server, PLACE_CACHE,
+                                   "([0-9a-f]{64}|token-[0-9a-f]{32}|s(queue|info|control)-["
+                                   "0-9a-f]{16}(\\.\\w+)?)(\\.\\w{6})?$");
+    g_auto(GStrv) sockets = list_own(server, PLACE_SOCKETS, "\\d+\\.");
+    g_auto(GStrv) records = list_own(server, PLACE_RECORDS, "\\d+\\.\\d+$");
+    struct stat status;
+
+    for (char **path = memos; *path; path++)
+        unlink(*path);
+    for (char **path = sockets; *path; path++)
+        if (!lives_record(server->lives, job_of(*path)) && lstat(*path, &status) == 0 &&
+            S_ISSOCK(status.st_mode))
+            unlink(*path);
+    for (char **path = records; *path; path++)
+        if (!lives_has_record(server->lives, job_of(*path), *path))
+            unlink(*path);
 }
 
 void trash_leftovers(Server *server)
 {
-    g_auto(GStrv) snapshots = list_place(server, PLACE_SNAPSHOTS);
-    g_auto(GStrv) memos = list_place(server, PLACE_CACHE);
-    g_auto(GStrv) sockets = list_place(server, PLACE_SOCKETS);
+    g_auto(GStrv) snapshots =
+        list_own(server, PLACE_SNAPSHOTS, "([0-9a-f]{64}|new\\.[A-Z0-9]{6})$");
 
-    for (char **name = snapshots; *name; name++)
-        trash_snapshot(server, geteuid(), *name);
-    for (char **name = memos; *name; name++) {
-        g_autofree char *path = home_path(server->home, PLACE_CACHE "/%s", *name);
-
-        unlink(path);
-    }
-    for (char **name = sockets; *name; name++) {
-        g_autofree char *path = home_path(server->home, PLACE_SOCKETS "/%s", *name);
-
-        if (!lives_record(server->lives, g_ascii_strtoll(*name, NULL, 10)))
-            unlink(path);
-    }
+    for (char **path = snapshots; *path; path++)
+        trash_snapshot(server, geteuid(), strrchr(*path, '/') + 1);
+    remove_unused(server);
     store_end(server->store, NULL);
 
-    g_auto(GStrv) rubbish = list_place(server, PLACE_TRASH);
+    g_auto(GStrv) rubbish = discard_list_trash(server->home->state_dir);
 
     if (*rubbish)
         trash_empty(server, NULL, NULL);

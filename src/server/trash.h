@@ -3,14 +3,14 @@
 
 #include "server/server.h"
 
-/* These return whether there is now something for trash_empty() to do. */
-bool trash_job(Server *server, const Job *job, bool purges);
-/* Unless a job needs it. */
+/* For jobs that have been removed: their logs go now, and the rest with the next trash_empty(). */
+void trash_jobs(Server *server, const GPtrArray *jobs, bool purges);
+/* These two return whether there is now something for that to do. The first spares one in use. */
 bool trash_snapshot(Server *server, uid_t owner, const char *key);
 /* For a path in the daemon's own directory. */
 bool trash_put(const Server *server, const char *path);
 
-/* Calls back later, and once, with what could not be deleted. The callback may be NULL. */
+/* Calls back later, and once, with the reply to TASK_TIDY. The callback may be NULL. */
 bool trash_empty(Server *server, WorkerReply *callback, void *data);
 
 /* Clears away what an earlier daemon's workers have cached, or have left half done. */

@@ -53,7 +53,13 @@ static const Ledger *view_ledger(View *view)
 Explanation view_explain_wait(View *view, const Job *job, bool in_full)
 {
     Server *server = view->server;
+    g_autoptr(Error) missing = NULL;
 
+    if (job_is_in_line(job) && !account_is_found(server, job->owner) &&
+        !check_may_run(server, job->owner, &missing))
+        return (Explanation){
+            .reason = g_strconcat("held back, since the server ", missing->message, NULL),
+            .remedy = g_strdup(missing->remedy)};
     view_ledger(view);
     if (!view->heads) {
         view->heads = staging_heads(server->staging);
@@ -227,9 +233,10 @@ static json_t *describe(View *view, const Job *job, const Explanation *why)
     g_autofree char *job_dir =
         job->members || !view_is_privy(view, job) || (!has_files_here && !job->spec->job_dir)
             ? NULL
-            : place_of_results(state_dir_of(view, job), job->spec, job->id);
+            : job_results(job, state_dir_of(view, job));
     g_autoptr(Resources) total = spec_need(job->spec);
     g_autofree char *command = spec_command_line(job->spec);
+    g_autofree char *retry_warning = job_retry_warning(job);
 
     /* clang-format off */
     json_t *object = json_pack(
@@ -263,6 +270,7 @@ static json_t *describe(View *view, const Job *job, const Explanation *why)
     json_object_set_new(object, "tpu_name", json_text(job->spec->tpu_name));
     json_object_set_new(object, "remote", json_boolean(pool_of_need(job->need)));
     json_object_set_new(object, "remote_files", json_boolean(!has_files_here));
+    json_object_set_new(object, "retry_warning", json_text(retry_warning));
     add_mounts(object, view, job);
     add_outcome(object, job->ended_ms ? &job->outcome : NULL);
     return object;
@@ -357,7 +365,7 @@ static json_t *directory_to_json(const View *view, const Job *job, const Origin 
 }
 
 /* Others see what it takes from the queue, and its command, as they would in ps. */
-static json_t *spec_to_view(const View *view, const Job *job)
+static json_t *spec_to_view(const View *view, const Job *job, const Origin *origin)
 {
     static const char *const public[] = {
         "command", "shell",       "name",   "pool",       "hosts",   "gpus",     "tpus",
@@ -373,6 +381,10 @@ static json_t *spec_to_view(const View *view, const Job *job)
     json_object_foreach(blanks, name, value)
         if (!g_strv_contains(public, name))
             json_object_set(spec, name, value);
+    if (origin)
+        origin_hide_passed(origin->passed, json_object_get(spec, "env"));
+    else
+        json_object_clear(json_object_get(spec, "env"));
     return spec;
 }
 
@@ -402,6 +414,6 @@ json_t *view_job_in_full(View *view, Job *job)
     if (job->members)
         json_object_set_new(json_object_get(object, "sweep"), "parameters",
                             sweeps_tabulate(view, job));
-    json_object_set_new(object, "spec", spec_to_view(view, job));
+    json_object_set_new(object, "spec", spec_to_view(view, job, origin));
     return object;
 }

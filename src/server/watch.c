@@ -147,6 +147,13 @@ bool watches_add(Watches *watches, Request *request, const Job *job, const json_
     return true;
 }
 
+void watches_renew(Watches *watches)
+{
+    file_watch_switch(watches->logs, false, NULL);
+    file_watch_switch(watches->logs, watches->log_followers > 0, NULL);
+    tell_all(watches, NEWS_OF_LOG);
+}
+
 Watches *watches_new(Server *server, Error **err)
 {
     g_autofree Watches *watches = g_new0(Watches, 1);

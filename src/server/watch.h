@@ -7,6 +7,8 @@
 Watches *watches_new(Server *server, Error **err);
 /* Every stream must have ended. */
 void watches_free(Watches *watches);
+/* For when the directory of the logs has been made again. */
+void watches_renew(Watches *watches);
 
 /* Makes the stream that the wishes ask for, with which the request must then be answered. */
 bool watches_add(Watches *watches, Request *request, const Job *job, const json_t *wishes,

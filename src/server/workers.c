@@ -10,12 +10,36 @@
 #include "base/home.h"
 #include "base/spawn.h"
 #include "server/enclosure.h"
+#include "server/server.h"
 #include "wire/buffer.h"
 #include "wire/shared.h"
 
 enum {
-    FREE_FOR_MS = 100
+    FREE_FOR_MS = 100,
+    /* How often a worker that owes something is looked at. */
+    LOOK_S = 2,
+    MINUTE = 60,
+    HOUR = 60 * MINUTE,
 };
+
+/* Well beyond the limits that each task keeps to by itself. */
+static int deadline_s(Task task)
+{
+    switch (task) {
+    case TASK_DESCRIBE:
+        return MINUTE;
+    case TASK_RUN:
+    case TASK_ADOPT:
+    case TASK_SURVEY:
+    case TASK_VET:
+        return 2 * MINUTE;
+    case TASK_CLOUD:
+    case TASK_NOTIFY:
+        return 10 * MINUTE;
+    default:
+        return 6 * HOUR;
+    }
+}
 
 struct Workers {
     char *program; /* the local one */
@@ -37,6 +61,8 @@ struct Worker {
     bool was_signalled; /* which might reach it only in its next attempt */
     bool is_free;
     guint free_timer;
+    guint deadline_timer; /* while it owes something */
+    int seconds_left;
 
     void (*on_exit)(void *data);
     WorkerReply *on_reply;
@@ -53,6 +79,7 @@ static void worker_destroy(void *data)
     g_clear_handle_id(&worker->exit_source, g_source_remove);
     g_clear_handle_id(&worker->reply_source, g_source_remove);
     g_clear_handle_id(&worker->free_timer, g_source_remove);
+    g_clear_handle_id(&worker->deadline_timer, g_source_remove);
     g_queue_remove(&worker->workers->free, worker);
     close_fd(&worker->channel);
     close_fd(&worker->pidfd);
@@ -303,6 +330,7 @@ void worker_on_exit(Worker *worker, void (*callback)(void *data), void *data)
 void worker_release(Worker *worker)
 {
     worker->released = true;
+    g_clear_handle_id(&worker->deadline_timer, g_source_remove);
     if (worker->pidfd < 0)
         g_hash_table_remove(worker->workers->all, worker);
     else if (worker->is_free && !worker->was_signalled)
@@ -322,6 +350,14 @@ static json_t *parse_reply(const Buffer *text, Error **err)
     return reply && json_check_reply(reply, err) ? g_steal_pointer(&reply) : NULL;
 }
 
+static void conclude(Worker *worker, json_t *reply, const Error *error)
+{
+    g_clear_handle_id(&worker->reply_source, g_source_remove);
+    worker->on_reply(reply, error, worker->data);
+    workers_replenish(worker->workers);
+    worker_release(worker);
+}
+
 static gboolean on_reply_data(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
     Worker *worker = data;
@@ -332,11 +368,51 @@ static gboolean on_reply_data(int fd, GIOCondition condition G_GNUC_UNUSED, void
     g_autoptr(Error) error = NULL;
     g_autoptr(json_t) reply = parse_reply(&worker->reply, &error);
 
-    worker->reply_source = 0;
-    worker->on_reply(reply, error, worker->data);
-    workers_replenish(worker->workers);
-    worker_release(worker);
+    conclude(worker, reply, error);
     return G_SOURCE_REMOVE;
+}
+
+/* Whoever asked is not kept waiting for its death, which a driver or a file server can put off. */
+static void give_up(Worker *worker)
+{
+    g_autoptr(Error) error = NULL;
+
+    fail(&error, ERROR_SYSTEM, "a worker, pid %d, did not answer in time, and was killed",
+         (int)worker->id.pid);
+    error_remedy(&error, "try again; if it happens again, look for a disk or a driver that hangs");
+    server_log("%s", error->message);
+    worker_signal(worker, SIGKILL);
+    if (worker->on_reply)
+        conclude(worker, NULL, error);
+}
+
+/* Time is counted in looks, so that a daemon which was itself stopped blames nobody. */
+static gboolean on_look(void *data)
+{
+    Worker *worker = data;
+    Process process;
+
+    if (!process_read(worker->id.pid, &process) || process.state == 'T')
+        worker_signal(worker, SIGCONT);
+    if ((worker->seconds_left -= LOOK_S) > 0)
+        return G_SOURCE_CONTINUE;
+    worker->deadline_timer = 0;
+    give_up(worker);
+    return G_SOURCE_REMOVE;
+}
+
+static void set_deadline(Worker *worker, Task task)
+{
+    worker->seconds_left = deadline_s(task);
+    worker->deadline_timer = g_timeout_add(LOOK_S * 1000, on_look, worker);
+}
+
+void worker_expect(Worker *worker, bool owes_line)
+{
+    if (!owes_line)
+        g_clear_handle_id(&worker->deadline_timer, g_source_remove);
+    else if (!worker->deadline_timer)
+        set_deadline(worker, TASK_RUN);
 }
 
 bool workers_ask(Workers *workers, const Order *order, const GArray *fds, WorkerReply *callback,
@@ -359,6 +435,7 @@ bool workers_ask_with(Workers *workers, const Order *order, const GArray *fds,
     worker->on_reply = callback;
     worker->data = data;
     worker->destroy = destroy;
+    set_deadline(worker, order->task);
     worker->reply_source =
         g_unix_fd_add(worker->channel, G_IO_IN | G_IO_HUP, on_reply_data, worker);
     return true;

@@ -27,6 +27,11 @@ bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **
 void worker_go(Worker *worker);
 /* One of those that job/order.h describes. */
 void worker_signal(Worker *worker, int signal);
+/*
+ * Says whether its attempt waits for a line of the record from it. One that owes a line or a reply
+ * is continued if it has been stopped, and is killed at a deadline.
+ */
+void worker_expect(Worker *worker, bool owes_line);
 /* Or when it is done with its attempt. */
 void worker_on_exit(Worker *worker, void (*callback)(void *data), void *data);
 /* No callback follows. A worker that has not been told to go will never start its command. */

@@ -8,6 +8,11 @@
 
 #include "wire/line.h"
 
+enum {
+    /* Of `chipq-init receive`, once it has named a file that it may not overwrite. */
+    BUNDLE_EXIT_CLASH = 3
+};
+
 typedef struct {
     const char *path; /* from the root, which itself is "" */
     mode_t mode;      /* of a file, a directory or a symbolic link; 0 at the end */

@@ -3,6 +3,9 @@
  * needs no daemon. Every line is one write() to an O_APPEND descriptor, which makes the order of
  * lines the order of events. Writers return false, with errno set, if the line was not stored.
  *
+ * A full disk can store half of a line. So each write starts with a space and a newline, which
+ * makes such a half malformed, and keeps it from swallowing what follows.
+ *
  * Past RECORD_MAX_SIZE, lines that only inform and could come without end are dropped, and count as
  * stored. A last note says so.
  *
@@ -106,11 +109,20 @@ bool record_update(Record *record, int fd);
  */
 Outcome record_verdict(const Record *record);
 
+/* Has the disk keep room for the lines that decide the outcome, where its file system can. */
+bool record_reserve(int fd, int hosts);
+/*
+ * For a process that writes to one record at a time; -1 is none. From now on, a line that decides
+ * the outcome and finds no room is held back, and is written with the next. "gone", "closed" and
+ * "ended" wait for room.
+ */
+void record_insist(int fd);
+/* Waits until nothing is held back. */
+bool record_flush(int fd);
+
 /* By the daemon: the process that supervises the attempt from now on. */
 bool record_worker(int fd, ProcessId worker);
 bool record_tpu(int fd, const char *fingerprint);
-/* By the daemon: voids half a line, which would swallow the next one or be taken for a whole. */
-bool record_seal(int fd);
 /* By the daemon: it counts as begun, and the processes named so far are of an earlier boot. */
 bool record_reboot(int fd);
 

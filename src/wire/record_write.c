@@ -1,11 +1,80 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "wire/log.h"
 #include "wire/record.h"
+
+#define SEAL " \n"
+
+enum {
+    ROOM = 16 * 1024,
+    ROOM_OF_RANK = 2 * 1024,
+    RETRY_MS = 100,
+};
+
+static struct {
+    int fd;
+    Buffer lines;
+} held_back = {.fd = -1};
+
+static bool is_disk_full(void)
+{
+    return errno == ENOSPC || errno == EDQUOT;
+}
+
+static bool keep_room(int fd, off_t size)
+{
+    return fallocate(fd, FALLOC_FL_KEEP_SIZE, lseek(fd, 0, SEEK_END), size) == 0 || !is_disk_full();
+}
+
+bool record_reserve(int fd, int hosts)
+{
+    return keep_room(fd, ROOM + (off_t)hosts * ROOM_OF_RANK);
+}
+
+void record_insist(int fd)
+{
+    buffer_free(&held_back.lines);
+    held_back.fd = fd;
+}
+
+/* A second write for the rest could land in the middle of another's line. */
+static bool write_lines(int fd, const Buffer *lines)
+{
+    struct iovec parts[] = {{SEAL, strlen(SEAL)}, {lines->data, lines->len}};
+    ssize_t wrote = lines->len > 0 ? writev(fd, parts, 2) : (ssize_t)strlen(SEAL);
+
+    if (wrote >= 0)
+        errno = ENOSPC;
+    return wrote == (ssize_t)(strlen(SEAL) + lines->len);
+}
+
+static bool write_held_back(int fd)
+{
+    if (fd != held_back.fd)
+        return true;
+    if (!write_lines(fd, &held_back.lines))
+        return false;
+    buffer_free(&held_back.lines);
+    return true;
+}
+
+bool record_flush(int fd)
+{
+    while (!write_held_back(fd)) {
+        if (!is_disk_full())
+            return false;
+        poll(NULL, 0, RETRY_MS);
+    }
+    return true;
+}
 
 static Buffer begin(const char *verb)
 {
@@ -35,14 +104,20 @@ static bool has_verb(const char *line, size_t len, const char *const *verbs)
     return false;
 }
 
+static bool is_informative(const char *line, size_t len)
+{
+    static const char *const verbs[] = {"note",    "activity", "waiting", "idle",
+                                        "working", "evidence", NULL};
+
+    return has_verb(line, len, verbs);
+}
+
 /* Adds a whole line to those that are to be written, unless the record has no room for its kind. */
 static void admit(int fd, Buffer *lines, const char *line, size_t len)
 {
-    static const char *const informative[] = {"note",    "activity", "waiting", "idle",
-                                              "working", "evidence", NULL};
     off_t room = RECORD_MAX_SIZE - lseek(fd, 0, SEEK_END) - (off_t)lines->len;
 
-    if (room > 0 || !has_verb(line, len, informative))
+    if (room > 0 || !is_informative(line, len))
         buffer_append(lines, line, len);
     if (room <= 0 || room > (off_t)len)
         return;
@@ -57,7 +132,24 @@ static bool append(int fd, Buffer *line)
 
     line_end(line);
     admit(fd, &admitted, line->data, line->len);
-    return write_fully(fd, admitted.data, admitted.len) == admitted.len;
+    if (is_informative(line->data, line->len))
+        keep_room(fd, (off_t)admitted.len + ROOM);
+    return write_held_back(fd) && write_lines(fd, &admitted);
+}
+
+/* For a line that does no harm if it is stored twice. */
+static bool append_surely(int fd, Buffer *line)
+{
+    if (fd != held_back.fd)
+        return append(fd, line);
+    line_end(line);
+    buffer_append(&held_back.lines, line->data, line->len);
+    return write_held_back(fd);
+}
+
+static bool append_last(int fd, Buffer *line)
+{
+    return append_surely(fd, line) || (fd == held_back.fd && record_flush(fd));
 }
 
 static bool append_process(int fd, Buffer *line, ProcessId id)
@@ -70,7 +162,7 @@ static bool append_process(int fd, Buffer *line, ProcessId id)
 static bool append_outcome(int fd, Buffer *line, const Outcome *outcome)
 {
     outcome_encode(outcome, line);
-    return append(fd, line);
+    return append_surely(fd, line);
 }
 
 bool record_worker(int fd, ProcessId worker)
@@ -105,7 +197,7 @@ static bool append_words(int fd, const char *verb, char **words)
     AUTO_BUFFER lines = {0};
 
     line_add_each(&lines, verb, words);
-    return write_fully(fd, lines.data, lines.len) == lines.len;
+    return write_lines(fd, &lines);
 }
 
 bool record_runtime(int fd, char **words)
@@ -146,16 +238,9 @@ bool record_rank(int fd, int rank, ProcessId init)
     return append_process(fd, &line, init);
 }
 
-/* A field without "=" makes any line malformed. Half of a cgroup's path may name another cgroup. */
-bool record_seal(int fd)
-{
-    return write_fully(fd, " \n", 2) == 2;
-}
-
-/* A power cut may have left half a line. */
 bool record_reboot(int fd)
 {
-    return record_seal(fd) && append_text(fd, "reboot", NULL, NULL);
+    return append_text(fd, "reboot", NULL, NULL);
 }
 
 bool record_begun(int fd)
@@ -178,7 +263,8 @@ bool record_ended(int fd, const Outcome *outcome)
     AUTO_BUFFER line = begin("ended");
 
     add_time(&line, 0);
-    return append_outcome(fd, &line, outcome);
+    outcome_encode(outcome, &line);
+    return append_last(fd, &line);
 }
 
 bool record_started(int fd, int rank, ProcessId command)
@@ -222,7 +308,7 @@ bool record_gone(int fd, int rank)
 {
     AUTO_BUFFER line = begin_rank("gone", rank);
 
-    return append(fd, &line);
+    return append_last(fd, &line);
 }
 
 bool record_failure(int fd, const Outcome *outcome)
@@ -305,7 +391,7 @@ bool record_closed(int fd, int rank)
 {
     AUTO_BUFFER line = begin_rank("closed", rank);
 
-    return append(fd, &line);
+    return append_last(fd, &line);
 }
 
 static bool is_from_init(const char *line, size_t len)
@@ -327,5 +413,5 @@ bool record_relay(int fd, int rank, const char *lines, size_t len, int64_t end)
     line_add_int(&mark, "offset", end);
     line_end(&mark);
     admit(fd, &taken, mark.data, mark.len);
-    return write_fully(fd, taken.data, taken.len) == taken.len;
+    return write_lines(fd, &taken);
 }

@@ -1,11 +1,15 @@
 #include "worker/attempt.h"
 
+#include <fcntl.h>
 #include <glib-unix.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/signalfd.h>
 
 #include "base/tool.h"
+#include "base/tree.h"
 #include "engine/engine.h"
+#include "job/places.h"
 
 typedef struct {
     Run run; /* first, to get here from the engine's callback */
@@ -71,8 +75,52 @@ static void prepare(Run *run)
     }
 }
 
+/* Another file that now has the name of this one; or -1. */
+static int open_successor(const char *path, int fd)
+{
+    struct stat named;
+    struct stat held;
+
+    if (stat(path, &named) < 0 || fstat(fd, &held) < 0 || is_same_file(&named, &held))
+        return -1;
+    return open(path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* Adds what was written to the file after its successor was copied from it. */
+static void update_successor(const char *path, int fd)
+{
+    static char block[64 * 1024];
+    AUTO_FD copy = open_successor(path, fd);
+    off_t at = copy < 0 ? 0 : lseek(copy, 0, SEEK_END);
+
+    for (ssize_t got; copy >= 0 && (got = pread(fd, block, sizeof block, at)) > 0; at += got)
+        if (write_fully(copy, block, got) < (size_t)got)
+            return;
+}
+
+/* The state may have been copied to another disk meanwhile, with a link put in its place. */
+static void follow_state(const Run *run, const Outcome *outcome)
+{
+    const Order *order = run->order;
+    g_autofree char *path = place_of_record(order->state_dir, order->job_id, order->attempt);
+    AUTO_FD copy =
+        order->is_shared || !run->record.begun ? -1 : open_successor(path, run->record_fd);
+
+    /* One that is locked is no copy: it replaces a deleted record, and has a worker of its own. */
+    if (copy < 0 || flock(copy, LOCK_EX | LOCK_NB) < 0)
+        return;
+    for (int rank = 0; run->log_fds && rank < run->record.hosts; rank++) {
+        g_autofree char *log = place_of_log(order->state_dir, order->job_id, order->attempt, rank);
+
+        update_successor(log, run->log_fds[rank]);
+    }
+    record_ended(copy, outcome);
+}
+
 static bool conclude(Run *run, Error **err)
 {
+    record_flush(run->record_fd);
+
     const Record *record = run_read_record(run);
     Outcome outcome = record_verdict(record);
 
@@ -84,6 +132,7 @@ static bool conclude(Run *run, Error **err)
         engine.settle(run, &outcome);
     if (!record->ended && !record_ended(run->record_fd, &outcome))
         return fail_errno(err, "cannot record how the attempt ended");
+    follow_state(run, &outcome);
     /* A daemon that is still there will commit the outcome, which is quicker than both syncing. */
     if (await_readable(WORKER_FD_CHANNEL, 0))
         fdatasync(run->record_fd);
@@ -126,6 +175,7 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
     AUTO_FD withdrawals = engine.withdraw ? watch_signal(WORKER_SIGNAL_WITHDRAW) : -1;
 
     run->interrupt_fd = watch_signal(engine.withdraw ? WORKER_SIGNAL_STOP : SIGTERM);
+    record_insist(run->record_fd);
     record_init(&run->record, (int)order->spec->hosts);
     run->record.begun = order->has_begun;
     if (engine.withdraw) {
@@ -149,6 +199,7 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
     engine.release(run);
     while (g_source_remove_by_user_data(run))
         continue;
+    record_insist(-1);
     record_clear(&run->record);
     close_fd(&run->interrupt_fd);
     return is_fit;

@@ -1,17 +1,17 @@
 #include "worker/chores.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/home.h"
 #include "base/tool.h"
 #include "base/tree.h"
 #include "engine/engine.h"
-#include "job/discard.h"
 #include "job/places.h"
 #include "wire/proof.h"
 
@@ -28,8 +28,12 @@ json_t *chore_stage(const Order *order, int progress_fd, Error **err)
         fail(err, ERROR_SYSTEM, "its preparation was interrupted by SIGTERM");
         return NULL;
     }
-    return json_pack("{s:o, s:b}", "refusal", json_from_error(refusal), "may_pass",
-                     refusal->kind == ERROR_BUSY);
+    /* The errno may be that of another program, which has passed on only its text. */
+    bool lacks_room = strcasestr(refusal->message, g_strerror(ENOSPC)) ||
+                      strcasestr(refusal->message, g_strerror(EDQUOT));
+
+    return json_pack("{s:o, s:b, s:b}", "refusal", json_from_error(refusal), "may_pass",
+                     refusal->kind == ERROR_BUSY, "lacks_room", lacks_room);
 }
 
 json_t *chore_vet(const Order *order)
@@ -104,27 +108,4 @@ json_t *chore_convert(const Order *order, int zip_fd, Error **err)
     g_autoptr(GString) reply = add_snapshot(order, zip_fd ? "unzip" : "merge", NULL, zip_fd, err);
 
     return reply ? json_parse(reply->str, reply->len, err) : NULL;
-}
-
-json_t *chore_tidy(const Order *order, Error **err)
-{
-    g_autofree char *trash = g_build_filename(order->state_dir, PLACE_TRASH, NULL);
-    AUTO_FD turn = open(trash, O_RDONLY | O_CLOEXEC);
-    bool emptied = true;
-
-    flock(turn, LOCK_EX);
-    for (size_t i = 0; i < json_array_size(order->question); i++)
-        discard(order->state_dir, json_array_get(order->question, i));
-
-    g_auto(GStrv) names = directory_names(trash);
-
-    for (char **name = names; *name; name++) {
-        g_autofree char *path = g_build_filename(trash, *name, NULL);
-
-        emptied &= tree_remove(path, emptied ? err : NULL);
-    }
-    if (!emptied)
-        error_remedy(
-            err, "if that is a mount, unmount it; if it is another user's, delete it with sudo");
-    return emptied ? json_object() : NULL;
 }

@@ -8,4 +8,3 @@ json_t *chore_vet(const Order *order);
 json_t *chore_store(const Order *order, int tar_fd, Error **err);
 /* For TASK_UNZIP, and without a zip for TASK_MERGE. */
 json_t *chore_convert(const Order *order, int zip_fd, Error **err);
-json_t *chore_tidy(const Order *order, Error **err);

@@ -18,6 +18,7 @@
 #include "worker/chores.h"
 #include "worker/lookup.h"
 #include "worker/scripts.h"
+#include "worker/tidy.h"
 
 /* What a daemon does for its own user. Whatever needs a place that is missing will say so. */
 static void make_places(const Order *order)
@@ -56,7 +57,9 @@ static json_t *carry_out(const Order *order, const GArray *fds, bool *is_fit, Er
     case TASK_DOCTOR:
         return doctor_examine(order, err);
     case TASK_TIDY:
-        return chore_tidy(order, err);
+        return tidy(order);
+    case TASK_MEASURE:
+        return measure(order);
     case TASK_CLOUD:
         return lookup_answer(order);
     case TASK_RECOVER:

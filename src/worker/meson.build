@@ -4,4 +4,5 @@ worker_sources = files(
   'lookup.c',
   'main.c',
   'scripts.c',
+  'tidy.c',
 )

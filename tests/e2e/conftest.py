@@ -9,6 +9,7 @@ from harness import Queue
 from rigs.buckets import bucket, bucket_tools, bucket_user  # noqa: F401
 from rigs.cloud import ask, cloud  # noqa: F401
 from rigs.cluster import cluster  # noqa: F401
+from rigs.disk import disk  # noqa: F401
 from rigs.gateway import gateway  # noqa: F401
 from rigs.gcs import gcs  # noqa: F401
 from rigs.island import island  # noqa: F401

@@ -242,16 +242,19 @@ class Queue:
     def kill_server(self):
         kill(self.server_pid())
 
+    def stop_everything(self):
+        listing = self("ls", "--json", code=None)
+        jobs = [job["id"] for job in json.loads(listing.stdout or "[]") if not job["ended_at"]]
+        if jobs:
+            self("stop", *jobs)
+        self("server", "stop")
+
     def close(self):
         for child in self.children:
             child.kill()
             child.communicate()
         if (self.home / "queue.db").exists():
             self.configure()
-            listing = self("ls", "--json", code=None)
-            jobs = [job["id"] for job in json.loads(listing.stdout or "[]") if not job["ended_at"]]
-            if jobs:
-                self("stop", *jobs)
-            self("server", "stop")
+            self.stop_everything()
         assert [path.read_text() for path in self.dir.glob("sanitizer*")] == []
         assert not re.search("CRITICAL|ERROR|runtime error", self.read("home/chipqd.log"))

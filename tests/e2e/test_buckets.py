@@ -50,12 +50,20 @@ def test_a_user_who_is_not_root_writes_to_a_mounted_bucket(q, runtime, bucket):
     assert os.listdir(q.home / "mounts") == []
 
 
+def test_a_folder_that_another_queue_has_written_to_is_not_this_jobs(q, bucket):
+    bucket.put("jobs/1/model", b"theirs")
+    script = "ls $CHIPQ_JOB_DIR; echo ours > $CHIPQ_JOB_DIR/model"
+    assert q("run", "--job-dir", bucket.url + "/jobs/{{job_id}}", "--shell", script).stdout == ""
+    folder = q.show(1)["job_dir"].removeprefix(f"{bucket.url}/")
+    assert (bucket.get("jobs/1/model"), bucket.get(f"{folder}/model")) == (b"theirs", b"ours\n")
+
+
 def test_a_job_dir_in_a_bucket_is_shared_by_ranks_and_attempts(q, bucket):
     url = f"{bucket.url}/jobs/{{{{job_id}}}}"
     script = "echo $CHIPQ_ATTEMPT >> {{job_dir}}/rank$CHIPQ_RANK"
     job = q.submit("--job-dir", url, "--hosts=2", "--shell", script)
     q("wait", job)
-    q("retry", job)
+    q("retry", "--force", job)
     assert q.ended(job)["job_dir"] == f"{bucket.url}/jobs/1"
     assert [bucket.get(f"jobs/1/rank{rank}") for rank in range(2)] == [b"1\n2\n"] * 2
     assert bucket.url in q.refused("cp", "1:rank0", ".")

@@ -169,7 +169,7 @@ def test_ctrl_c_on_a_terminal_asks(q, keys, code, state, piped):
     os.close(theirs)
 
 
-@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
 def test_losing_the_client_leaves_the_job_running(q, number):
     gate = q.gate()
     run = q.start("run", "--shell", f"echo before; {gate.script}; echo after")

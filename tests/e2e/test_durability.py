@@ -1,6 +1,5 @@
 """Nothing acknowledged is lost, and no attempt starts twice."""
 
-import os
 import random
 import sqlite3
 import subprocess
@@ -8,7 +7,7 @@ import threading
 from contextlib import closing
 
 import pytest
-from harness import FOREVER, copy_programs, is_alive, kill, needs_root, parent_of, until
+from harness import FOREVER, copy_programs, is_alive, kill, parent_of, until
 
 
 def sql(q, statement):
@@ -199,34 +198,6 @@ def test_jobs_wait_with_a_reason_while_no_worker_can_start(q):
     assert "the server cannot start jobs: cannot start" in q.show(job)["reason"]
     (programs / "away").rename(programs / "chipq-worker-local")
     q("wait", job)
-
-
-@needs_root
-def test_a_full_disk_refuses_submissions_and_loses_nothing(q):
-    """The mount is in a namespace that lasts as long as its `sleep`."""
-    disk = q.dir / "disk"
-    disk.mkdir()
-    script = f"mount -t tmpfs -o size=2m tmpfs {disk} && echo && exec sleep 1000"
-    with subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdout=subprocess.PIPE) as keeper:
-        try:
-            keeper.stdout.readline()
-            q.prefix = ["nsenter", "-t", str(keeper.pid), "-m", f"--wd={q.dir}"]
-            q.env["CHIPQ_HOME"] = str(disk)
-            filler = f"/proc/{keeper.pid}/root{disk}/filler"
-            gate = q.gate()
-            q.submit("--shell", f"{gate.script}; exit 3")
-            q.submit("--after", 1, "true")
-            q.await_state(1, "running")
-            subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "bs=4k"], capture_output=True)
-            assert "disk is full" in q.refused("submit", "true")
-            gate.open()
-            until(lambda: q.json("status")["trouble"])
-            os.unlink(filler)
-            q("wait", 1, code=3)
-            assert q.states() == ["failed", "failed"]
-        finally:
-            q("server", "stop")
-            keeper.kill()
 
 
 def test_the_daemon_leaves_when_its_directory_is_deleted(q):

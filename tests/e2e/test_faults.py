@@ -123,7 +123,6 @@ def test_a_clock_that_jumps_changes_no_order_and_ends_no_job(q, days):
     """Only the daemon and its workers see the jump."""
     shifted = {
         "LD_PRELOAD": str(BUILD / "tests/libclock.so"),
-        "CLOCK_OFFSET_FILE": str(q.dir / "offset"),
         "ASAN_OPTIONS": q.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
     }
     q("server", "start", env=shifted)

@@ -25,6 +25,22 @@ def test_a_queue_of_format_7(q):
     assert q.json("status")["jobs"].items() >= {"queued": 0, "succeeded": 6}.items()
 
 
+def test_the_results_of_format_7_are_guarded_too(q):
+    restore(q, 7)
+    q.write({"home/env/origin": "PATH=/usr/bin:/bin\0", "home/jobs/1/a": "", "home/jobs/90/a": ""})
+    with contextlib.closing(sqlite3.connect(q.home / "queue.db")) as database, database:
+        change = "UPDATE jobs SET spec = json_set(spec, ?, json(?)) WHERE name = ?"
+        database.execute(change, ["$.job_dir", f'"{q.home}/jobs/1/more"', "held"])
+        database.execute(change, ["$.job_dir", f'"{q.dir}/runs"', "sweep"])
+        database.execute(change, ["$.after", '["90"]', "bad"])
+        database.execute("UPDATE jobs SET attempts = 0 WHERE name = 'bad'")
+        database.execute("INSERT INTO spent VALUES (90, 1, 0, 'cpu=1000', 1, 2)")
+    assert "(held) uses its directory" in q.refused("rm", "--purge", 1)
+    assert "without job 90" in q.refused("retry", "bad")
+    assert "deleted what job 90 saved" in q("rm", "--purge", 90).stderr
+    assert "an earlier sweep" in q("submit", "--job-dir=runs", "--sweep=n=1", "true").stderr
+
+
 def test_a_queue_of_format_6(q):
     restore(q, 6)
     q.write({"home/env/origin": "PATH=/usr/bin:/bin\0", "home/logs/1.1.0.log": "old\n"})

@@ -208,7 +208,7 @@ def test_retry_goes_to_the_back_of_the_line_with_the_same_id(q):
     q("wait", noting(q, "again"))
     gate = blocker(q)
     noting(q, "waiting")
-    q("retry", "again")
+    q("retry", "--force", "again")
     gate.open()
     q("wait", 1)
     assert q.read("order").split() == ["again", "waiting", "again"]

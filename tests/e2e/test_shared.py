@@ -264,3 +264,29 @@ def test_the_spawner_refuses_a_directory_that_is_in_use_or_open_to_others(lab):
     assert "another spawner" in refusal()
     lab.dir.chmod(0o777)
     assert "give it to root" in refusal()
+
+
+def test_only_the_jobs_of_a_deleted_account_are_held(lab):
+    lab.root.counts(slot=1)
+    blocker = lab.second.submit("--resource=slot=1", *FOREVER)
+    orphans = [
+        lab.first.submit("--resource=slot=1", *more, "true") for more in ([], ["--job-dir=out"])
+    ]
+    accounts = lab.sandbox.path("/etc/passwd").read_text().splitlines(keepends=True)
+    others = "".join(line for line in accounts if not line.startswith("first:"))
+    with lab.sandbox.file("/etc/passwd", others):
+        lab.second("stop", blocker)
+        lab.second("run", "--resource=slot=1", "true")
+        assert "cannot look up the account first" in lab.root.show(orphans[0])["reason"]
+    lab.first("wait", *orphans)
+
+
+def test_a_removed_jobs_results_are_its_owners_to_list_and_purge(lab):
+    lab.first.write({"p/code": ""})
+    lab.first("run", "--working-dir=p", "touch", "model")
+    assert "still in" in lab.first("rm", 1).stderr
+    [row] = lab.first.json("du")
+    assert [path.name for path in Path(row["paths"][0]).iterdir()] == ["model"]
+    assert lab.second.json("du") == []
+    assert "which is first's" in lab.second.refused("rm", "--purge", 1)
+    assert "deleted" in lab.first("rm", "--purge", 1).stderr

@@ -39,7 +39,7 @@ def stored(q):
     return sorted(os.listdir(q.home / "snapshots"))
 
 
-def test_each_job_has_a_copy_of_its_own_which_stays_until_rm(q):
+def test_each_job_has_a_copy_of_its_own_which_stays_until_it_is_purged(q):
     project(q, {"log": "first\n"})
     script = 'echo $CHIPQ_JOB_ID >> log; cat log; [ "$PWD" = "$(pwd -P)" ]'
     for job in (1, 2):
@@ -47,7 +47,7 @@ def test_each_job_has_a_copy_of_its_own_which_stays_until_rm(q):
     copy = Path(q.show(1)["directory"])
     assert (q.read("p/log"), (copy / "log").read_text()) == ("first\n", "first\n1\n")
     assert str(copy) in q("show", 1).stdout
-    q("rm", 1)
+    q("rm", "--purge", 1)
     assert not copy.exists()
 
 
@@ -404,7 +404,7 @@ def test_purge_deletes_the_job_directory_but_nothing_of_the_users(q):
     for options in ([], [], ["--job-dir=mine"]):
         q("run", *options, "--shell", script)
     assert "still in" in q("rm", 1).stderr
-    assert q("rm", "--purge", 2).stderr == ""
+    assert q("rm", "--purge", 2).stderr == f"chipq: deleted what job 2 saved in {q.home}/jobs/2\n"
     assert f"still in {q.dir}/mine" in q("rm", "--purge", 3).stderr
     assert (os.listdir(q.home / "jobs"), os.listdir(q.home / "trash")) == (["1"], [])
     assert (q.read("data/precious"), (q.dir / "mine/a/b/c").exists()) == ("kept", True)

@@ -146,6 +146,8 @@ def test_members_share_a_snapshot_but_no_directory(q):
     assert [q.read(f"out/{index}/data") for index in range(3)] == ["1\n", "2\n", "3\n"]
     assert len(list((q.home / "snapshots").iterdir())) == 1
     q("rm", sweep)
+    assert [q.read(f"home/work/{sweep + n}/data") for n in (1, 2, 3)] == ["1\n", "2\n", "3\n"]
+    q("rm", "--purge", sweep)
     assert [list((q.home / place).iterdir()) for place in ("snapshots", "work", "logs")] == [[]] * 3
 
 
@@ -182,7 +184,7 @@ def test_outcomes_are_tabulated_and_a_retry_runs_only_the_failures(q):
     assert sorted(q.read("ran").split()) == ["2", "2", "3", "3", "3", "3"]
     until(lambda: q.read("told") == "2 of 4 succeeded, 2 failed\n4 of 4 succeeded\n", "the second")
     assert "no member" in q.refused("retry", 1)
-    q("retry", 2)
+    q("retry", "--force", 2)
     q("wait", 1)
     assert q.read("ran").split().count("2") == 3
 

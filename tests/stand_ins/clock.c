@@ -1,5 +1,6 @@
-/* Preloaded, it sets one process's wall clock off by the seconds in the file $CLOCK_OFFSET_FILE. */
+/* Preloaded, it sets one process's wall clock off by the seconds in the file ~/offset. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -8,9 +9,12 @@
 
 static long offset_s(void)
 {
-    const char *path = getenv("CLOCK_OFFSET_FILE");
+    char path[4096];
     char text[32] = "";
-    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+
+    snprintf(path, sizeof path, "%s/offset", getenv("HOME"));
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
         return 0;

@@ -28,7 +28,8 @@ static void test_every_field_survives_storage(void)
         "\"ulimit\":[\"core=0\"],\"privileged\":true,\"docker_arg\":[\"--x\"],\"priority\":-6,"
         "\"after\":[\"7\"],\"sweep\":[\"a=1\"],\"max_running\":2,"
         "\"hold\":true,\"retries\":8,\"timeout\":0.009,"
-        "\"stall_timeout\":11,\"grace\":10,\"notify\":\"c\"}";
+        "\"stall_timeout\":11,\"grace\":10,\"signal\":\"USR1\",\"signal_all\":true,\"notify\":"
+        "\"c\"}";
     g_autoptr(Spec) spec = spec_of(text);
     g_autoptr(json_t) stored = spec_to_brief_json(spec);
     g_autoptr(json_t) shown = spec_to_json(spec);

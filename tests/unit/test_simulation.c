@@ -261,7 +261,7 @@ static void retry(World *world, Expected *expected, Job *job)
 {
     bool may = has_ended(expected) && !has_ended_badly(model_find(&world->model, expected->after));
 
-    g_assert_cmpint(queue_retry(world->store, job, NULL), ==, may);
+    g_assert_cmpint(queue_retry(world->store, job, true, NULL), ==, may);
     if (!may)
         return;
     expected->state = STATE_QUEUED;
@@ -271,7 +271,8 @@ static void retry(World *world, Expected *expected, Job *job)
 
 static void remove_job(World *world, Expected *expected, Job *job)
 {
-    g_assert_cmpint(queue_remove(world->store, job, NULL), ==, expected->state != STATE_STARTING);
+    g_assert_cmpint(queue_remove(world->store, job, false, NULL), ==,
+                    expected->state != STATE_STARTING);
     if (expected->state == STATE_STARTING)
         return;
     if (expected->state == STATE_QUEUED)

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 
+#include "engine/directories.h"
 #include "engine/local/mounter.h"
+#include "job/mount.h"
 #include "job/places.h"
 
 /* By a program, which can be put where the mount is, and ended if the mount hangs. */
@@ -33,15 +35,16 @@ static GString *try_script(const Errand *errand, const json_t *staged, const Buc
 }
 
 static bool check_access(const Errand *errand, const json_t *staged, const Bucket *bucket,
-                         Error **err)
+                         bool *has_files, Error **err)
 {
     g_autoptr(GString) listing = try_script(errand, staged, bucket, "ls -f \"$1\"", err);
 
     if (!listing)
         return error_remedy(err, "%s", mounter_remedy(""));
+    *has_files = g_regex_match_simple("^(?!\\.\\.?$|\\.chipq-).", listing->str,
+                                      G_REGEX_MULTILINE | G_REGEX_RAW, 0);
     if (bucket->read_only) {
-        if (g_regex_match_simple("^(?!\\.\\.?$).", listing->str, G_REGEX_MULTILINE | G_REGEX_RAW,
-                                 0))
+        if (*has_files)
             return true;
         fail(err, ERROR_NOT_FOUND, "there is nothing in it");
         return error_remedy(err, "check the name of the folder; a single file cannot be mounted");
@@ -59,7 +62,8 @@ static bool check_access(const Errand *errand, const json_t *staged, const Bucke
 }
 
 /* Apart from the job's own mounts, which a purge may move while this one is still there. */
-static bool check_one(const Errand *errand, const json_t *staged, const Bucket *real, Error **err)
+static bool check_one(const Errand *errand, const json_t *staged, const Bucket *real,
+                      bool *has_files, Error **err)
 {
     g_autofree char *mounts =
         place_of_job(errand->order->state_dir, PLACE_MOUNTS, errand->order->job_id);
@@ -71,20 +75,40 @@ static bool check_one(const Errand *errand, const json_t *staged, const Bucket *
 
     bool works = mounter_find(errand, &bucket, err) &&
                  mounter_start(errand, staged, &bucket, true, err) &&
-                 check_access(errand, staged, &bucket, err);
+                 check_access(errand, staged, &bucket, has_files, err);
 
     g_free(mounter_stop(errand, &bucket));
     mounter_forget(&bucket);
     return works || error_context(err, "cannot mount %s", bucket.url);
 }
 
-bool buckets_check(const Errand *errand, const json_t *staged, Error **err)
+/* A bucket has no mkdir() that only one job could win, so a folder is taken once it has files. */
+static bool check_job_dir(const Errand *errand, json_t *staged, Bucket *bucket, Error **err)
+{
+    bool has_files = false;
+
+    for (int choice = 1; check_one(errand, staged, bucket, &has_files, err); choice++) {
+        if (!has_files)
+            return true;
+        g_free(bucket->url);
+        bucket->url = directories_name(errand->order, choice);
+        json_object_set_new(staged, "job_dir", json_bytes(bucket->url));
+    }
+    return false;
+}
+
+bool buckets_check(const Errand *errand, json_t *staged, Error **err)
 {
     g_autoptr(GArray) buckets = launch_buckets(errand->order);
+    bool needs_new = is_bucket(errand->order->job_dir) && directories_needs_new(errand->order);
 
-    for (guint i = 0; i < buckets->len; i++)
-        if (!check_one(errand, staged, &g_array_index(buckets, Bucket, i), err))
+    for (guint i = 0; i < buckets->len; i++) {
+        Bucket *bucket = &g_array_index(buckets, Bucket, i);
+
+        if (i == 0 && needs_new ? !check_job_dir(errand, staged, bucket, err)
+                                : !check_one(errand, staged, bucket, &(bool){false}, err))
             return false;
+    }
     return true;
 }
 

@@ -64,7 +64,7 @@ static json_t *examine_image(const Errand *errand, json_t *checks)
 }
 
 /* Returns whether the job's buckets, if it has any, can be mounted. */
-static bool examine_buckets(const Errand *errand, const json_t *staged, json_t *checks)
+static bool examine_buckets(const Errand *errand, json_t *staged, json_t *checks)
 {
     g_autoptr(GArray) buckets = launch_buckets(errand->order);
     g_autoptr(Error) error = NULL;

@@ -139,6 +139,7 @@ static void processes_stop(Run *run)
     all->stopping = true;
     gathering_close(&all->gathering);
     signal_inits(all, SIGTERM);
+    signal_inits(all, SIGCONT);
     if (all->adopted || has_inits(all))
         keeper_set_timer(&all->timer, INIT_PATIENCE_MS, on_inits_overdue, all);
     else

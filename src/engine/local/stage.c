@@ -4,6 +4,7 @@
 #include "engine/local/buckets.h"
 #include "engine/local/trial.h"
 #include "job/mount.h"
+#include "launch/container.h"
 
 static bool check_devices(const ContainerSpec *container, Error **err)
 {
@@ -26,6 +27,20 @@ static bool check_directory(const Errand *errand, Error **err)
     return error_remedy(err, "restore the directory and retry, or submit from another");
 }
 
+/* Many images have a bare shell as their CMD. */
+static bool check_own_command(const Order *order, json_t *staged, Error **err)
+{
+    Order with_image = *order;
+
+    if (!order->spec->container.image || order->spec->command[0] || order->origin->input)
+        return true;
+    with_image.staged = staged;
+
+    g_auto(GStrv) own = container_command(&with_image);
+
+    return command_check_not_bare(own, err) || error_context(err, "the image's own command");
+}
+
 static json_t *stage(const Errand *errand, Error **err)
 {
     const Order *order = errand->order;
@@ -39,7 +54,8 @@ static json_t *stage(const Errand *errand, Error **err)
     g_autoptr(json_t) staged =
         container->image ? trial_container(errand, true, err) : json_object();
 
-    if (!staged || !directories_make_job_dir(order, err) || !buckets_check(errand, staged, err) ||
+    if (!staged || !check_own_command(order, staged, err) ||
+        !directories_make_job_dir(order, staged, err) || !buckets_check(errand, staged, err) ||
         !directories_unpack(errand, err))
         return NULL;
     return g_steal_pointer(&staged);
@@ -51,7 +67,7 @@ static bool is_outage(const Error *error)
     return g_regex_match_simple(
         "cannot connect to the docker daemon|connection (refused|reset)|time ?out|"
         "no answer in time|hangs|no such host|temporary failure|unreachable|"
-        "too ?many ?requests|unexpected EOF|\\b50[0234] [A-Z]|no space left",
+        "too ?many ?requests|unexpected EOF|\\b50[0234] [A-Z]",
         error->message, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 

@@ -56,7 +56,7 @@ static void view_init(View *view, const Order *order, const char *directory)
 
     *view = (View){*order,
                    {g_build_filename(directory, "empty", NULL), order->origin->umask,
-                    .env = g_new0(char *, 1)},
+                    .env = g_new0(char *, 1), .input = order->origin->input},
                    {directory, launch_meeting(), all, NULL, false}};
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)
         view->origin.limits[i] = ORIGIN_LIMIT_UNKNOWN;

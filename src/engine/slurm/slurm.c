@@ -34,13 +34,15 @@ static json_t *stage(const Order *order, int progress_fd, Error **err)
 
     g_auto(Errand) errand = errand_new(order, progress_fd, progress_fd);
     g_autofree char *name = remote_new_name(order);
+    g_autoptr(json_t) staged =
+        json_pack("{s:s, s:{s:{s:s}}}", "name", engine.name, "handle", "where", "job", name);
     AUTO_FD turn = directories_take_turn(&errand, err);
 
     if (turn < 0 ||
         !engine_kind_accepts(&engine_slurm, order->spec, order->pool.container_runtime, err) ||
-        !directories_make_job_dir(order, err) || !directories_unpack(&errand, err))
+        !directories_make_job_dir(order, staged, err) || !directories_unpack(&errand, err))
         return NULL;
-    return json_pack("{s:s, s:{s:{s:s}}}", "name", engine.name, "handle", "where", "job", name);
+    return g_steal_pointer(&staged);
 }
 
 static Attempt *attempt_new(Run *run, const json_t *handle)

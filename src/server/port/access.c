@@ -130,7 +130,7 @@ static bool is_known_by_socket(const Access *access, const Request *request, uid
 
     if (!access->is_loopback)
         return false;
-    *user = address_peer_user(request_socket(request));
+    *user = peer_user(request_socket(request));
     return server->home->shared_dir ? check_may_run(server, *user, NULL) : *user == geteuid();
 }
 

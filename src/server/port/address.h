@@ -1,15 +1,10 @@
-/* The address of the TCP port, and who is at the other end of a connection to it. */
+/* The address of the TCP port. */
 #pragma once
 
 #include <netinet/in.h>
 
 #include "base/error.h"
-
-typedef union {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} Address;
+#include "base/peer.h"
 
 /* ADDR:PORT, [ADDR]:PORT or a PORT on loopback. The only name that it knows is localhost. */
 bool address_parse(Address *address, const char *text, Error **err);
@@ -22,6 +17,3 @@ bool address_is_any(const Address *address);
 
 /* Returns a listening socket. A port of 0 is replaced by the one that the kernel chose. */
 int address_listen(Address *address, Error **err);
-
-/* The user whose process holds the other end of a connection within this machine, or -1. */
-uid_t address_peer_user(int fd);

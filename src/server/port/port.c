@@ -249,8 +249,11 @@ static json_t *merge(const json_t *settings, const json_t *changes, Error **err)
         error_remedy(err, "add --listen ADDR:PORT");
         return NULL;
     }
-    if (json_has(changes, "origin"))
+    /* A port that only the dashboard has asked for starts no jobs, and keeps no environment. */
+    if (json_has(changes, "origin") && (json_has(changes, "listen") || json_has(merged, "origin")))
         json_object_set(merged, "origin", json_object_get(changes, "origin"));
+    if (!json_has(merged, "origin"))
+        return g_steal_pointer(&merged);
 
     g_autoptr(Origin) origin = origin_from_json(json_object_get(merged, "origin"), err);
 
@@ -268,6 +271,9 @@ static bool save(const Port *port, const json_t *earlier, Error **err)
 bool port_configure(Port *port, const json_t *changes, Error **err)
 {
     json_t *wanted = merge(port->settings, changes, err);
+
+    if (port->server->home->shared_dir)
+        json_object_del(wanted, "origin");
 
     if (!wanted)
         return false;

@@ -53,6 +53,13 @@ static char *find(const Server *server, const char *name)
     return g_build_filename(directory, *keys, NULL);
 }
 
+static bool is_package(const char *directory)
+{
+    g_auto(GStrv) keys = directory_names(directory);
+
+    return *keys && !keys[1] && snapshot_is_key(*keys);
+}
+
 bool packages_expire(const Server *server)
 {
     g_autofree char *place = directory_of(server, "");
@@ -63,7 +70,8 @@ bool packages_expire(const Server *server)
         g_autofree char *directory = directory_of(server, *name);
         struct stat status;
 
-        if (stat(directory, &status) == 0 && time(NULL) - status.st_mtime > KEEP_S)
+        if (stat(directory, &status) == 0 && time(NULL) - status.st_mtime > KEEP_S &&
+            (check_name(*name, NULL) || snapshot_is_key(*name)) && is_package(directory))
             has_trash |= trash_put(server, directory);
     }
     return has_trash;
@@ -89,7 +97,9 @@ static bool keep(Server *server, const char *name, const json_t *reply, Error **
     g_autofree char *file = g_build_filename(directory, key, NULL);
     bool has_trash = packages_expire(server);
 
-    has_trash |= trash_put(server, directory);
+    if (is_package(directory))
+        has_trash |= trash_put(server, directory);
+    rmdir(directory);
     if (mkdir(directory, 0700) < 0 || link(snapshot, file) < 0)
         fail_errno(err, "cannot keep the package in %s", directory);
     upload_await_job(server, geteuid(), key);

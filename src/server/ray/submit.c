@@ -244,6 +244,15 @@ static bool read_request(const Call *call, Translation *translation, Error **err
     translation->modules = json_dup_bytes_list(json_object_get(runtime_env, "py_modules"));
     translation->id = chosen_id(request) ? g_strdup(chosen_id(request))
                                          : g_strdup_printf("raysubmit_%.16s", token_random().hex);
+    if (!port_origin(call->server->port)) {
+        g_autoptr(json_t) port = json_object();
+
+        port_describe(call->server->port, port);
+        fail(err, ERROR_CONFLICT,
+             "this port was opened for the dashboard, and has no environment for jobs");
+        return error_remedy(err, "where Ray's jobs should run: chipq server start --listen %s",
+                            json_get_string(port, "listen"));
+    }
     if (!ray_check_request(request, err) ||
         !queue_check_submission_id(call->server->store, translation->id, err) ||
         !(translation->origin = origin_from_json(port_origin(call->server->port), err)) ||

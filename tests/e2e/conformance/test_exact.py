@@ -15,6 +15,26 @@ AWKWARD = [
 NAME = "-Fine-Tune: LLaMA_7B / lr=3e-4, $(SET) 'Try' #2 é " + "Long." * 10
 
 
+def test_every_rank_gets_the_input_byte_for_byte(q, engine):
+    q.write({"input": bytes(range(256)) * 40})
+    with (q.dir / "input").open() as file:
+        job = engine.submit("-i", "--hosts=2", "cat", stdin=file)
+    q("wait", job)
+    for rank in range(2):
+        assert q("logs", "--rank", rank, job, text=False).stdout == bytes(range(256)) * 40
+
+
+def test_a_value_that_was_not_typed_is_not_shown(q, engine):
+    words = ["--env=TOKEN", "sh", "-c", "echo $TOKEN"]
+    token = {"TOKEN": "hf_unseen"}
+    for form in (["--dry-run"], ["--dry-run", "--json"]):
+        plan = engine.run(*form, *words, env=token).stdout
+        assert "TOKEN" in plan and "hf_unseen" not in plan
+    assert engine.run(*words, env=token).stdout == "hf_unseen\n"
+    assert q.show(1)["spec"]["env"] == {"TOKEN": None}
+    assert "TOKEN (your value)" in q("show", 1).stdout
+
+
 def test_arguments_variables_and_the_name_arrive_byte_for_byte(q, engine):
     variables = [b"--env=V%d=%s" % pair for pair in enumerate(AWKWARD)]
     values = " ".join(f'"${{V{n}?}}"' for n in range(len(AWKWARD)))

@@ -103,6 +103,17 @@ def test_hold_release_and_priority(q, page):
     assert q.show(second)["priority"] == 7
 
 
+def test_a_retry_of_a_job_that_succeeded_asks_first(q, page):
+    job = q.submit("true")
+    q("wait", job)
+    page.open()
+    page.click("Retry", row(job))
+    page.await_text("dialog", "would run over its own results")
+    assert not any("actions" in url for url in page.requests())
+    page.click("Retry job", "dialog")
+    until(lambda: len(q.show(job)["attempts"]) == 2, "a second attempt")
+
+
 def test_stopping_asks_first_and_a_retry_runs_it_again(q, page):
     job = q.submit(*FOREVER)
     page.open()

@@ -111,7 +111,7 @@ def test_each_job_has_a_copy_of_its_own_and_the_package_outlasts_them(q, port):
     os.utime(q.home / "packages/p.zip", (0, 0))
     port.upload("next.zip", {"a": ""})
     assert port.get("/api/packages/gcs/p.zip").status == 404
-    q("retry", 3)
+    q("retry", "--force", 3)
     q("wait", 3)
 
 

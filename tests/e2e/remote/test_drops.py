@@ -79,7 +79,7 @@ def test_a_submission_whose_reply_is_lost_makes_one_job(q, laptop, sshd):
 def test_what_must_not_be_done_twice_is_not_asked_twice(q, laptop, sshd):
     q("run", "true")
     sshd.on_login(LOSE_A_REPLY)
-    assert "connection to gpubox was lost" in laptop.refused("retry", 1)
+    assert "connection to gpubox was lost" in laptop.refused("retry", "--force", 1)
     assert len(q.ended(1)["attempts"]) == 2
 
 

@@ -9,7 +9,7 @@ import termios
 import urllib.request
 
 import pytest
-from harness import is_alive, until
+from harness import PYTHON, STRANGER, is_alive, needs_root, until
 
 from remote.terminal import Terminal
 
@@ -111,3 +111,32 @@ def test_a_host_that_forwards_no_ports_is_explained(q, laptop, sshd):
     sshd.configure("AllowTcpForwarding no")
     q("server", "start", "--listen=0")
     assert "AllowTcpForwarding" in laptop.refused("dashboard")
+
+
+@needs_root
+def test_the_tunnel_lets_in_only_its_owner_and_ends_with_the_connection(q, laptop, sshd):
+    q("server", "start", "--listen=0")
+    url = laptop("dashboard").stdout.strip()
+    fetch = [PYTHON, "-c", f"import urllib.request as r; r.urlopen('{url}v1/status')"]
+    as_stranger = ["setpriv", f"--reuid={STRANGER}", "--regid=0", "--clear-groups"]
+    subprocess.run(fetch, env={}, check=True)
+    assert (
+        subprocess.run([*as_stranger, *fetch], env={}, cwd="/", capture_output=True).returncode == 1
+    )
+    sshd.cut()
+    until(lambda: b"refused" in subprocess.run(fetch, env={}, capture_output=True).stderr)
+    assert laptop("dashboard").stdout.strip() == url
+    subprocess.run(fetch, env={}, check=True)
+
+
+def test_cp_overwrites_only_when_told_to(q, laptop):
+    q("run", "--shell", "cd $CHIPQ_JOB_DIR; mkdir d; echo theirs > d/notes")
+    laptop.write({"d/notes": "mine"})
+    assert "d/notes is there already" in laptop.refused("cp", "1:", ".")
+    assert laptop.read("d/notes") == "mine"
+    with Terminal(laptop, "cp", "1:", ".") as terminal:
+        terminal.expect("overwrite")
+        os.write(terminal.master, b"y\n")
+        assert terminal.chipq.wait() == 0
+    assert laptop.read("d/notes") == "theirs\n"
+    laptop("cp", "--force", "1:", ".")

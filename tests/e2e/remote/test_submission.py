@@ -89,3 +89,25 @@ def test_the_server_is_started_and_stopped_there(q, laptop):
     assert q.json("status")["resources"]["tpu"]["total"] == 2
     laptop("server", "stop")
     q("server", "status", code=1)
+
+
+def test_secrets_are_left_out_of_a_copy_that_nobody_asked_for(laptop):
+    secrets = [".env", "deep/.env.local", ".ssh/id_rsa", ".netrc", ".aws/credentials"]
+    laptop.write({f"p/{name}": "" for name in (*secrets, ".env.example", "env.py")})
+
+    def sent(*options):
+        result = laptop("run", *options, "find", "-type", "f", cwd=laptop.dir / "p")
+        return {name.removeprefix("./") for name in result.stdout.split()}, result.stderr
+
+    files, told = sent()
+    assert files == {".env.example", "env.py"} and all(name in told for name in secrets)
+    assert sent("--working-dir=.")[0] > set(secrets)
+    laptop.write({"p/.chipqignore": "!.env\n!.ssh/id_rsa\n"})
+    assert sent()[0] & set(secrets) == {".env", ".ssh/id_rsa"}
+
+
+def test_input_and_hidden_values_come_from_the_laptop(q, laptop):
+    laptop.write({"script": "echo $TOKEN"})
+    with (laptop.dir / "script").open() as file:
+        result = laptop("run", "-i", "--env=TOKEN", "sh", stdin=file, env={"TOKEN": "unseen"})
+    assert (result.stdout, q.show(1)["spec"]["env"]) == ("unseen\n", {"TOKEN": None})

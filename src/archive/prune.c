@@ -1,0 +1,164 @@
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <nettle/sha2.h>
+#include <string.h>
+
+#include "archive/archive.h"
+#include "base/cleanup.h"
+#include "base/tree.h"
+#include "wire/buffer.h"
+
+/* A file or a link as the snapshot has it. The content of a link is its target. */
+typedef struct {
+    mode_t type;
+    int64_t size;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+} Original;
+
+static const char *const caches[] = {"__pycache__", ".cache",       ".mypy_cache", ".pytest_cache",
+                                     ".ruff_cache", "node_modules", NULL};
+/* Anything else in a virtual environment's directory was put there by the job. */
+static const char *const parts_of_venv[] = {"bin",        "etc",   "include",      "lib",
+                                            "lib64",      "man",   "share",        "pyvenv.cfg",
+                                            ".gitignore", ".lock", "CACHEDIR.TAG", NULL};
+
+static uint8_t block[BLOCK_SIZE];
+
+static bool read_original(Archive *in, Entry *entry, Original *original)
+{
+    const char *target = archive_entry_symlink(entry);
+    struct sha256_ctx hash;
+    ssize_t got;
+
+    *original = (Original){archive_entry_filetype(entry),
+                           target ? (int64_t)strlen(target) : archive_entry_size(entry),
+                           {0}};
+    sha256_init(&hash);
+    if (target)
+        sha256_update(&hash, strlen(target), (const uint8_t *)target);
+    while ((got = archive_read_data(in, block, sizeof block)) > 0)
+        sha256_update(&hash, got, block);
+    sha256_digest(&hash, sizeof original->digest, original->digest);
+    return got == 0;
+}
+
+/* By their paths, which start with a slash. What cannot be read is left out, and so is kept. */
+static GHashTable *read_originals(Archive *in)
+{
+    GHashTable *originals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    Original original;
+
+    for (Entry *entry;
+         archive_read_next_header(in, &entry) == ARCHIVE_OK && read_original(in, entry, &original);)
+        g_hash_table_insert(originals, g_canonicalize_filename(archive_entry_pathname(entry), "/"),
+                            g_memdup2(&original, sizeof original));
+    return originals;
+}
+
+static bool is_unchanged(int dir, const char *name, const struct stat *status,
+                         const Original *original)
+{
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    struct sha256_ctx hash;
+    ssize_t got = -1;
+
+    if (!original || original->type != (status->st_mode & S_IFMT) ||
+        original->size != status->st_size)
+        return false;
+
+    AUTO_FD fd =
+        S_ISREG(status->st_mode) ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
+
+    sha256_init(&hash);
+    if (S_ISLNK(status->st_mode) && (got = readlinkat(dir, name, (char *)block, sizeof block)) > 0)
+        sha256_update(&hash, got, block);
+    while (fd >= 0 && (got = read(fd, block, sizeof block)) > 0)
+        sha256_update(&hash, got, block);
+    sha256_digest(&hash, sizeof digest, digest);
+    return got >= 0 && memcmp(digest, original->digest, sizeof digest) == 0;
+}
+
+static bool has(int dir, const char *name)
+{
+    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Many tools tag their caches so, and conda-meta is what makes a conda environment. */
+static bool is_cache(int dir, const char *name)
+{
+    return !has(dir, "pyvenv.cfg") &&
+           (g_strv_contains(caches, name) || g_str_has_suffix(name, ".egg-info") ||
+            has(dir, "CACHEDIR.TAG") || has(dir, "conda-meta/history"));
+}
+
+typedef struct {
+    GHashTable *originals;
+    const char *copy;
+} Pruning;
+
+static void prune_entry(const Pruning *pruning, int parent, const char *name, const char *path);
+
+static void prune_content(const Pruning *pruning, DIR *dir, const char *path)
+{
+    bool is_venv = *path && has(dirfd(dir), "pyvenv.cfg");
+
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        g_autofree char *inner = g_strconcat(path, "/", entry->d_name, NULL);
+        g_autofree char *whole = g_strconcat(pruning->copy, inner, NULL);
+
+        if (is_venv && g_strv_contains(parts_of_venv, entry->d_name))
+            tree_remove(whole, NULL);
+        else if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, ".."))
+            prune_entry(pruning, dirfd(dir), entry->d_name, inner);
+    }
+}
+
+/* rmdir() goes first, since it tells a mount point, bind mounts too, from a full directory. */
+static void prune_directory(const Pruning *pruning, int parent, const char *name, const char *path)
+{
+    g_autofree char *whole = g_strconcat(pruning->copy, path, NULL);
+
+    if (unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno != ENOTEMPTY)
+        return;
+
+    DIR *dir = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+
+    if (!dir)
+        return;
+    if (*path && is_cache(dirfd(dir), name))
+        tree_remove(whole, NULL);
+    else
+        prune_content(pruning, dir, path);
+    closedir(dir);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+static void prune_entry(const Pruning *pruning, int parent, const char *name, const char *path)
+{
+    struct stat status;
+
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    if (S_ISDIR(status.st_mode))
+        prune_directory(pruning, parent, name, path);
+    else if (is_unchanged(parent, name, &status, g_hash_table_lookup(pruning->originals, path)))
+        unlinkat(parent, name, 0);
+}
+
+bool prune(const char *snapshot, Error **err)
+{
+    AUTO_FD fd = open(snapshot, O_RDONLY | O_CLOEXEC);
+    AUTO_BUFFER copies = {0};
+
+    if (fd < 0 || !buffer_read_file(&copies, STDIN_FILENO, 0))
+        return fail_errno(err, "cannot read %s", snapshot);
+
+    g_autoptr(Archive) in = snapshot_open(fd, err);
+    g_autoptr(GHashTable) originals = in ? read_originals(in) : NULL;
+
+    for (const char *copy = copies.data; in && copy < copies.data + copies.len;
+         copy += strlen(copy) + 1)
+        prune_entry(&(Pruning){originals, copy}, AT_FDCWD, copy, "");
+    return in != NULL;
+}

@@ -1,0 +1,102 @@
+#include "cli/cp_checks.h"
+
+#include <fts.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/job_text.h"
+#include "cli/report.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
+
+static FTS *walk_new(char *root)
+{
+    return fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+}
+
+/* Links count as files. */
+static const FTSENT *walk_next_file(FTS *walk)
+{
+    const FTSENT *entry = NULL;
+
+    while (walk && (entry = fts_read(walk)) && entry->fts_info != FTS_F &&
+           entry->fts_info != FTS_SL)
+        continue;
+    return entry;
+}
+
+/* Among others' files, one may have been moved into place with the time that it had before. */
+static int64_t written_ms(const struct stat *status, bool is_shared)
+{
+    const struct timespec *time = is_shared ? &status->st_ctim : &status->st_mtim;
+
+    return time->tv_sec * 1000 + time->tv_nsec / 1000000;
+}
+
+static bool refuse_late(const json_t *job, const char *source, const char *file, Error **err)
+{
+    g_autofree char *label = label_of(job);
+    g_autofree char *quoted = text_quote(source);
+
+    fail(err, ERROR_CONFLICT, "%s was written after %s ended, so it is not that job's", file,
+         label);
+    return error_remedy(err,
+                        "have jobs save in $CHIPQ_JOB_DIR, which is each one's own; to take it "
+                        "as it is now: cp -R %s .",
+                        quoted);
+}
+
+bool cp_check_times(const json_t *job, char *source, bool is_shared, Error **err)
+{
+    int64_t ended_ms = json_get_thousandths(job, "ended_at");
+    g_autoptr(FTS) walk = walk_new(source);
+
+    for (const FTSENT *entry; (entry = walk_next_file(walk));) {
+        int64_t time_ms = written_ms(entry->fts_statp, is_shared);
+
+        if (ended_ms && time_ms > ended_ms)
+            return refuse_late(job, source, entry->fts_path, err);
+        /* The times of files come from a clock that lags by up to a hundredth of a second. */
+        if (is_shared && entry->fts_level == 0 &&
+            time_ms + 10 < json_get_thousandths(job, "submitted_at"))
+            say("warning: %s is older than the job, which has not written it", source);
+    }
+    return true;
+}
+
+static bool would_be_lost(const char *path)
+{
+    struct stat status;
+
+    return !g_regex_match_simple("^/dev/(std|fd/)", path, G_REGEX_RAW, 0) &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+char *cp_find_clash(char *source, const char *target)
+{
+    g_autoptr(FTS) walk = walk_new(source);
+
+    for (const FTSENT *entry; (entry = walk_next_file(walk));) {
+        g_autofree char *path = g_build_filename(target, entry->fts_path + strlen(source), NULL);
+
+        if (would_be_lost(path))
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
+bool cp_may_overwrite(const char *clash, Error **err)
+{
+    g_autofree char *name = text_printable(clash);
+    char answer[16] = "";
+
+    if (isatty(STDIN_FILENO) && isatty(STDERR_FILENO)) {
+        fprintf(stderr, "chipq: overwrite %s, and any other file that is in the way? [y/N] ", name);
+        if (fgets(answer, sizeof answer, stdin) && g_ascii_tolower(*answer) == 'y')
+            return true;
+    }
+    fail(err, ERROR_CONFLICT, "%s is there already, and is left as it is", clash);
+    return error_remedy(err, "copy to another place, or add --force to overwrite it");
+}
