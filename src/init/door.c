@@ -210,6 +210,14 @@ void door_reaped(Door *door, pid_t pid, int status)
     }
 }
 
+bool door_has_guest(const Door *door, pid_t session)
+{
+    for (size_t i = 0; i < door->count; i++)
+        if (door->visitors[i].guest && door->visitors[i].guest == session)
+            return true;
+    return false;
+}
+
 void door_hang_up(const Door *door)
 {
     for (size_t i = 0; i < door->count; i++)

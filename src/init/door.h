@@ -41,5 +41,7 @@ bool door_let_go(Door *door);
 
 /* Tells the visitor, if that was a guest. */
 void door_reaped(Door *door, pid_t pid, int status);
+/* Each guest leads a session. */
+bool door_has_guest(const Door *door, pid_t session);
 /* For the job's end: an interactive shell ignores SIGTERM. */
 void door_hang_up(const Door *door);

@@ -1,28 +1,43 @@
-/* The command and all of its descendants, and the way from SIGTERM to the death of the last. */
+/*
+ * The command and all of its descendants, and the way from the warning to the death of the last.
+ * Signals go out in rounds. init/recipients.h says to whom, and this says when.
+ */
 #pragma once
 
+#include "init/door.h"
+#include "init/tree.h"
 #include "wire/plan.h"
 
 typedef struct {
     pid_t command; /* 0 unless it is running */
     bool is_alive; /* the command or some descendant is */
-    bool has_had_term;
 
-    int64_t term_at_ms;  /* NEVER until it is to end */
-    int64_t kill_at_ms;  /* NEVER until it has had its SIGTERM */
-    int64_t stuck_at_ms; /* NEVER once that has been reported */
+    bool has_had_term; /* every process has, from a scheduler */
+    Tree tree;
+    int signal; /* of the latest round */
+
+    /* Each is NEVER while there is no such thing to do. */
+    int64_t warn_at_ms;
+    int64_t check_at_ms; /* on the processes that have been warned */
+    int64_t round_at_ms;
+    int64_t kill_at_ms;
+    int64_t stuck_at_ms;
+
+    int64_t held_at_ms; /* NEVER unless a signal that is passed on is being waited for */
+    int64_t looked_at_ms;
 } Family;
 
 Family family_new(void);
+void family_clear(Family *family);
 
 /*
- * Has it sent SIGTERM, once, and SIGKILL after the grace. Safe to repeat. If a scheduler may be
- * about to signal every process itself, that is waited for a moment.
+ * Has it warned, and sent SIGKILL after the grace. Safe to repeat. If a scheduler may be about to
+ * signal every process itself, that is waited for a moment.
  */
 void family_end(Family *family, bool may_be_signalled);
 /* For a SIGTERM that the init has got from that process. */
 void family_note_term(Family *family, pid_t sender);
 
-/* Does what is due. Call it by the deadline. */
-void family_step(Family *family, const Plan *plan);
+/* Does what is due. Call it by the deadline. The door knows which processes are only guests. */
+void family_step(Family *family, const Plan *plan, const Door *door);
 int64_t family_deadline(const Family *family);

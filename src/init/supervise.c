@@ -23,6 +23,7 @@
 #include "init/lend.h"
 #include "init/lookout.h"
 #include "init/output.h"
+#include "init/sender.h"
 #include "init/setup.h"
 #include "init/tether.h"
 #include "init/user.h"
@@ -45,6 +46,7 @@ typedef struct {
     Door door;
     Output output;
     int signal_fd;
+    pid_t parent; /* at the start */
     Tether tether;
     Family family;
     Vigil vigil;
@@ -108,7 +110,7 @@ static void take_signals(Init *init)
             child_changed = true;
         } else if (info.ssi_signo == SIGTERM) {
             family_note_term(&init->family, (pid_t)info.ssi_pid);
-            end_attempt(init, outcome_new(CAUSE_PREEMPTION, NO_RANK));
+            end_attempt(init, sender_judge(init->plan, &info, init->parent));
         } else if (init->family.command) {
             kill(-init->family.command, (int)info.ssi_signo);
         }
@@ -253,7 +255,7 @@ static void act(Init *init)
         launch(init);
     if (init->family.is_alive && !is_running(init) && !init->is_ending)
         begin_ending(init);
-    family_step(&init->family, init->plan);
+    family_step(&init->family, init->plan, &init->door);
 }
 
 static void await_event(Init *init)
@@ -382,6 +384,7 @@ Ending supervise_plan(Plan *plan, const char *self, int echo_fd)
                             .limit = plan->log_limit,
                             .is_spool = plan->is_remote},
                  .signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK),
+                 .parent = getppid(),
                  .tether = tether_new(plan),
                  .is_set_up = !setup_is_wanted(plan),
                  .family = family_new(),
@@ -402,6 +405,7 @@ Ending supervise_plan(Plan *plan, const char *self, int echo_fd)
 
     clearenv();
     door_close(&init.door);
+    family_clear(&init.family);
     strings_clear(&init.wrapped);
     lookout_clear(&init.lookout);
     return ending;

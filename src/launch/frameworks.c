@@ -3,6 +3,11 @@
 #include "job/roles.h"
 #include "launch/cluster.h"
 
+enum {
+    /* How long torchrun waits for its ranks, by default, after a signal of its own. */
+    TORCHRUN_GRACE_S = 30
+};
+
 typedef struct {
     const Spec *spec;
     int gpus;       /* of this rank */
@@ -31,6 +36,16 @@ static void expose_torch_world(const Needs *needs, Plan *plan)
     plan_change_env(plan, ENV_FILL_IF_UNSET, "NCCL_SOCKET_IFNAME", "<interface>");
 }
 
+/* chipq spares torchrun, but Slurm, a shutdown and --signal-all do not. */
+static void extend_torchrun_grace(const Needs *needs, Plan *plan)
+{
+    int64_t grace_s = (needs->spec->grace_ms + 999) / 1000;
+    g_autofree char *text = g_strdup_printf("%" G_GINT64_FORMAT, grace_s);
+
+    if (grace_s > TORCHRUN_GRACE_S)
+        plan_change_env(plan, ENV_FILL_IF_UNSET, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", text);
+}
+
 /* torchrun ignores the variables of env://, and takes the defaults of its options from PET_*. */
 static void expose_torch(const Needs *needs, Plan *plan)
 {
@@ -43,6 +58,7 @@ static void expose_torch(const Needs *needs, Plan *plan)
     plan_setenv(plan, "PET_NNODES", "%d", plan->hosts - plan->helpers);
     plan_fillenv(plan, "PET_NODE_RANK", "<rank>");
     plan_setenv(plan, "PET_NPROC_PER_NODE", "%d", MAX(needs->gpus, 1));
+    extend_torchrun_grace(needs, plan);
     if (plan->hosts > 1)
         expose_torch_world(needs, plan);
 }

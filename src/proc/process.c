@@ -16,20 +16,70 @@ enum {
     COLUMN_STATE = 3,
     COLUMN_PARENT = 4,
     COLUMN_GROUP = 5,
+    COLUMN_SESSION = 6,
+    COLUMN_FLAGS = 9,
+    COLUMN_CHILD_FAULTS = 11,
     COLUMN_USER_TIME = 14,
     COLUMN_SYSTEM_TIME = 15,
     COLUMN_CHILD_USER_TIME = 16,
     COLUMN_CHILD_SYSTEM_TIME = 17,
     COLUMN_START_TIME = 22,
+    COLUMN_BLOCKED = 32,
+    COLUMN_CAUGHT = 34,
 };
 
 enum {
-    GROWTH = 256
+    GROWTH = 256,
+    MAX_DEPTH = 4096,
+    FLAG_FORKED_WITHOUT_EXEC = 0x40,
 };
 
 int64_t counter_read(const char *text, char **end)
 {
     return (int64_t)(strtoull(text, end, 10) & COUNTER_MASK);
+}
+
+static void take_column(Process *process, int column, const char *value)
+{
+    switch (column) {
+    case COLUMN_STATE:
+        process->state = *value;
+        break;
+    case COLUMN_PARENT:
+        process->parent = (pid_t)strtol(value, NULL, 10);
+        break;
+    case COLUMN_GROUP:
+        process->group = (pid_t)strtol(value, NULL, 10);
+        break;
+    case COLUMN_SESSION:
+        process->session = (pid_t)strtol(value, NULL, 10);
+        break;
+    case COLUMN_FLAGS:
+        process->is_fork = counter_read(value, NULL) & FLAG_FORKED_WITHOUT_EXEC;
+        break;
+    case COLUMN_CHILD_FAULTS:
+        process->has_reaped = counter_read(value, NULL) > 0;
+        break;
+    case COLUMN_USER_TIME:
+    case COLUMN_SYSTEM_TIME:
+        process->ticks += counter_read(value, NULL);
+        break;
+    case COLUMN_CHILD_USER_TIME:
+    case COLUMN_CHILD_SYSTEM_TIME:
+        process->reaped_ticks += counter_read(value, NULL);
+        break;
+    case COLUMN_START_TIME:
+        process->id.since = strtoll(value, NULL, 10);
+        break;
+    case COLUMN_BLOCKED:
+        process->blocked = (SignalSet)counter_read(value, NULL);
+        break;
+    case COLUMN_CAUGHT:
+        process->caught = (SignalSet)counter_read(value, NULL);
+        break;
+    default:
+        break;
+    }
 }
 
 static bool parse_stat(char *text, Process *process)
@@ -43,26 +93,11 @@ static bool parse_stat(char *text, Process *process)
     snprintf(process->name, sizeof process->name, "%.*s", (int)(close - open - 1), open + 1);
 
     char *rest = close + 2;
+    int column = COLUMN_STATE;
 
-    for (int column = COLUMN_STATE; rest; column++) {
-        const char *value = strsep(&rest, " ");
-
-        if (column == COLUMN_STATE) {
-            process->state = *value;
-        } else if (column == COLUMN_PARENT) {
-            process->parent = (pid_t)strtol(value, NULL, 10);
-        } else if (column == COLUMN_GROUP) {
-            process->group = (pid_t)strtol(value, NULL, 10);
-        } else if (column == COLUMN_USER_TIME || column == COLUMN_SYSTEM_TIME) {
-            process->ticks += counter_read(value, NULL);
-        } else if (column == COLUMN_CHILD_USER_TIME || column == COLUMN_CHILD_SYSTEM_TIME) {
-            process->reaped_ticks += counter_read(value, NULL);
-        } else if (column == COLUMN_START_TIME) {
-            process->id.since = strtoll(value, NULL, 10);
-            return true;
-        }
-    }
-    return false;
+    for (; rest && column <= COLUMN_CAUGHT; column++)
+        take_column(process, column, strsep(&rest, " "));
+    return column > COLUMN_START_TIME;
 }
 
 bool process_read(pid_t pid, Process *process)
@@ -105,6 +140,20 @@ bool process_is_alive(ProcessId id)
     Process process;
 
     return process_exists(id) && process_read(id.pid, &process) && process.state != 'Z';
+}
+
+Descent process_descent(pid_t pid)
+{
+    Process process;
+
+    for (int depth = 0; depth < MAX_DEPTH && pid > 0; depth++) {
+        if (!process_read(pid, &process))
+            return DESCENT_UNKNOWN;
+        if (process.parent == getpid())
+            return DESCENT_OWN;
+        pid = process.parent;
+    }
+    return DESCENT_FOREIGN;
 }
 
 /* Adds nothing for one that is gone. */

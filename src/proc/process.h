@@ -12,14 +12,27 @@ typedef struct {
     int64_t since; /* clock ticks from the boot to its start */
 } ProcessId;
 
+/* Of the signals 1 to 31. */
+typedef uint32_t SignalSet;
+
+static inline bool signal_set_has(SignalSet set, int signal)
+{
+    return signal > 0 && signal < 32 && (set >> (signal - 1) & 1);
+}
+
 typedef struct {
     ProcessId id;
     pid_t parent;
     pid_t group;
+    pid_t session;
     char state; /* as in ps: R, S, D, Z... */
     char name[32];
     int64_t ticks;        /* of CPU time */
     int64_t reaped_ticks; /* that of the children which it has waited for */
+    bool has_reaped;      /* it has waited for a child, however brief */
+    bool is_fork;         /* it still runs its parent's program */
+    SignalSet caught;
+    SignalSet blocked; /* by its first thread */
 } Process;
 
 typedef struct {
@@ -41,6 +54,15 @@ ProcessId process_identify(pid_t pid);
 bool process_exists(ProcessId id);
 /* Likewise, but false for a zombie, which holds nothing and may never be reaped. */
 bool process_is_alive(ProcessId id);
+
+typedef enum {
+    DESCENT_OWN,
+    DESCENT_FOREIGN,
+    DESCENT_UNKNOWN, /* it is gone, or /proc hides it or one of its ancestors */
+} Descent;
+
+/* Whether the process descends from the caller. Pid 0, which is outside our namespace, does not. */
+Descent process_descent(pid_t pid);
 
 /* Tells whether a process belongs in a selection by its own right. */
 typedef bool ProcessFilter(const Process *process, const void *data);

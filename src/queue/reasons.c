@@ -100,7 +100,7 @@ Explanation explain_outcome(const Job *job, const Outcome *outcome)
     switch (outcome->cause) {
     case CAUSE_EXIT:
     case CAUSE_SIGNAL:
-        return explain_end(job, outcome);
+        return *outcome->detail ? explain_detail(job, outcome) : explain_end(job, outcome);
     case CAUSE_STOP:
         if (*outcome->detail)
             return explain_detail(job, outcome);

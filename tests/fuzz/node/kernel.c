@@ -7,6 +7,7 @@
 #include "init/effort.h"
 #include "init/user.h"
 #include "node/parsers.h"
+#include "proc/traits.h"
 
 static const char *rest;
 static size_t rest_size;
@@ -53,12 +54,17 @@ bool aside_run(const Plan *plan G_GNUC_UNUSED, char **argv G_GNUC_UNUSED,
 
 void read_proc(const char *input, size_t size)
 {
+    char program[PROGRAM_NAME_SIZE];
     Process child;
 
     rest = input;
     rest_size = size;
     if (process_read(1, &child))
         effort_measure(&(Plan){0}, &(ProcessList){.items = &child, .count = 1});
+    process_program(1, program);
+    process_pending(1);
+    process_has_variable(1, "NAME");
+    process_is_in_sigwait(1);
 }
 
 void read_cgroups(const char *input, size_t size)

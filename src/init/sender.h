@@ -1,0 +1,13 @@
+/* Who has sent the init a SIGTERM: the machine, which preempts the job, or the job itself. */
+#pragma once
+
+#include <sys/signalfd.h>
+
+#include "wire/outcome.h"
+#include "wire/plan.h"
+
+/*
+ * Returns how the attempt ends for that signal. Call it before reaping, while a child that has sent
+ * it can still be seen. `parent` is the process that started the init.
+ */
+Outcome sender_judge(const Plan *plan, const struct signalfd_siginfo *info, pid_t parent);
