@@ -64,9 +64,9 @@ static int exec(const Args *args, Error **err)
         return visit(args, terminal ? VISIT_WITH_TERMINAL : VISIT_WITH_INPUT, err);
 
     g_autofree char *path = job_path(args->operands[0], "/exec");
-    g_autoptr(json_t) body = json_pack("{s:o, s:I, s:b}", "command",
-                                       json_bytes_list((const char *const *)args->operands + 1),
-                                       "rank", (json_int_t)rank, "terminal", terminal);
+    g_autoptr(json_t) body = json_pack(
+        "{s:o, s:I, s:b, s:b}", "command", json_bytes_list((const char *const *)args->operands + 1),
+        "rank", (json_int_t)rank, "terminal", terminal, "no_wait", args_has(args, "--no-wait"));
     g_autoptr(json_t) reply =
         client_call(&(ApiCall){.method = "POST", .path = path, .body = body}, err);
     g_auto(GStrv) argv = json_dup_bytes_list(json_object_get(reply, "argv"));
@@ -90,6 +90,7 @@ const Command exec_command = {
         (const Option[]){
             {"--rank", 0, "N", "Enter that rank (default 0)"},
             {"--no-tty", 0, NULL, "Give it no terminal, even if you have one"},
+            {"--no-wait", 0, NULL, "Enter at once, even while its --setup runs"},
             {0},
         },
     .command_at = 2,

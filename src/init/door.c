@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "init/command.h"
+#include "init/setup.h"
 #include "init/terminal.h"
 #include "init/user.h"
-#include "wire/parcel.h"
 
 enum {
     EVENTS_PER_STEP = 16,
@@ -37,7 +37,7 @@ static void listen_at(Door *door, int fd)
 
 Door door_new(const Plan *plan)
 {
-    Door door = {.fd = -1, .listen_fd = -1, .plan = plan};
+    Door door = {.fd = -1, .listen_fd = -1, .plan = plan, .is_set_up = !setup_is_wanted(plan)};
 
     if (plan->container.user)
         listen_at(&door, INIT_FD_DOOR);
@@ -55,8 +55,18 @@ void door_open(Door *door)
     umask(jobs_own);
 }
 
+static void drop_request(Visitor *visitor)
+{
+    if (visitor->request)
+        parcel_close(visitor->request);
+    free(visitor->request);
+    visitor->request = NULL;
+}
+
 void door_close(Door *door)
 {
+    for (size_t i = 0; i < door->count; i++)
+        drop_request(&door->visitors[i]);
     context_clear(&door->set_up);
     free(door->visitors);
 }
@@ -88,6 +98,7 @@ int door_connect(Door *door)
 
 static void dismiss(Visitor *visitor)
 {
+    drop_request(visitor);
     close(visitor->fd);
     visitor->fd = -1;
 }
@@ -143,16 +154,28 @@ static void admit(const Door *door, Visitor *visitor, const Context *request, co
         close(master);
 }
 
+/* Takes the parcel's files. */
+static void keep_waiting(Visitor *visitor, Parcel *parcel)
+{
+    visitor->request = array_resize(NULL, 0, 1, sizeof *parcel);
+    *visitor->request = *parcel;
+    parcel->count = 0;
+    parcel_send(visitor->fd, DOOR_WAIT, NULL, 0);
+}
+
 static void hear(Door *door, Visitor *visitor)
 {
     AUTO_CONTEXT context = {0};
     Parcel parcel;
-    bool heard = parcel_receive(visitor->fd, &parcel) && !visitor->guest;
+    bool heard = parcel_receive(visitor->fd, &parcel) && !visitor->guest && !visitor->request;
 
     if (heard && parcel.count > 0)
         context_from_file(&context, parcel.fds[0]);
     if (context.argv.count > 0 && parcel.kind == DOOR_ENTER) {
-        admit(door, visitor, &context, &parcel);
+        if (door->is_set_up || context.is_urgent || !door->admits_guests)
+            admit(door, visitor, &context, &parcel);
+        else
+            keep_waiting(visitor, &parcel);
     } else if (context.directory && parcel.kind == DOOR_SET_UP && !door->set_up.directory) {
         door->set_up = context;
         context = (Context){0};
@@ -195,6 +218,36 @@ bool door_let_go(Door *door)
         }
     }
     return false;
+}
+
+void door_admit_waiting(Door *door)
+{
+    door->is_set_up = true;
+    for (size_t i = 0; i < door->count; i++) {
+        Visitor *visitor = &door->visitors[i];
+        AUTO_CONTEXT context = {0};
+
+        if (!visitor->request)
+            continue;
+        if (context_from_file(&context, visitor->request->fds[0]) && context.argv.count > 0)
+            admit(door, visitor, &context, visitor->request);
+        else
+            dismiss(visitor);
+        drop_request(visitor);
+    }
+}
+
+void door_refuse_waiting(Door *door, const Outcome *failure)
+{
+    Outcome refusal = outcome_new(CAUSE_SETUP, door->plan->rank);
+
+    if (failure->cause == CAUSE_SETUP && *failure->detail)
+        outcome_explain(&refusal, "see `chipq why`", "%s", failure->detail);
+    else
+        outcome_explain(&refusal, "see `chipq why`", "the job has ended during its set-up");
+    for (size_t i = 0; i < door->count; i++)
+        if (door->visitors[i].request)
+            tell_end(&door->visitors[i], &refusal);
 }
 
 void door_reaped(Door *door, pid_t pid, int status)

@@ -5,12 +5,14 @@
 
 #include "wire/door.h"
 #include "wire/outcome.h"
+#include "wire/parcel.h"
 #include "wire/plan.h"
 
 typedef struct {
     int fd;      /* -1 once it has left */
     pid_t guest; /* 0 unless its command is running */
     bool awaits_go;
+    Parcel *request; /* to enter, while that waits for the set-up; or NULL */
 } Visitor;
 
 typedef struct {
@@ -23,6 +25,7 @@ typedef struct {
     const Plan *plan;
     int listen_fd;
     bool admits_guests;
+    bool is_set_up;
     Visitor *visitors;
     size_t count;
 } Door;
@@ -38,6 +41,11 @@ void door_step(Door *door, bool admits_guests);
 int door_connect(Door *door);
 /* Lets the shell go on, with what set_up has now. Returns false if it was not waiting. */
 bool door_let_go(Door *door);
+
+/* The set-up is over, and guests now get what it has left. Starts those that have waited. */
+void door_admit_waiting(Door *door);
+/* The set-up will never be over. Tells those that wait for it why. */
+void door_refuse_waiting(Door *door, const Outcome *failure);
 
 /* Tells the visitor, if that was a guest. */
 void door_reaped(Door *door, pid_t pid, int status);

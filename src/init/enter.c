@@ -31,9 +31,10 @@ static int refuse(const char *message, const char *remedy)
     return EXIT_REFUSED;
 }
 
-static bool knock(int door, bool with_terminal, char **command)
+static bool knock(int door, const char *mode, char **command)
 {
-    AUTO_CONTEXT request = {0};
+    AUTO_CONTEXT request = {.is_urgent = strstr(mode, ENTER_AT_ONCE) != NULL};
+    bool with_terminal = strncmp(mode, "terminal", strlen("terminal")) == 0;
 
     for (; *command; command++)
         strings_add(&request.argv, *command);
@@ -123,16 +124,20 @@ static int read_end(int door)
     return outcome.code == NO_CODE ? EXIT_REFUSED : outcome.code;
 }
 
-int enter(const char *door_path, bool with_terminal, char **command)
+int enter(const char *door_path, const char *mode, char **command)
 {
     int door = socket_connect(door_path);
     Parcel answer;
 
-    if (door < 0 || !knock(door, with_terminal, command))
+    if (door < 0 || !knock(door, mode, command))
         return refuse("the job has ended, or its supervisor cannot be reached", "see `chipq why`");
-    while (parcel_receive(door, &answer) && answer.kind == DOOR_TERMINAL && answer.count == 1) {
-        int signal = attend_terminal(door, answer.fds[0]);
+    while (parcel_receive(door, &answer) && answer.kind != DOOR_ENDED) {
+        bool has_terminal = answer.kind == DOOR_TERMINAL && answer.count == 1;
+        int signal = has_terminal ? attend_terminal(door, answer.fds[0]) : 0;
 
+        if (answer.kind == DOOR_WAIT)
+            fputs("chipq: waiting for the job's set-up; to enter it now, use exec --no-wait\n",
+                  stderr);
         if (signal)
             return CODE_SIGNAL_BASE + signal;
     }

@@ -63,7 +63,7 @@ int main(int argc, char **argv)
     if (strcmp(verb, "give-back") == 0 && argc > 5)
         return lend_recover(argv + 2);
     if (strcmp(verb, "enter") == 0 && argc > 4)
-        return enter(argv[2], strcmp(argv[3], "terminal") == 0, argv + 4);
+        return enter(argv[2], argv[3], argv + 4);
     if (strcmp(verb, "copy-accounts") == 0)
         return pod_copy_accounts();
     if (strcmp(verb, "pod") == 0)

@@ -169,6 +169,11 @@ static void launch(Init *init)
     record_started(INIT_FD_RECORD, plan->rank, process_identify(pid));
 }
 
+static bool is_running(const Init *init)
+{
+    return init->family.command && !init->gang->failed && !init->gang->dismissed;
+}
+
 /* Guests get the environment and the directory that the set-up has left. */
 static void take_set_up(Init *init, Context *state)
 {
@@ -194,6 +199,10 @@ static void attend_door(Init *init)
         end_attempt(init, outcome_new(CAUSE_PREEMPTION, NO_RANK));
     if (door->set_up.directory && !init->is_set_up)
         take_set_up(init, &door->set_up);
+    if (!door->is_set_up && init->launched && !is_running(init))
+        door_refuse_waiting(door, &init->gang->failure);
+    else if (!door->is_set_up && init->is_set_up)
+        door_admit_waiting(door);
     if (init->gang->set_up && !init->gang->failed && door_let_go(door) && init->plan->rank == 0)
         record_activity(INIT_FD_RECORD, NULL);
 }
@@ -207,11 +216,6 @@ static void heed_notices(Init *init)
     end_attempt(init, notice);
     /* The power may go before the grace is over, and the next boot must know why. */
     fdatasync(INIT_FD_RECORD);
-}
-
-static bool is_running(const Init *init)
-{
-    return init->family.command && !init->gang->failed && !init->gang->dismissed;
 }
 
 static void keep_vigil(Init *init)

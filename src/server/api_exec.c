@@ -7,6 +7,7 @@
 #include "server/api.h"
 #include "server/lives.h"
 #include "server/people.h"
+#include "wire/door.h"
 
 static const Record *find_running(const Server *server, const Job *job, int64_t rank, Error **err)
 {
@@ -90,10 +91,12 @@ json_t *api_exec(Call *call, Error **err)
     if (!argv)
         return NULL;
 
+    /* In one word, which a remote init of an earlier release takes for "files". */
+    g_autofree char *mode = g_strconcat(terminal ? "terminal" : "files",
+                                        json_get_bool(body, "no_wait") ? ENTER_AT_ONCE : "", NULL);
     g_autoptr(json_t) verb =
         json_bytes_list(sent ? (const char *[]){"send", sent, NULL}
-                             : (const char *[]){"enter", record->ranks[rank].door,
-                                                terminal ? "terminal" : "files", NULL});
+                             : (const char *[]){"enter", record->ranks[rank].door, mode, NULL});
 
     json_array_extend(argv, verb);
     if (!sent)

@@ -17,6 +17,10 @@ int context_to_file(const Context *context)
     line_add_each(&text, "arg", context->argv.items);
     line_add_each(&text, "env", context->env.items);
     line_add_each(&text, "directory", (char *[]){context->directory, NULL});
+    if (context->is_urgent) {
+        line_begin(&text, "urgent");
+        line_end(&text);
+    }
     return buffer_to_file(&text);
 }
 
@@ -36,6 +40,8 @@ bool context_from_file(Context *context, int fd)
             strings_add(&context->env, value);
         else if (line_is(&line, "directory") && !context->directory)
             context->directory = string_copy(value);
+        else if (line_is(&line, "urgent"))
+            context->is_urgent = true;
     }
     return true;
 }

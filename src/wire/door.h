@@ -9,7 +9,8 @@ enum {
     /*
      * Starts a context's argv as one of the job's own processes. After the context come its
      * standard input, output and error; or else one terminal, and it gets a new one of that size.
-     * The context's variables go over the job's.
+     * The context's variables go over the job's. It waits for the end of the rank's set-up, unless
+     * the context is urgent.
      */
     DOOR_ENTER = 'E',
     /*
@@ -18,16 +19,21 @@ enum {
     DOOR_SET_UP = 'U',
 
     /* Answers. */
+    DOOR_WAIT = 'W',     /* the set-up still runs; another answer follows */
     DOOR_TERMINAL = 'T', /* with the terminal's master */
     DOOR_GO = 'G',       /* every rank is set up; with the context to go on in */
     DOOR_ENDED = 'X',    /* followed by a line that holds an outcome */
 };
+
+/* Ends the word of `chipq-init enter` that says "terminal" or "files", to skip that wait. */
+#define ENTER_AT_ONCE ",no-wait"
 
 /* Any part of what a command is started with. It travels as a file. Zero-initialise before use. */
 typedef struct {
     Strings argv;
     Strings env;     /* NAME=VALUE */
     char *directory; /* or NULL */
+    bool is_urgent;
 } Context;
 
 #define AUTO_CONTEXT __attribute__((cleanup(context_clear))) Context

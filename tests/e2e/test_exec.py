@@ -65,6 +65,54 @@ def test_with_a_terminal(q):
     check_terminal(q, running(q))
 
 
+def setting_up(q, gate, then):
+    job = q.submit("--setup", f"echo begun; {gate.script}; {then}", "--shell", WAIT)
+    q.await_log(job, "begun")
+    q.await_state(job, "running")
+    return job
+
+
+def waiting(q, job, *command):
+    visitor = q.start("exec", job, *command)
+    assert "waiting for the job's set-up" in visitor.stderr.readline()
+    return visitor
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_one_that_waits_is_told_if_the_setup_never_ends(q, is_stopped):
+    gate = q.gate()
+    job = setting_up(q, gate, "exit 3")
+    visitor = waiting(q, job, "touch", "entered")
+    if is_stopped:
+        q("stop", job)
+    else:
+        gate.open()
+    words = "ended during its set-up" if is_stopped else "--setup ended with code 3"
+    assert words in visitor.stderr.read()
+    assert (visitor.wait(), (q.dir / "entered").exists()) == (125, False)
+
+
+def test_one_that_gives_up_waiting_runs_nothing(q):
+    gate = q.gate()
+    job = setting_up(q, gate, "true")
+    visitor = waiting(q, job, "touch", "entered")
+    visitor.kill()
+    assert visitor.stdout.read() == ""  # which ends when the init has let go of it too
+    gate.open()
+    q("exec", job, "test", "!", "-e", "entered")
+
+
+def test_a_terminal_during_the_setup(q):
+    gate = q.gate()
+    job = setting_up(q, gate, "export MADE=yes")
+    report = ["sh", "-c", "test -t 0 && echo made=${MADE-no}; read -r _"]
+    early, late = Terminal(q, "exec", "--no-wait", job, *report), Terminal(q, "exec", job, *report)
+    early.type("", "made=no")
+    late.type("", "--no-wait")
+    gate.open()
+    late.type("", "made=yes")
+
+
 @pytest.mark.parametrize("ending", ["job", "visitor"])
 def test_a_guest_does_not_outlive_the_job_or_its_visitor(q, ending):
     job = running(q)

@@ -132,8 +132,10 @@ static json_t *make_kit(char **words, const char *id)
 
     for (int i = 0; own[i]; i++) {
         bool is_terminal =
-            i == 2 && g_str_equal(own[0], "enter") && g_str_equal(own[i], "terminal");
-        const char *word = is_terminal ? "files" : own[i];
+            i == 2 && g_str_equal(own[0], "enter") && g_str_has_prefix(own[i], "terminal");
+        g_autofree char *word = is_terminal
+                                    ? g_strconcat("files", own[i] + strlen("terminal"), NULL)
+                                    : g_strdup(own[i]);
 
         if (is_terminal)
             g_printerr("chipq: Ray's API carries no terminal, so the command gets none\n");

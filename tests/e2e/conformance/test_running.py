@@ -28,6 +28,21 @@ def test_exec_enters_a_rank_and_passes_files_and_exit_codes(q, engine):
     assert (q.show(job)["state"], q.logs(job)) == ("running", "")
 
 
+def test_exec_waits_for_the_setup_unless_it_is_told_not_to(q, engine):
+    job = engine.submit(f"--setup=echo begun; {PAUSE}; export MADE=yes", "sleep", "100000")
+    q.await_log(job, "begun")
+    q.await_state(job, "running")
+    report = ["sh", "-c", 'echo "${MADE-no}"']
+    waiting = q.start("exec", job, *report)
+    told = waiting.stderr.readline()
+    assert "waiting for the job's set-up" in told
+    assert "--no-wait" in told
+    at_once = q("exec", "--no-wait", job, *report)
+    assert (at_once.stdout, at_once.stderr) == ("no\n", "")
+    engine.let_go(job)
+    assert (waiting.stdout.read(), waiting.wait()) == ("yes\n", 0)
+
+
 def test_cp_takes_from_the_job_directory_and_the_copy(q, engine):
     q.write({"p/code": "code"})
     script = rf"""cd "$CHIPQ_JOB_DIR"; mkdir 'at 12'; printf 'a\r\n\0\377' > 'at 12/weights'

@@ -39,6 +39,18 @@ def test_exec_passes_words_bytes_and_exit_codes_exactly(laptop, sshd, job):
     assert "too long" in laptop.refused("exec", job, "echo", "x" * 100000)
 
 
+def test_exec_waits_for_the_setup(q, laptop):
+    gate = q.gate()
+    job = q.submit(f"--setup=echo begun; {gate.script}; export MADE=yes", "sleep", "100000")
+    q.await_log(job, "begun")
+    q.await_state(job, "running")
+    waiting = laptop.start("exec", job, "printenv", "MADE")
+    assert "waiting for the job's set-up" in waiting.stderr.readline()
+    laptop("exec", "--no-wait", job, "printenv", "MADE", code=1)
+    gate.open()
+    assert (waiting.stdout.read(), waiting.wait()) == ("yes\n", 0)
+
+
 def test_exec_with_a_terminal(laptop, job):
     with Terminal(laptop, "exec", job, "sh") as terminal:
         terminal.type("echo $TERM $(test -t 0; echo $?)\n", "vt100 0")
