@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "proc/process.h"
+#include "proc/traits.h"
 
 static bool has_any_process_ended(void)
 {
@@ -18,7 +18,8 @@ static bool has_any_process_ended(void)
 
 /*
  * Nothing says whose child a sender was that has been reaped. But whatever shuts a machine down
- * stays to see it done, or is outside the container. So it is taken for the job's, if it can be.
+ * stays to see it done, is outside the container, or signals the worker too, where the signal stays
+ * pending. Any other sender is taken for the job's, if it can have been.
  */
 static bool is_the_jobs(const Plan *plan, const struct signalfd_siginfo *info, pid_t parent)
 {
@@ -26,19 +27,14 @@ static bool is_the_jobs(const Plan *plan, const struct signalfd_siginfo *info, p
     uid_t user = plan->container.user ? (uid_t)plan->container.uid : getuid();
     Descent descent = sender == parent ? DESCENT_FOREIGN : process_descent(sender);
 
-    return descent == DESCENT_OWN ||
-           (descent == DESCENT_UNKNOWN && info->ssi_uid == user && has_any_process_ended());
+    if (descent != DESCENT_UNKNOWN)
+        return descent == DESCENT_OWN;
+    return info->ssi_uid == user && has_any_process_ended() &&
+           !signal_set_has(process_pending(parent), SIGTERM);
 }
 
 Outcome sender_judge(const Plan *plan, const struct signalfd_siginfo *info, pid_t parent)
 {
-    Outcome own = outcome_new(CAUSE_SIGNAL, plan->rank);
-
-    if (!is_the_jobs(plan, info, parent))
-        return outcome_new(CAUSE_PREEMPTION, NO_RANK);
-    own.signal = SIGTERM;
-    own.code = CODE_SIGNAL_BASE + SIGTERM;
-    outcome_explain(&own, "look for a kill of $PPID, of process 1 or of every process in the job",
-                    "ended itself: one of its processes sent SIGTERM to its supervisor");
-    return own;
+    return is_the_jobs(plan, info, parent) ? outcome_self_inflicted(plan->rank)
+                                           : outcome_new(CAUSE_PREEMPTION, NO_RANK);
 }

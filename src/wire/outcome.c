@@ -1,5 +1,6 @@
 #include "wire/outcome.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -57,6 +58,17 @@ Outcome outcome_lost(const char *why)
     Outcome outcome = outcome_new(CAUSE_LOST_HOST, NO_RANK);
 
     outcome_explain(&outcome, "use --retries to have such a job run again by itself", "%s", why);
+    return outcome;
+}
+
+Outcome outcome_self_inflicted(int rank)
+{
+    Outcome outcome = outcome_new(CAUSE_SIGNAL, rank);
+
+    outcome.signal = SIGTERM;
+    outcome.code = CODE_SIGNAL_BASE + SIGTERM;
+    outcome_explain(&outcome, "look in the job for a kill of $PPID, of 1 or of -1",
+                    "ended itself: one of its processes sent SIGTERM to its supervisor");
     return outcome;
 }
 

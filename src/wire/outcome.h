@@ -44,6 +44,8 @@ Outcome outcome_new(Cause cause, int rank);
 Outcome outcome_from_wait_status(int rank, int status);
 /* For an attempt that was lost as a whole, with no rank to blame. */
 Outcome outcome_lost(const char *why);
+/* For a job that has sent SIGTERM to one of its own supervisors. */
+Outcome outcome_self_inflicted(int rank);
 /* Sets the detail and the remedy, cutting them to fit. */
 void outcome_explain(Outcome *outcome, const char *remedy, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

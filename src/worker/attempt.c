@@ -21,9 +21,22 @@ static void on_finished(Run *run)
     ((Attempt *)run)->finished = true;
 }
 
+/* As by `kill -- -1` in the job. The signal is put back, since others look for it too. */
+static bool is_interrupted_by_job(const Run *run)
+{
+    struct signalfd_siginfo info;
+
+    if (engine.withdraw || !await_readable(run->interrupt_fd, 0) ||
+        read(run->interrupt_fd, &info, sizeof info) != sizeof info)
+        return false;
+    kill(getpid(), SIGTERM);
+    return process_descent((pid_t)info.ssi_pid) == DESCENT_OWN;
+}
+
 static void interrupt(Run *run)
 {
-    Outcome notice = outcome_new(CAUSE_PREEMPTION, NO_RANK);
+    Outcome notice = is_interrupted_by_job(run) ? outcome_self_inflicted(NO_RANK)
+                                                : outcome_new(CAUSE_PREEMPTION, NO_RANK);
 
     /* Recorded first, so that it is not the commands' answer to it that gets the blame. */
     record_failure(run->record_fd, &notice);
