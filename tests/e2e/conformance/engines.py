@@ -35,7 +35,9 @@ class Engine:
     def visit(self, job, script, rank=0):
         """Returns a `chipq exec` that is inside the job, and runs the script on a line of input."""
         command = ["sh", "-c", f"echo inside; read line; {script}"]
-        visitor = self.q.start("exec", "--rank", rank, job, *command, stdin=subprocess.PIPE)
+        visitor = self.q.start(
+            "exec", "--no-wait", "--rank", rank, job, *command, stdin=subprocess.PIPE
+        )
         assert visitor.stdout.readline() == "inside\n", visitor.stderr.read()
         return visitor
 
