@@ -1,9 +1,11 @@
 """A notice from the metadata server."""
 
+import re
 import socket
+from pathlib import Path
 
 import pytest
-from harness import ENVIRONMENTS, ROOT, until
+from harness import ENVIRONMENTS, ROOT, children_of, until
 from rigs.cloud import Cloud
 from rigs.runtimes import on
 
@@ -102,28 +104,45 @@ def test_the_usual_address_is_tried_only_on_a_vm_of_googles(q, island, product):
     assert ("169.254.169.254" in q.read("trace")) == product.startswith("Google")
 
 
+def count_loaders(pid):
+    """Of PyTorch's, below that process."""
+    try:
+        is_loader = Path(f"/proc/{pid}/comm").read_text() == "pt_data_worker\n"
+        return is_loader + sum(map(count_loaders, children_of(pid)))
+    except OSError:
+        return 0
+
+
 @pytest.mark.frameworks
 def test_pytorch_preempted_three_times_ends_with_the_weights_of_a_run_left_alone(q, island, cloud):
-    python = ENVIRONMENTS / "torch/bin/python"
-    if not python.exists():
+    programs = ENVIRONMENTS / "torch/bin"
+    if not (programs / "python").exists():
         pytest.skip("needs torch from conda-forge; scripts/test installs it with micromamba")
-    trainer = ["--hosts=2", "--cpus=1", python, ROOT / "tests/trainers/torch_resume.py", 40]
-    alone = q.submit(*trainer)
-    q("wait", alone)
-    job = q.submit(*trainer, 7, 19, 33)
-    for step in (7, 19, 33):
-        q.await_log(job, f"lingering after step {step}")
+    # It saves only at the warning, and has no end in sight until the third.
+    script = f"""echo $$ > launcher$CHIPQ_ATTEMPT
+        exec {programs}/torchrun --nproc-per-node=2 {ROOT}/examples/train.py \\
+            --save-every=1000000000 --steps=$(cat steps)"""
+    q.write({"steps": "1000000000"})
+    job = q.submit("--grace=2m", "--shell", script)
+    for attempt in (1, 2, 3):
+        launcher = q.await_pid(f"launcher{attempt}")
+        until(lambda pid=launcher: count_loaders(pid) == 4, "both ranks to load data")
         cloud.set_metadata("instance/preempted", "TRUE")
         q.await_reason(job, "nothing starts")
+        saves = re.findall(r"step (\d+): loss \S+, saved", q.logs(job))
+        assert len(saves) == attempt
+        if attempt == 3:
+            q.write({"steps": str(int(saves[-1]) + 20)})
         cloud.set_metadata("instance/preempted", "FALSE")
     q("wait", job)
+    alone = q.submit("--shell", script)
+    q("wait", alone)
 
-    shown = q.show(job)
-    assert [(each["cause"], each["exit_code"]) for each in shown["attempts"]] == [
+    assert [(each["cause"], each["exit_code"]) for each in q.show(job)["attempts"]] == [
         *[("preemption", 0)] * 3,
         ("exit", 0),
     ]
-    assert "resuming after step 33" in q.logs(job)
-    digests = [q.logs(one, "--rank=0").splitlines()[-1] for one in (alone, job)]
-    assert digests[0].startswith("weights ")
-    assert digests[0] == digests[1]
+    assert re.findall(r"resuming after step (\d+)", q.logs(job))[::2] == saves
+    weights = [re.findall(r"sum of weights (-?[\d.]+)", q.logs(one)) for one in (alone, job)]
+    assert len(weights[0]) == 2
+    assert weights[0] == weights[1]
