@@ -7,23 +7,10 @@ import signal
 
 import pytest
 from harness import ENVIRONMENTS, ROOT
-from rigs.frameworks import activate, assert_world
+from rigs.frameworks import TRAINERS, activate, assert_world, torch_image
 from rigs.runtimes import on
 
 pytestmark = pytest.mark.frameworks
-
-TRAINERS = ROOT / "tests/trainers"
-
-
-def torch_image(runtime):
-    """The options for a container that has the real conda environment, and this machine's libc."""
-    if not (ENVIRONMENTS / "torch/bin/python").exists():
-        pytest.skip("needs torch from conda-forge; scripts/test installs it with micromamba")
-    libraries = [path for path in ("/lib", "/lib64") if os.path.exists(path)]
-    mounts = [f"{os.path.realpath(path)}:{path}:ro" for path in libraries]
-    mounts += [f"{ENVIRONMENTS}/torch:/opt/conda/envs/pytorch:ro", f"{TRAINERS}:/trainers:ro"]
-    image = runtime.image("busybox")
-    return ["--image", image, "--conda-env=pytorch", *(f"--mount={mount}" for mount in mounts)]
 
 
 @on("podman", "docker")

@@ -5,8 +5,9 @@ import re
 import subprocess
 
 import pytest
-from harness import ENVIRONMENTS
+from harness import ENVIRONMENTS, ROOT
 
+TRAINERS = ROOT / "tests/trainers"
 NOWHERE = "127.0.0.1:9"
 STAY_HOME = {
     "GCE_METADATA_HOST": NOWHERE,
@@ -31,6 +32,17 @@ def activate(q, framework):
     q("server", "start")
     q.prefix = []
     q.env |= STAY_HOME | {"PATH": f"{programs}:{q.env['PATH']}"}
+
+
+def torch_image(runtime):
+    """The options for a container that has the real conda environment, and this machine's libc."""
+    if not (ENVIRONMENTS / "torch/bin/python").exists():
+        pytest.skip("needs torch from conda-forge; scripts/test installs it with micromamba")
+    libraries = [path for path in ("/lib", "/lib64") if os.path.exists(path)]
+    mounts = [f"{os.path.realpath(path)}:{path}:ro" for path in libraries]
+    mounts += [f"{ENVIRONMENTS}/torch:/opt/conda/envs/pytorch:ro", f"{TRAINERS}:/trainers:ro"]
+    image = runtime.image("busybox")
+    return ["--image", image, "--conda-env=pytorch", *(f"--mount={mount}" for mount in mounts)]
 
 
 def assert_world(log, size):
