@@ -95,14 +95,14 @@ static void signal_chosen(Family *family)
 }
 
 /* Where nothing catches the job's own warning, it ends as any other job does. */
-static bool choose_catchers(Family *family, const Plan *plan, bool only_trainers)
+static bool choose_catchers(Family *family, const Plan *plan, bool are_leftovers)
 {
     family->signal = plan->signal;
-    if (recipients_choose_catchers(&family->tree, family->signal, only_trainers))
+    if (recipients_choose_catchers(&family->tree, family->signal, are_leftovers))
         return true;
     family->signal = SIGTERM;
     return plan->signal != SIGTERM &&
-           recipients_choose_catchers(&family->tree, SIGTERM, only_trainers);
+           recipients_choose_catchers(&family->tree, SIGTERM, are_leftovers);
 }
 
 static int64_t half_time(const Family *family)
@@ -143,15 +143,14 @@ static void signal_guests(const Family *family)
 /* The grace is the whole family's: a shell dies at once, while the trainer behind it saves. */
 static void warn(Family *family, const Plan *plan, const Door *door)
 {
-    /* What a command has left behind is not waited for in turns, unless it is a trainer. */
-    bool only_trainers = !family->command;
+    bool are_leftovers = !family->command;
 
     look(family, plan);
     family->warn_at_ms = NEVER;
     family->kill_at_ms = now_ms() + plan->grace_ms;
     family->stuck_at_ms = family->kill_at_ms + PROCESS_STUCK_MS;
     set_guests_apart(family, door);
-    if (!plan->signal_all && choose_catchers(family, plan, only_trainers)) {
+    if (!plan->signal_all && choose_catchers(family, plan, are_leftovers)) {
         signal_guests(family);
         signal_all(family, SIGCONT);
         begin_round(family);

@@ -94,19 +94,19 @@ static void forget_walk(Tree *tree)
  * A shell runs its trap only once the command that it waits for has ended, so for SIGTERM a trap
  * alone is no reason to spare anything. A trap on another signal was written for this warning.
  */
-static bool is_worth_sparing_for(const Tree *tree, int signal, bool only_trainers)
+static bool is_worth_sparing_for(const Tree *tree, int signal, bool are_leftovers)
 {
     bool has_catcher = false;
     bool has_deaf_trainer = false;
     const Member *member;
 
     FOR_EACH_MEMBER(member, tree) {
-        if (is_target(member) && member->is_trainer)
+        if (is_target(member) && (are_leftovers ? member->has_loaders : member->is_trainer))
             return true;
         has_catcher |= signal == SIGTERM ? is_target(member) : member->signal != 0;
         has_deaf_trainer |= member->has_loaders && !member->is_sheltered;
     }
-    return has_catcher && !only_trainers && !(signal == SIGTERM && has_deaf_trainer);
+    return has_catcher && !are_leftovers && !(signal == SIGTERM && has_deaf_trainer);
 }
 
 /* Such as tee, whose death would kill the trainer by SIGPIPE. */
@@ -142,12 +142,12 @@ static void settle(Member *member, int signal)
     marks->is_spared |= member->is_above && !member->signal;
 }
 
-bool recipients_choose_catchers(Tree *tree, int signal, bool only_trainers)
+bool recipients_choose_catchers(Tree *tree, int signal, bool are_leftovers)
 {
     Member *member;
 
     walk_down(tree, signal);
-    if (!is_worth_sparing_for(tree, signal, only_trainers)) {
+    if (!is_worth_sparing_for(tree, signal, are_leftovers)) {
         forget_walk(tree);
         return false;
     }

@@ -9,10 +9,10 @@
 
 /*
  * The topmost processes that catch the warning, and the shells and wrappers around them. Returns
- * false, having chosen nothing, if there is none to spare the others for. With `only_trainers`, it
- * takes one that looks like a trainer.
+ * false, having chosen nothing, if there is none to spare the others for. Among what a command has
+ * left behind, only a trainer with loaders is worth that.
  */
-bool recipients_choose_catchers(Tree *tree, int signal, bool only_trainers);
+bool recipients_choose_catchers(Tree *tree, int signal, bool are_leftovers);
 
 /* SIGTERM for spared processes that have gone on working for that long, as no launcher would. */
 void recipients_choose_busy(Tree *tree, int64_t elapsed_ms);

@@ -26,7 +26,10 @@ static bool is_among(const char *name, const char *const *names)
     return *names != NULL;
 }
 
-/* Older releases do not name their workers. No crash reporter or runtime leaves out SIGILL. */
+/*
+ * Older releases do not name their workers, which are known by their set of handlers. A crash
+ * reporter, such as Python's or Open MPI's, also catches SIGILL or SIGABRT.
+ */
 static bool is_loader(const Process *process)
 {
     SignalSet caught = process->caught;
@@ -34,7 +37,7 @@ static bool is_loader(const Process *process)
     return strcmp(process->name, "pt_data_worker") == 0 ||
            (signal_set_has(caught, SIGTERM) && signal_set_has(caught, SIGBUS) &&
             signal_set_has(caught, SIGSEGV) && signal_set_has(caught, SIGFPE) &&
-            !signal_set_has(caught, SIGILL));
+            !signal_set_has(caught, SIGILL) && !signal_set_has(caught, SIGABRT));
 }
 
 /* By argv[0], which unlike /proc/PID/exe is open to all, and tells busybox's programs apart. */

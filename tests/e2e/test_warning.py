@@ -193,9 +193,22 @@ def test_nothing_is_spared_for_a_guest(q):
 
 def test_what_a_command_leaves_behind_is_signalled_all_at_once(q):
     gate = q.gate()
-    job = start(q, f"sleep 100000 | {STAYER} & {gate.script}")
+    daemon = python(
+        "signal.signal(15, lambda *_: None); child = subprocess.Popen(['sleep', '100000'])\n"
+        "while time.process_time() < 1.2: pass\n"
+        "print('training'); child.wait()"
+    )
+    job = start(q, f"{daemon} & {gate.script}")
     gate.open()
     q("wait", job)
+
+
+def test_a_trainer_that_a_failed_script_leaves_behind_saves(q):
+    gate = q.gate()
+    job = start(q, f"{PLAIN} & {gate.script}; exit 3")
+    gate.open()
+    q("wait", job, code=3)
+    assert signals_of(q, job) == [1]
 
 
 @pytest.mark.parametrize("name", ["plain", "sh", "tee", "timeout", "launcher"])
