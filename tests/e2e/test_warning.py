@@ -370,7 +370,9 @@ class TestPyTorch:
     def test_signal_all_reaches_the_loaders(self, q):
         job = start(q, f"python {TORCH}", "--signal-all", "--env=SAVE_S=1000")
         q("stop", job)
-        assert "DataLoader worker" in q.logs(job)
+        assert (q.show(job)["exit_code"], signals_of(q, job)) == (1, [])
+        # How it learns of their death depends on whether it is fetching a batch just then.
+        assert re.search("DataLoader worker|in rebuild_storage_fd", q.logs(job))
 
 
 CAUSES = {
