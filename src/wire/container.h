@@ -9,3 +9,9 @@
 #define CONTAINER_SOCKET CONTAINER_ROOT "/socket"
 #define CONTAINER_JOB_DIR CONTAINER_ROOT "/job"
 #define CONTAINER_COPY CONTAINER_ROOT "/work"
+
+/*
+ * A --user that nobody has gets the owner's uid and gid. Whoever names a user does not mean root,
+ * so this stands in for 0. It is the "nonroot" of distroless images, which no host hands out.
+ */
+#define CONTAINER_NONROOT_ID 65532

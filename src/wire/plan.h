@@ -177,7 +177,8 @@ void plan_add_limit(Plan *plan, int resource, int64_t value);
 
 /*
  * Fills in the container's user from a name or uid and maybe a group, as far as this machine knows
- * them. As under docker, it has no say in the image's own USER, whose default gid is 0.
+ * them. As under docker, it has no say in the image's own USER, whose default gid is 0. Any other
+ * name that it does not know gets the caller's ids, or CONTAINER_NONROOT_ID.
  */
 void plan_set_user(Plan *plan, const char *wanted, bool is_images_own);
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static EnvChange *change_env(Plan *plan, EnvAction action, const char *name, const char *value)
 {
@@ -111,6 +112,13 @@ static void set_group(Plan *plan, const char *word)
     plan->container.gid = on_host ? on_host->gr_gid : PLAN_NO_ID;
 }
 
+/* For the case that the image does not have the name either. */
+static void set_new_account(PlanContainer *user)
+{
+    user->uid = geteuid() != 0 ? geteuid() : CONTAINER_NONROOT_ID;
+    user->gid = geteuid() != 0 ? getegid() : CONTAINER_NONROOT_ID;
+}
+
 void plan_set_user(Plan *plan, const char *wanted, bool is_images_own)
 {
     char *name = string_copy(*wanted ? wanted : "0");
@@ -127,6 +135,8 @@ void plan_set_user(Plan *plan, const char *wanted, bool is_images_own)
     string_replace(&plan->container.user, on_host ? on_host->pw_name : "");
     plan->container.uid = on_host ? on_host->pw_uid : uid;
     plan->container.gid = on_host ? on_host->pw_gid : is_images_own ? 0 : uid;
+    if (plan->container.uid == PLAN_NO_ID && !is_images_own)
+        set_new_account(&plan->container);
     if (group)
         set_group(plan, group);
     free(name);
