@@ -13,10 +13,18 @@
 #define GROUP "/etc/group"
 #define DRAFT "/etc/.chipq"
 
-static bool refuse_name(const char *kind, const char *name, Outcome *failure)
+/* Any other name has been given ids by plan_set_user(). */
+static bool refuse_images_user(const char *name, Outcome *failure)
+{
+    outcome_explain(failure, "give --user a name or a uid",
+                    "the image's USER is %s, and the image has no such account", name);
+    return false;
+}
+
+static bool refuse_group(const char *name, Outcome *failure)
 {
     outcome_explain(failure, "check the spelling, or give numbers, as in --user 1000:1000",
-                    "neither the image nor this machine has a %s called %s", kind, name);
+                    "neither the image nor this machine has a group called %s", name);
     return false;
 }
 
@@ -32,8 +40,8 @@ static bool resolve_names(const PlanPod *names, PlanContainer *user, Outcome *fa
     else if (entry && !names->group && !names->keeps_gid)
         user->gid = entry->pw_gid;
     if (names->user && user->uid == PLAN_NO_ID)
-        return refuse_name("user", names->user, failure);
-    return !names->group || user->gid != PLAN_NO_ID || refuse_name("group", names->group, failure);
+        return refuse_images_user(names->user, failure);
+    return !names->group || user->gid != PLAN_NO_ID || refuse_group(names->group, failure);
 }
 
 bool accounts_resolve(Plan *plan, Outcome *failure)
@@ -64,7 +72,10 @@ bool accounts_resolve(Plan *plan, Outcome *failure)
 
     const struct passwd *entry = getpwuid(user->uid);
 
-    if (entry || *user->user || user->uid == 0)
+    /* The image may have that uid under another name. */
+    if (plan->pod.user)
+        buffer_printf(&name, "%s", plan->pod.user);
+    else if (entry || *user->user || user->uid == 0)
         buffer_printf(&name, "%s", entry ? entry->pw_name : user->uid ? user->user : "root");
     else
         buffer_printf(&name, "uid%u", user->uid);

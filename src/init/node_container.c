@@ -135,18 +135,58 @@ bool node_ask_runtime(Node *node, const char *const *arguments, Buffer *output, 
     return !output || buffer_read_file(output, client.output, 0);
 }
 
-/* Without a mapping, rootless podman makes the owner root, who then lends the job's directories. */
-static void add_mapping(Strings *words, Plan *plan)
+/* As `chipq-init accounts` tells from inside. If that fails, so will the rank's own container. */
+static bool image_has_user(Node *node, const char *name)
 {
-    PlanContainer *user = &plan->container;
-    bool is_rootless = plan->node.is_podman && geteuid() != 0;
-    bool is_known = user->uid != 0 && !plan->pod.user && !plan->pod.group;
+    AUTO_BUFFER init = {0};
+    AUTO_BUFFER accounts = {0};
+    size_t parsed = 0;
+
+    buffer_printf(&init, "--volume=%s/" NODE_INIT ":" CONTAINER_INIT ":ro", node->directory);
+
+    const char *entrypoint = "--entrypoint=" CONTAINER_INIT;
+    const char *const words[] = {"run",
+                                 "--rm",
+                                 "--user=0:0",
+                                 "--network=none",
+                                 "--security-opt=label=disable",
+                                 entrypoint,
+                                 init.data,
+                                 node->plan.node.image,
+                                 "accounts",
+                                 NULL};
+
+    if (!node_ask_runtime(node, words, &accounts, "cannot read its image's accounts"))
+        return true;
+    for (Line line; line_next(&accounts, &parsed, &line);)
+        if (line_is(&line, "user") && strcmp(line_get(&line, "name", ""), name) == 0)
+            return true;
+    return false;
+}
+
+/* Those of a name are the image's to say, unless the account is to be made with the owner's. */
+static bool has_known_ids(Node *node)
+{
+    const Plan *plan = &node->plan;
+
+    if (plan->container.uid == 0 || plan->pod.group)
+        return false;
+    return !plan->pod.user ||
+           (plan->container.uid == geteuid() && !image_has_user(node, plan->pod.user));
+}
+
+/* Without a mapping, rootless podman makes the owner root, who then lends the job's directories. */
+static void add_mapping(Strings *words, Node *node)
+{
+    PlanContainer *user = &node->plan.container;
+    bool is_rootless = node->plan.node.is_podman && geteuid() != 0;
+    bool is_known = is_rootless && has_known_ids(node);
 
     user->owner_uid = !is_rootless ? geteuid() : is_known ? user->uid : 0;
     user->owner_gid = !is_rootless ? getegid() : is_known ? user->gid : 0;
-    if (is_rootless && is_known && user->uid == geteuid() && user->gid == getegid())
+    if (is_known && user->uid == geteuid() && user->gid == getegid())
         strings_add(words, "--userns=keep-id");
-    else if (is_rootless && is_known)
+    else if (is_known)
         strings_printf(words, "--userns=keep-id:uid=%u,gid=%u", user->uid, user->gid);
 }
 
@@ -230,7 +270,7 @@ static Strings compose(Node *node)
         if (i == 0 && plan->node.is_inspected)
             add_defaults(&words, node);
     }
-    add_mapping(&words, plan);
+    add_mapping(&words, node);
     for (size_t i = 0; i < plan->node.passes.count; i++)
         add_pass(&words, plan->node.passes.items[i], plan);
     strings_add(&words, plan->node.image);

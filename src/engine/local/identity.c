@@ -5,6 +5,7 @@
 #include <pwd.h>
 #include <string.h>
 
+#include "wire/container.h"
 #include "wire/line.h"
 
 enum {
@@ -81,24 +82,39 @@ static void find_owner(Account *owner)
     owner->group_count = getgroups(MAX_GROUPS, owner->groups);
 }
 
-static bool refuse(const char *kind, const char *word, Error **err)
+/* To rootless docker, the owner is root. */
+static bool owner_is_root(const json_t *staged)
 {
-    fail(err, ERROR_INVALID, "neither the image nor this machine has a %s called %s", kind, word);
-    return error_remedy(err, "check the spelling, or give numbers, as in --user 1000:1000");
+    return geteuid() == 0 ||
+           (json_get_bool(staged, "rootless") && !json_get_bool(staged, "podman"));
 }
 
-/*
- * The image's own USER means what it does to docker: the host has no say, and gid 0 is the
- * default.
- */
-static bool find_user(const char *accounts, const char *word, bool is_own, Account *user,
-                      Error **err)
+static void make_account(const json_t *staged, const char *name, Account *user)
+{
+    if (owner_is_root(staged))
+        user->uid = user->gid = CONTAINER_NONROOT_ID;
+    else
+        find_owner(user);
+    g_free(user->name);
+    user->name = g_strdup(name);
+}
+
+/* The host has no say in the image's own USER, whose default gid is 0, as under docker. */
+static bool find_user(const char *accounts, const char *word, bool is_own, Account *user)
 {
     if (find_in_image(accounts, "user", word, user) || (!is_own && find_on_host(word, user)))
         return true;
     user->uid = g_str_equal(word, "root") ? 0 : number_of(word);
     user->gid = is_own ? 0 : user->uid;
-    return user->uid != NO_ID || refuse("user", word, err);
+    return user->uid != NO_ID;
+}
+
+static bool find_images_user(const char *accounts, const char *word, Account *user, Error **err)
+{
+    if (find_user(accounts, word, true, user))
+        return true;
+    fail(err, ERROR_INVALID, "the image's USER is %s, and the image has no such account", word);
+    return error_remedy(err, "give --user a name or a uid");
 }
 
 static bool find_group(const char *accounts, const char *word, int64_t *gid, Error **err)
@@ -109,7 +125,10 @@ static bool find_group(const char *accounts, const char *word, int64_t *gid, Err
     if (group.gid == NO_ID && !find_in_image(accounts, "group", word, &group))
         on_host = getgrnam(word);
     *gid = on_host ? on_host->gr_gid : group.gid;
-    return *gid != NO_ID || refuse("group", word, err);
+    if (*gid != NO_ID)
+        return true;
+    fail(err, ERROR_INVALID, "neither the image nor this machine has a group called %s", word);
+    return error_remedy(err, "check the spelling, or give numbers, as in --user 1000:1000");
 }
 
 /* Under a rootless runtime, the numbers of the host's groups stand for other groups. */
@@ -137,8 +156,7 @@ json_t *identity_resolve(const Order *order, const json_t *staged, const char *a
 
     if (is_own)
         wanted = json_get_string(json_object_get(staged, "image"), "user");
-    /* To rootless docker, the owner is root. */
-    if (is_own ? !wanted || !*wanted : !wanted && rootless && !json_get_bool(staged, "podman"))
+    if (is_own ? !wanted || !*wanted : !wanted && rootless && owner_is_root(staged))
         wanted = "0";
     if (!wanted) {
         find_owner(&user);
@@ -147,8 +165,11 @@ json_t *identity_resolve(const Order *order, const json_t *staged, const char *a
 
     g_auto(GStrv) parts = g_strsplit(wanted, ":", 2);
 
-    if (!find_user(accounts, parts[0], is_own, &user, err) ||
-        (parts[1] && !find_group(accounts, parts[1], &user.gid, err)))
+    if (is_own && !find_images_user(accounts, parts[0], &user, err))
+        return NULL;
+    if (!is_own && !find_user(accounts, parts[0], false, &user))
+        make_account(staged, parts[0], &user);
+    if (parts[1] && !find_group(accounts, parts[1], &user.gid, err))
         return NULL;
     return account_to_json(&user, rootless);
 }

@@ -1,4 +1,4 @@
-/* Who --user means. The image's accounts come before those of the host. */
+/* Who --user means: an account of the image, or else of the host, or else a new one. */
 #pragma once
 
 #include "job/order.h"

@@ -83,3 +83,11 @@ def test_a_container_gets_only_its_own_gpus(q, slurm):
     with slurm.sandbox.devices("/dev/nvidiactl"):
         told = q("run", *options, "--image", slurm.image("busybox"), "true", code=125).stderr
     assert "--device=nvidia.com/gpu=1" in told
+
+
+def test_a_new_name_is_the_owner_in_a_mount(q, slurm):
+    slurm.configure(container_runtime="podman")
+    options = ["--user=carol", "--mount=.:/mine", "--image", slurm.image("busybox")]
+    output = q("run", *options, "--shell", "id; touch /mine/made").stdout
+    assert output.startswith(f"uid={STRANGER}(carol) ")
+    assert (q.dir / "made").stat().st_uid == STRANGER
