@@ -1,5 +1,6 @@
 #include "init/conda.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 
 #include "init/command.h"
 #include "init/conda_variables.h"
+#include "init/search_access.h"
 #include "init/user.h"
 #include "probe/locate.h"
 
@@ -141,6 +143,16 @@ static void search_everywhere(Search *search, bool in_container)
     }
 }
 
+/* An init that was started as the user sees no more than the user does. */
+static const char *searched_places(const Plan *plan)
+{
+    if (!plan->container.user)
+        return "the usual places";
+    return access("/root", X_OK) < 0 && errno == EACCES
+               ? "the image, unless it is under /root, which is closed to the user"
+               : "the image";
+}
+
 static void explain_absence(const Plan *plan, const Search *search, Outcome *failure)
 {
     AUTO_BUFFER remedy = {0};
@@ -149,7 +161,7 @@ static void explain_absence(const Plan *plan, const Search *search, Outcome *fai
     for (size_t i = 0; i < search->seen.count; i++)
         buffer_printf(&remedy, "%s%s", i ? ", " : ", or one of: ", search->seen.items[i]);
     outcome_explain(failure, remedy.data, "there is no conda environment %s in %s", search->name,
-                    plan->container.user ? "the image" : "the usual places");
+                    searched_places(plan));
 }
 
 /* Without the environment that was active, or a missing program would be taken from there. */
@@ -168,6 +180,22 @@ static void put_on_path(const char *prefix)
     free(copy);
 }
 
+/* A path that could not even be looked at is reported as closed, and not as missing. */
+static bool check_reachable(const Plan *plan, const Search *search, Outcome *failure)
+{
+    const char *prefix = *search->prefix || *search->name != '/' ? search->prefix : search->name;
+
+    if (!*prefix)
+        return false;
+    search_access_grant(plan, prefix);
+    user_assume(plan);
+
+    bool is_open = user_can_reach(plan, "the conda environment", prefix, X_OK, failure);
+
+    user_resume(plan);
+    return is_open && *search->prefix;
+}
+
 bool conda_activate(const Plan *plan, Outcome *failure)
 {
     Search search = {.name = plan->conda_env};
@@ -179,18 +207,13 @@ bool conda_activate(const Plan *plan, Outcome *failure)
     if (!*search.prefix)
         explain_absence(plan, &search, failure);
     strings_clear(&search.seen);
-    user_assume(plan);
-
-    bool usable = *search.prefix &&
-                  user_can_reach(plan, "the conda environment", search.prefix, X_OK, failure);
-
-    user_resume(plan);
-    if (!usable)
+    if (!check_reachable(plan, &search, failure))
         return false;
     put_on_path(search.prefix);
     setenv("CONDA_PREFIX", search.prefix, true);
     setenv("CONDA_DEFAULT_ENV", search.name, true);
     setenv("CONDA_SHLVL", "1", true);
     conda_variables_load(plan, search.prefix);
+    search_access_grant_job(plan); /* the PATH is another now */
     return true;
 }

@@ -27,6 +27,7 @@ init_sources = files(
   'pod.c',
   'pod_files.c',
   'recipients.c',
+  'search_access.c',
   'sender.c',
   'setup.c',
   'spool.c',

@@ -14,6 +14,7 @@
 
 #include "init/accounts.h"
 #include "init/lend.h"
+#include "init/search_access.h"
 #include "wire/record.h"
 
 enum {
@@ -31,7 +32,7 @@ static bool is_other(const Plan *plan)
     return plan->container.user && (plan->container.uid != 0 || plan->container.gid != 0);
 }
 
-static bool changes_user(const Plan *plan)
+bool user_is_switched(const Plan *plan)
 {
     return is_other(plan) && !plan->container.runs_init;
 }
@@ -41,7 +42,7 @@ static bool try_to_assume(const Plan *plan)
 {
     const PlanContainer *user = &plan->container;
 
-    return !changes_user(plan) ||
+    return !user_is_switched(plan) ||
            (setresgid(user->gid, user->gid, 0) == 0 && setresuid(user->uid, user->uid, 0) == 0);
 }
 
@@ -54,7 +55,7 @@ void user_assume(const Plan *plan)
 
 void user_resume(const Plan *plan)
 {
-    if (changes_user(plan) && (setresuid(0, 0, 0) < 0 || setresgid(0, 0, 0) < 0))
+    if (user_is_switched(plan) && (setresuid(0, 0, 0) < 0 || setresgid(0, 0, 0) < 0))
         abort();
 }
 
@@ -284,6 +285,7 @@ bool user_prepare(const Plan *plan, Outcome *failure)
     join_groups(user, &gids);
     lend_all(user);
     provide_account(plan, &gids);
+    search_access_grant_job(plan);
     strings_clear(&gids);
     return check_all(plan, failure);
 }

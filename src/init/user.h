@@ -8,8 +8,14 @@
 #include "wire/outcome.h"
 #include "wire/plan.h"
 
-/* Gives the user groups, devices, directories, a home and an account, and checks all of them. */
+/*
+ * Gives the user groups, devices, directories, the way to the job's files, a home and an account,
+ * and checks all of them.
+ */
 bool user_prepare(const Plan *plan, Outcome *failure);
+
+/* Whether the init is root in a container, and the command is not. */
+bool user_is_switched(const Plan *plan);
 
 /* What is started between these two has the user's ids, and only the granted capabilities. */
 void user_assume(const Plan *plan);

@@ -4,7 +4,7 @@ import os
 
 import hardware
 from findings import doctor
-from rigs.images import Directory, File, Image
+from rigs.images import VENDOR, Directory, File, Image, Link
 from rigs.runtimes import on
 from test_container_devices import make_nodes
 
@@ -45,11 +45,25 @@ def test_what_is_wrong_in_an_image(q, runtime):
     found = doctor(q, *options, "--shm-size=64M")
     assert "interpreter /opt/python is not found" in found.only_failure()["summary"]
     assert found.having("warning") == ["directory", "shm"]
-    assert "/private belongs to 0:0" in doctor(q, *options, "tool").only_failure()["evidence"]
+    closed = doctor(q, *options, "--docker-arg=--read-only", "tool")
+    assert "/private belongs to 0:0" in closed.only_failure()["evidence"]
     assert "/dev/absent" in doctor(q, *options, "--device=/dev/absent").only_failure()["evidence"]
     absent = doctor(q, "--image=localhost/absent:1", "true")
     assert absent.having("failed", "unchecked") == ["image", "inside"]
     assert absent("image")["cure"].endswith(" pull localhost/absent:1")
+
+
+@on("rootless", "docker")
+def test_the_way_is_opened_and_the_account_made_as_for_the_job(q, runtime):
+    options = ["--image", runtime.image(VENDOR), "--user=carol"]
+    found = doctor(q, *options, "--conda-env=pytorch", "python")
+    assert found.having("failed", "unchecked") == []
+    assert "as the user carol" in found("runtime")["summary"]
+    assert "/root is closed to carol in the image" in found("note")["summary"]
+    assert found("program")["summary"] == "/root/anaconda3/envs/pytorch/bin/python can be run"
+    linked = Image(VENDOR.files | {"/bin/linked": Link("/root/anaconda3/bin/python")})
+    options[1] = runtime.image(linked)
+    assert doctor(q, *options, "linked")("program")["status"] == "ok"
 
 
 @on("podman")

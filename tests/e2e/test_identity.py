@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import STRANGER
-from rigs.images import Directory, File, Image, Link
+from rigs.images import VENDOR, Directory, File, Image, Link
 from rigs.runtimes import on
 
 ACCOUNTS = {
@@ -12,6 +12,7 @@ ACCOUNTS = {
     "/etc/group": File("root:x:0:\nusers:x:100:\nlab:x:200:bob\n"),
     "/home/bob": Directory(0o700, 1000),
 }
+NONROOT = 65532
 SPACED = "  two  spaces, a 'quote' and $DOLLAR "
 BOBS = Image(ACCOUNTS, env={"SPACED": SPACED}, user="bob")
 REPORT = 'touch "$HOME/a" "$TMPDIR/b"; id; echo "$USER $LOGNAME $HOME"; echo "$SPACED"'
@@ -91,30 +92,121 @@ def test_the_hosts_passwd_is_never_changed(q, runtime):
     assert q.read("passwd") == "root:x:0:0::/root:/bin/sh\n"
 
 
+def test_a_name_that_nobody_has_is_made_with_the_owners_uid_but_never_roots(q, runtime):
+    uid = runtime.uid or NONROOT
+    output = q("run", "--image", runtime.image(BOBS), "--user=carol", "--shell", REPORT).stdout
+    assert output.startswith(f"uid={uid}(carol) gid={uid}(carol) ")
+    assert output.splitlines()[1:] == ["carol carol /chipq/home", SPACED]
+
+
+@on("rootless", "docker-group")
+def test_a_new_name_comes_before_the_images_for_that_uid_and_has_none_of_its_groups(q, runtime):
+    files = {
+        "/etc/passwd": File(f"ubuntu:x:{STRANGER}:{STRANGER}::/home/ubuntu:/bin/sh\n"),
+        "/etc/group": File("sudo:x:27:ubuntu\nlab:x:200:\n"),
+    }
+    options = ["--image", runtime.image(Image(files)), "--user=carol:lab", "--mount=.:/mine"]
+    output = q("run", *options, "--shell", "id; touch /mine/made").stdout
+    assert output.startswith(f"uid={STRANGER}(carol) gid=200(lab) ")
+    assert "sudo" not in output
+    assert (q.dir / "made").stat().st_uid == STRANGER
+
+
 @on("podman")
-def test_an_unknown_user_is_refused_before_any_attempt(q, runtime):
-    told = q("run", "--image", runtime.image(BOBS), "--user=carol", "true", code=125).stderr
-    assert "neither the image nor this machine has a user called carol" in told
-    assert q.show(1)["attempts"] == []
+def test_an_unknown_group_or_user_of_the_image_is_refused_before_any_attempt(q, runtime):
+    told = q("run", "--image", runtime.image(BOBS), "--user=bob:lba", "true", code=125).stderr
+    assert "neither the image nor this machine has a group called lba" in told
+    broken = runtime.image(Image(user="ghost"))
+    told = q("run", "--image", broken, "--user=image", "true", code=125).stderr
+    assert "the image's USER is ghost, and the image has no such account" in told
+    assert q.show(1)["attempts"] == q.show(2)["attempts"] == []
+
+
+def test_conda_under_a_closed_root_runs_and_only_the_way_to_it_is_opened(q, runtime):
+    options = ["--image", runtime.image(VENDOR), "--user=5001", "--conda-env=pytorch"]
+    result = q("run", *options, "python", "train.py")
+    assert result.stdout == "pytorch 5001 train.py\n"
+    assert "/root is closed to uid5001 in the image" in result.stderr
+    script = """stat -c %a /root /root/.ssh /private
+        { ls /root || cat /root/token; } 2>/dev/null || echo closed"""
+    assert q("run", *options, "--shell", script).stdout.split() == ["711", "700", "700", "closed"]
+    as_root = q("run", *options[:2], "--user=image", "stat", "-c", "%a", "/root")
+    assert (as_root.stdout, "closed" in as_root.stderr) == ("700\n", False)
+
+
+CLOSED = {
+    "/root/conda/bin/python": File("#!/bin/sh\necho right", 0o755),
+    "/root/conda/bin/sh": Link("/bin/busybox"),
+    "/root/app/train.sh": File("echo right"),
+    "/usr/bin/python": File("#!/bin/sh\necho wrong", 0o755),
+    "/bin/linked": Link("../root/conda/bin/python"),
+    "/bin/script": File("#!/root/conda/bin/sh\necho right", 0o755),
+    "/loop": Link("loop"),
+}
+ON_PATH = Image(CLOSED, env={"PATH": "/root/conda/bin:/usr/bin:/bin"})
+
+
+@pytest.mark.parametrize(
+    ("image", "words"),
+    [
+        (ON_PATH, ["python"]),
+        (ON_PATH, ["--shell", "python"]),
+        (Image(CLOSED), ["/root/conda/bin/python", "/loop", "/absent"]),
+        (Image(CLOSED), ["linked"]),
+        (Image(CLOSED), ["script"]),
+        (Image(CLOSED), ["sh", "/root/app/train.sh"]),
+        (Image(CLOSED), ["--shell", "cd '/root/app' && sh train.sh"]),
+        (Image(CLOSED), ["--shell", "cd /root && sh app/train.sh"]),
+        (Image(CLOSED), ["--setup=. /root/app/train.sh", "true"]),
+        (Image(CLOSED, workdir="/root/app"), ["sh", "train.sh"]),
+        (Image(CLOSED, env={"PYTHONPATH": "/root/app"}), ["--shell", "sh $PYTHONPATH/train.sh"]),
+    ],
+    ids=lambda each: " ".join(each) if isinstance(each, list) else "",
+)
+@on("rootless")
+def test_the_way_is_opened_to_whatever_the_job_names(q, runtime, image, words):
+    assert q("run", "--image", runtime.image(image), "--user=alice", *words).stdout == "right\n"
+
+
+@on("podman")
+def test_nothing_is_opened_for_a_job_that_needs_nothing_there(q, runtime):
+    options = ["--image", runtime.image(Image(VENDOR.files)), "--user=5001"]
+    script = ": /root/absent /root/token; stat -c %a /root"
+    assert q("run", *options, "--shell", script).stdout == "700\n"
+
+
+@on("podman", "docker")
+def test_a_mount_is_never_opened_but_the_way_to_it_is(q, runtime):
+    q.write({"theirs/conda/envs/x/bin/tool": "#!/bin/sh", "cache/file": "cached"})
+    (q.dir / "theirs/conda/envs/x/bin/tool").chmod(0o755)
+    (q.dir / "theirs/conda").chmod(0o700)
+    options = ["--image", runtime.image("busybox"), "--user=5001"]
+    mount = "--mount=theirs/conda:/root/conda"
+    told = q("run", *options, mount, "--conda-env=x", "tool", code=125).stderr
+    assert "the conda environment, /root/conda/envs/x, is closed" in told
+    assert "/root/conda belongs to uid 0 and has mode 0700" in told
+    assert (q.dir / "theirs/conda").stat().st_mode & 0o777 == 0o700
+    script = 'cat "/$(echo root)/my cache/file"'
+    assert q("run", *options, "--mount=cache:/root/my cache", "--shell", script).stdout == "cached"
+
+
+@on("docker")
+def test_a_volume_is_never_opened(q, runtime):
+    options = ["--image", runtime.image(ON_PATH), "--docker-arg=--volume=/root", "--user=5001"]
+    assert "/root belongs to uid 0 and has mode 0700" in q("run", *options, "python", code=126).stderr
 
 
 @on("rootless", "docker")
-def test_a_program_or_directory_that_is_closed_is_named_with_the_cure(q, runtime):
-    files = {
-        "/root/conda/bin/python": File("#!/bin/sh\necho right", 0o755),
-        "/usr/bin/python": File("#!/bin/sh\necho wrong", 0o755),
-        "/bin/linked": Link("/root/conda/bin/python"),
-        "/root/app": Directory(),
-    }
-    image = runtime.image(Image(files, env={"PATH": "/root/conda/bin:/usr/bin:/bin"}))
+def test_what_cannot_be_opened_is_named_with_the_cure(q, runtime):
+    options = ["--docker-arg=--read-only", "--image", runtime.image(ON_PATH)]
     for program in ("python", "linked"):
-        told = q("run", "--image", image, "--user=alice", program, code=126).stderr
+        told = q("run", *options, "--user=alice", program, code=126).stderr
         assert "/root/conda/bin/python, is closed to the user alice" in told
         assert "/root belongs to uid 0 and has mode 0700" in told
         assert "--user image" in told
-    assert q("run", "--image", image, "--user=image", "python").stdout == "right\n"
-    image = runtime.image(Image(files, workdir="/root/app"))
-    told = q("run", "--image", image, "--user=alice", "true", code=125).stderr
+    assert q("run", *options, "--user=image", "python").stdout == "right\n"
+    options[-1] = runtime.image(Image(CLOSED, workdir="/root/app"))
+    told = q("run", *options, "--user=alice", "true", code=125).stderr
     assert "the working directory, /root/app, is closed to the user alice" in told
 
 

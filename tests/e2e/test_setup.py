@@ -128,7 +128,9 @@ def test_an_images_conda_environment_works_for_any_user(q, runtime):
     script = "trainer; echo $SCRIPTED $WRAPPED $local"
     output = q("run", *options, "--conda-env=pytorch", "--setup=local=1", "--shell", script).stdout
     assert output == "/opt/conda/envs/pytorch\n/opt/conda/envs/pytorch/lib 0 yes 1\n"
-    told = q("run", *options, "--conda-env=closed", "trainer", code=125).stderr
+    options += ["--conda-env=closed"]
+    assert q("run", *options, "trainer").stdout == "/root/anaconda3/envs/closed\n"
+    told = q("run", *options, "--docker-arg=--read-only", "trainer", code=125).stderr
     assert "the conda environment, /root/anaconda3/envs/closed, is closed" in told
 
 

@@ -51,6 +51,22 @@ IMAGES = {
     "bare": Image({"/busybox": File(BUSYBOX, 0o755)}, busybox=False),
 }
 
+# Shaped like the vendors' images: conda is under a /root of mode 0700, and its base is on the PATH.
+VENDOR = Image(
+    {
+        "/root/anaconda3/bin/python": File('#!/bin/sh\necho base "$(id -u)" "$@"', 0o755),
+        "/root/anaconda3/conda-meta/history": File(),
+        "/root/anaconda3/envs/pytorch/bin/python": File(
+            '#!/bin/sh\necho pytorch "$(id -u)" "$@"', 0o755
+        ),
+        "/root/anaconda3/envs/pytorch/conda-meta/history": File(),
+        "/root/.ssh": Directory(0o700),
+        "/root/token": File("secret", 0o600),
+        "/private": Directory(0o700),
+    },
+    env={"PATH": "/root/anaconda3/bin:/usr/bin:/bin"},
+)
+
 
 def busybox_files():
     applets = subprocess.check_output([BUSYBOX, "--list"], text=True).split()
