@@ -68,6 +68,11 @@ static json_t *stage_unread(const Spec *spec, const Error *why, Error **err)
     return NULL;
 }
 
+static bool names_root_home(const char *text)
+{
+    return text && g_regex_match_simple("(?<![\\w./}-])/root(?![\\w.-])", text, G_REGEX_RAW, 0);
+}
+
 static json_t *stage_read(const Spec *spec, const json_t *config, Error **err)
 {
     g_auto(GStrv) env = json_dup_bytes_list(value_at(config, "config.Env"));
@@ -83,9 +88,13 @@ static json_t *stage_read(const Spec *spec, const json_t *config, Error **err)
         error_remedy(err, "put one after the options, as in: -- python train.py");
         return NULL;
     }
-    return json_pack("{s:{s:O*, s:O*, s:s, s:b}}", "image", "entrypoint", entrypoint, "cmd", cmd,
-                     "user", text_at(config, "config.User"), "sets_home",
-                     g_environ_getenv(env, "HOME") != NULL);
+
+    bool uses_root_home = names_root_home(g_environ_getenv(env, "PATH")) ||
+                          names_root_home(text_at(config, "config.WorkingDir"));
+
+    return json_pack("{s:{s:O*, s:O*, s:s, s:b, s:b}}", "image", "entrypoint", entrypoint, "cmd",
+                     cmd, "user", text_at(config, "config.User"), "sets_home",
+                     g_environ_getenv(env, "HOME") != NULL, "uses_root_home", uses_root_home);
 }
 
 json_t *image_stage(const Order *order, int cancel_fd, Error **err)
@@ -119,4 +128,13 @@ void image_plan_user(const Order *order, Plan *plan)
         plan->container.user = string_copy("");
         plan->container.uid = plan->container.gid = PLAN_NO_ID;
     }
+}
+
+bool image_uses_root_home(const Order *order, const Plan *plan)
+{
+    for (size_t i = 0; i < plan->argv.count; i++)
+        if (names_root_home(plan->argv.items[i]))
+            return true;
+    return names_root_home(plan->conda_env) || names_root_home(plan->setup) ||
+           json_is_true(value_at(order->staged, "image.uses_root_home"));
 }

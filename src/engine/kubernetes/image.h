@@ -17,3 +17,5 @@ json_t *image_stage(const Order *order, int cancel_fd, Error **err);
 
 /* Fills in the plan's user, as far as this machine knows. */
 void image_plan_user(const Order *order, Plan *plan);
+/* Whether the image's PATH or WORKDIR, or the plan's command or conda environment, is in /root. */
+bool image_uses_root_home(const Order *order, const Plan *plan);

@@ -78,7 +78,8 @@ static Obstacle explain_no_pod(const json_t *job, const json_t *events)
         return obstacle_new(
             OBSTACLE_LASTING,
             "give --user a uid other than 0, as a number, and leave out capabilities and "
-            "the host's network or IPC",
+            "the host's network or IPC; for a job that uses /root, also set "
+            "spec.securityContext.runAsNonRoot in the pool's pod_patch",
             strstr(message, "violates"), "the namespace's Pod Security level has refused its pod");
     if (says(message, "failed quota"))
         return obstacle_new(OBSTACLE_LASTING,

@@ -56,9 +56,18 @@ static json_t *resources_of(const Spec *spec, bool with_devices)
  * Only root can become a user that is known by name, and Kubernetes gives no other user a
  * capability that works. The init then changes user, as it does in a local container.
  */
-static bool starts_as_root(const Plan *plan)
+static bool user_needs_root(const Plan *plan)
 {
     return plan->container.uid == 0 || plan->pod.user || plan->pod.group || plan->container.granted;
+}
+
+/* Only root can open the way through a /root of mode 0700, as init/search_access.h does. */
+static bool starts_as_root(const Order *order, const Plan *plan)
+{
+    json_t *forbids = value_at(order->pool.cluster.pod_patch, "spec.securityContext.runAsNonRoot");
+
+    return user_needs_root(plan) || (plan->container.uid != PLAN_NO_ID && !json_is_true(forbids) &&
+                                     image_uses_root_home(order, plan));
 }
 
 static json_t *added_capabilities(const ContainerSpec *container)
@@ -75,23 +84,29 @@ static json_t *added_capabilities(const ContainerSpec *container)
 }
 
 /* For a user other than root, this is what the `restricted` level of Pod Security asks for. */
-static json_t *container_security(const ContainerSpec *container, const Plan *plan)
+static json_t *container_security(const Order *order, const Plan *plan)
 {
-    if (!starts_as_root(plan))
+    const ContainerSpec *container = &order->spec->container;
+
+    if (!starts_as_root(order, plan))
         return json_pack("{s:b, s:{s:[s]}}", "allowPrivilegeEscalation", false, "capabilities",
                          "drop", "ALL");
+    if (!user_needs_root(plan))
+        return json_pack("{s:b}", "allowPrivilegeEscalation", false);
     return json_pack("{s:b, s:o*}", "privileged", container->privileged, "capabilities",
                      container->capabilities ? added_capabilities(container) : NULL);
 }
 
-static json_t *pod_security(const Plan *plan)
+static json_t *pod_security(const Order *order, const Plan *plan)
 {
-    if (starts_as_root(plan))
+    if (user_needs_root(plan))
         return json_pack("{s:i, s:i}", "runAsUser", 0, "runAsGroup", 0);
 
     json_t *security = json_pack("{s:{s:s}}", "seccompProfile", "type", "RuntimeDefault");
 
-    if (plan->container.uid != PLAN_NO_ID)
+    if (starts_as_root(order, plan))
+        json_object_update_new(security, json_pack("{s:i, s:i}", "runAsUser", 0, "runAsGroup", 0));
+    else if (plan->container.uid != PLAN_NO_ID)
         json_object_update_new(security,
                                json_pack("{s:I, s:I, s:b}", "runAsUser",
                                          (json_int_t)plan->container.uid, "runAsGroup",
@@ -110,7 +125,7 @@ static json_t *container_new(const Order *order, const Plan *plan, const char *n
         "image", spec->container.image,
         "command", POD_INIT, verb,
         "resources", resources_of(spec, g_str_equal(name, POD_CONTAINER)),
-        "securityContext", container_security(&spec->container, plan),
+        "securityContext", container_security(order, plan),
         "terminationMessagePolicy", "FallbackToLogsOnError");
     /* clang-format on */
 }
@@ -211,7 +226,7 @@ static json_t *pod_spec(const Order *order, const Plan *plan, const char *name)
         "nodeSelector", node_selector(job),
         "tolerations", tolerations(order),
         "affinity", job->tpu && job->hosts > 1 ? slice_affinity(order->pool.cluster.slice_label, name) : NULL,
-        "securityContext", pod_security(plan),
+        "securityContext", pod_security(order, plan),
         "containers", main_container(order, plan));
     /* clang-format on */
 
@@ -229,7 +244,7 @@ json_t *pod_template(const Order *order, const Plan *plan, const char *name)
                                  pod_spec(order, plan, name));
 
     volumes_add(template, order, plan, name);
-    if (!starts_as_root(plan))
+    if (!starts_as_root(order, plan))
         add_accounts(json_object_get(template, "spec"), order, plan);
     object_patch(template, order->pool.cluster.pod_patch);
     return template;

@@ -1,6 +1,8 @@
 """Any image, any user, environment intact."""
 
-from rigs.images import Directory, File, Image
+import re
+
+from rigs.images import VENDOR, Directory, File, Image
 
 from conformance.engines import with_images
 
@@ -50,3 +52,15 @@ def test_an_image_needs_no_shell_and_no_etc(q, engine):
     assert "has a shell" in engine.run("--shell", "true", image="bare", code=127).stderr
     q("wait", user, copy)
     assert q.logs(user).startswith("uid=5001(uid5001)")
+
+
+def test_a_name_that_nobody_has_is_made_and_is_not_root(engine):
+    lines = engine.run("--user=carol", image=TRAINER).stdout.splitlines()
+    assert re.match(r"uid=[1-9]\d*\(carol\) gid=[1-9]", lines[0])
+    assert (lines[1], lines[4]) == ("carol carol", SPACED)
+
+
+def test_conda_under_a_closed_root_runs_as_any_user(engine):
+    options = ["--user=5001", "--conda-env=pytorch", "python", "train.py"]
+    assert engine.run(*options, image=VENDOR).stdout == "pytorch 5001 train.py\n"
+    assert engine.run("--user=5001", "python", image=VENDOR).stdout == "base 5001\n"

@@ -9,7 +9,7 @@ from conformance.engines import PAUSE
 from harness import ENVIRONMENTS, ROOT
 from rigs.cluster import PROGRAMS
 from rigs.frameworks import assert_world
-from rigs.images import File, Image
+from rigs.images import VENDOR, File, Image
 
 LIBRARIES = ["c.so.6", "m.so.6", "dl.so.2", "pthread.so.0", "rt.so.1", "util.so.1", "resolv.so.2"]
 
@@ -70,6 +70,24 @@ def test_code_gets_into_an_image_without_a_shell_under_the_restricted_level(q, g
     refusal = gke.run("--user=0", "true", code=125).stderr
     assert "Pod Security level has refused" in refusal
     assert "hint: give --user a uid other than 0" in refusal
+
+
+def test_a_pod_starts_as_root_only_to_open_roots_home_and_only_if_it_may(q, gke, namespace):
+    job = ["--user=5001", "--conda-env=pytorch"]
+    status = gke.run(*job, "grep", "-E", "^(CapPrm|NoNewPrivs)", "/proc/self/status", image=VENDOR)
+    assert status.stdout.split() == ["CapPrm:", "0" * 16, "NoNewPrivs:", "1"]
+    off_path, path = Image(VENDOR.files), "--conda-env=/root/anaconda3/envs/pytorch"
+    told = gke.run(*job, "python", image=off_path, code=125).stderr
+    assert "unless it is under /root, which is closed to the user" in told
+    assert "hint: give its path" in told
+    assert gke.run("--user=5001", path, "python", image=off_path).stdout == "pytorch 5001\n"
+
+    restrict(namespace)
+    assert "runAsNonRoot in the pool's" in gke.run(*job, "true", image=VENDOR, code=125).stderr
+    namespace.configure(pod_patch={"spec": {"securityContext": {"runAsNonRoot": True}}})
+    gke.run("--user=5001", "true", image=VENDOR)
+    told = gke.run("--user=5001", path, "python", image=VENDOR, code=125).stderr
+    assert "/root belongs to uid 0 and has mode 0700" in told
 
 
 def test_switches_reach_the_pod(q, gke):
