@@ -87,6 +87,23 @@ bool draft_has_flag(const Draft *draft, const char *field)
     return json_has(draft->flags, field);
 }
 
+GStrv draft_flag_values(const Draft *draft, const char *field)
+{
+    return json_dup_bytes_list(json_object_get(draft->flags, field));
+}
+
+bool draft_flag_sets_variable(const Draft *draft, const char *name)
+{
+    for (const char *const *field = (const char *[]){"env", "secret", NULL}; *field; field++) {
+        g_auto(GStrv) entries = draft_flag_values(draft, *field);
+
+        for (char **entry = entries; entry && *entry; entry++)
+            if (strcspn(*entry, "=") == strlen(name) && g_str_has_prefix(*entry, name))
+                return true;
+    }
+    return false;
+}
+
 const char *draft_directory(const Draft *draft)
 {
     return draft->directory;

@@ -24,6 +24,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 /* What has been set so far. */
 const Spec *draft_spec(const Draft *draft);
 bool draft_has_flag(const Draft *draft, const char *field);
+/* As they were typed; NULL if it was not given. */
+GStrv draft_flag_values(const Draft *draft, const char *field);
+/* Whether --env or --secret gives that variable. */
+bool draft_flag_sets_variable(const Draft *draft, const char *name);
 const char *draft_directory(const Draft *draft);
 
 /* Sets a field of job/fields.h as its flag would, or adds to it. A bad value is a mistake. */
