@@ -1,7 +1,9 @@
 import_sources += files(
+  'accounts.c',
   'options.c',
   'prune.c',
   'rewrite.c',
+  'root_steps.c',
   'shell.c',
   'suggestion.c',
   'xla_dist.c',

@@ -253,6 +253,9 @@ char *rewrite_call(Rewrite *rewrite, const ShellScript *script, const ShellComma
         }
     }
 
+    if (rewrite->drops_root)
+        index = MIN(accounts_skip_sudo(call, index), call->words->len - 1);
+
     size_t start = shell_word(call, index)->start;
 
     return g_strdup_printf("%s%s%.*s", variables->len ? "env " : "", variables->str,

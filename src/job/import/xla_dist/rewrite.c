@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/import/xla_dist/root_steps.h"
 
 enum {
     MAX_DEPTH = 8
@@ -27,7 +28,8 @@ Rewrite rewrite_begin(const Spec *spec, const char *script)
                      xla_dist_mentions(script),
                      .settings = json_array(),
                      .tpu_names = g_string_new(NULL),
-                     .unneeded = g_string_new(NULL)};
+                     .unneeded = g_string_new(NULL),
+                     .accounts = accounts_new(spec->env)};
 }
 
 void rewrite_clear(Rewrite *rewrite)
@@ -36,6 +38,8 @@ void rewrite_clear(Rewrite *rewrite)
     g_strfreev(rewrite->notes);
     g_string_free(rewrite->tpu_names, true);
     g_string_free(rewrite->unneeded, true);
+    accounts_free(rewrite->accounts);
+    g_strfreev(rewrite->lost_work);
     g_free(rewrite->doubt);
 }
 
@@ -79,20 +83,6 @@ static int find_mention(const ShellCommand *command)
     return -1;
 }
 
-/* The index of the first word that is more than a variable, a keyword or a harmless prefix. */
-static guint find_program(const ShellCommand *command)
-{
-    guint index = 0;
-
-    for (; index + 1 < command->words->len; index++) {
-        g_autofree char *name = shell_assigned(shell_word(command, index));
-
-        if (!name && !shell_is(command, index, "exec|env|time|nohup|if|then|else|do|until|while|{"))
-            break;
-    }
-    return index;
-}
-
 /* The index of the interpreter whose module or script that word is, or -1. */
 static int find_python(const ShellCommand *command, int mention)
 {
@@ -109,58 +99,63 @@ static int find_python(const ShellCommand *command, int mention)
                : -1;
 }
 
-/* The word after one of the flags, which have | between them; or NULL. */
-static const char *flag_value(const ShellCommand *command, const char *flags)
+static bool is_work(const ShellCommand *command)
 {
-    for (guint i = 1; i + 1 < command->words->len; i++)
-        if (shell_is(command, i, flags))
-            return shell_text(command, i + 1);
-    return NULL;
+    return !shell_only_assigns(command) && !shell_only_prints(command) &&
+           !shell_is(command, 0, "set|:");
 }
 
-static const char *switched_user(const ShellCommand *command, guint program)
+static char *typed_text(const ShellScript *script, const ShellCommand *command, guint first)
 {
-    const char *named = flag_value(command, "-u|--user");
+    size_t start = shell_word(command, first)->start;
 
-    if (shell_is(command, program, "sudo"))
-        return shell_is(command, program + 1, "su") ? switched_user(command, program + 1)
-               : named                              ? named
-                                                    : "root";
-    for (guint i = program + 1; i < command->words->len; i++) {
-        if (shell_is(command, i, "-c|--command|-s|--shell|-g|-G"))
-            i++;
-        else if (*shell_text(command, i) != '-')
-            return shell_text(command, i);
-    }
-    return "root";
+    return g_strndup(script->text + start, command->end - start);
 }
 
-/* An account that the script made is in no image, but chipq makes one for any uid. */
-static void suggest_user(Rewrite *rewrite, const ShellScript *script, const char *user)
+/* Remembers it for the message, unless it is only a part of the syntax or nothing is lost by it. */
+static void leave_out(Rewrite *rewrite, const ShellScript *script, const ShellCommand *command)
 {
-    for (guint i = 0; i < script->commands->len; i++) {
-        const ShellCommand *command = shell_command(script, i);
-        const char *uid = flag_value(command, "-u|--uid");
+    g_autofree char *text = typed_text(script, command, shell_program(command));
 
-        if (shell_is(command, shell_is(command, 0, "sudo"), "useradd|adduser"))
-            user = uid && g_ascii_isdigit(*uid) ? uid : "";
-    }
-    rewrite_set(rewrite, "user", user);
+    /* Its variables go with it, if nothing else uses them. */
+    if (accounts_is_maker(command))
+        g_string_append_printf(rewrite->unneeded, "%s\n", text);
+    if (is_work(command) && !root_step_is_needless(command) &&
+        !shell_is(command, shell_program(command), "echo|true|fi|done|esac|}|exit"))
+        strv_append(&rewrite->lost_work, text);
 }
 
 /* What an inner script inherits, in front of it. The rest may well have needed root. */
-static char *flatten(const ShellScript *script, guint index, const char *inner)
+static char *flatten(Rewrite *rewrite, const ShellScript *script, guint index, const char *inner)
 {
     GString *result = g_string_new(NULL);
 
-    for (guint i = 0; i < index; i++) {
+    for (guint i = 0; i < script->commands->len; i++) {
         const ShellCommand *command = shell_command(script, i);
+        g_autofree char *kept = shell_only_assigns(command) || shell_is(command, 0, "cd")
+                                    ? typed_text(script, command, 0)
+                                    : root_step_as_export(script, command);
 
-        if (shell_only_assigns(command) || shell_is(command, 0, "cd"))
-            g_string_append_printf(result, "%.*s; ", (int)(command->end - command->start),
-                                   script->text + command->start);
+        if (i < index && kept)
+            g_string_append_printf(result, "%s; ", kept);
+        else if (i != index)
+            leave_out(rewrite, script, command);
     }
     return g_string_free(g_string_append(result, inner), false);
+}
+
+/* An empty user is one that is not known, for whom the submitter stands in. */
+static void take_user(Rewrite *rewrite, const ShellCommand *command, guint program)
+{
+    const char *target = accounts_switch_target(command, program);
+    g_autofree char *user = accounts_user(rewrite->accounts, target);
+
+    rewrite_doubt(rewrite,
+                  "xla_dist is called through %s, which would lose the job's environment. chipq "
+                  "needs no SSH, and makes the user's account itself",
+                  shell_text(command, program));
+    g_string_append_printf(rewrite->unneeded, "%s\n", target);
+    rewrite_set(rewrite, "user", user && check_user(user, NULL) ? user : "");
 }
 
 static char *rewrite_text(Rewrite *rewrite, const char *text, int depth);
@@ -169,45 +164,35 @@ static char *rewrite_text(Rewrite *rewrite, const char *text, int depth);
 static char *suggest(Rewrite *rewrite, const ShellScript *script, guint index, int depth)
 {
     const ShellCommand *command = shell_command(script, index);
-    guint program = find_program(command);
+    guint program = shell_program(command);
     int mention = find_mention(command);
     int python = find_python(command, mention);
     const char *word = shell_text(command, mention);
-    const char *rest =
-        script->commands->len > 1
-            ? "; of the lines around it, the command below keeps only cd and variables"
-            : "";
 
-    if (shell_is(command, program, "su|runuser|sudo|gosu")) {
-        rewrite_doubt(rewrite,
-                      "xla_dist is called through %s, which would lose the job's environment. "
-                      "chipq needs no SSH, and makes the user's account itself%s",
-                      shell_text(command, program), rest);
-        suggest_user(rewrite, script, switched_user(command, program));
-    } else {
-        rewrite_doubt(rewrite, "chipq cannot be sure how xla_dist is called by %s%s",
-                      shell_text(command, program), rest);
-    }
+    if (accounts_is_switch(command, program))
+        take_user(rewrite, command, program);
+    else
+        rewrite_doubt(rewrite, "chipq cannot be sure how xla_dist is called by %s",
+                      shell_text(command, program));
     if (python < 0 && !strchr(word, ' '))
         return NULL;
 
-    size_t start = shell_word(command, MAX(python, 0))->start;
-    g_autofree char *inner =
-        python < 0 ? g_strdup(word) : g_strndup(script->text + start, command->end - start);
-    g_autofree char *flat = flatten(script, index, inner);
+    g_autofree char *inner = python < 0 ? g_strdup(word) : typed_text(script, command, python);
+    g_autofree char *flat = flatten(rewrite, script, index, inner);
 
+    rewrite->drops_root |= accounts_is_switch(command, program);
     return rewrite_text(rewrite, flat, depth + 1);
 }
 
 static bool is_direct(const ShellCommand *command, int mention)
 {
-    return find_python(command, mention) == (int)find_program(command);
+    return find_python(command, mention) == (int)shell_program(command);
 }
 
 /* As in `bash -ec 'SCRIPT'`, with nothing in it for the outer shell to expand. */
 static bool is_inner_script(const ShellCommand *command, int mention)
 {
-    return mention > 0 && shell_is(command, find_program(command), "sh|bash|dash|zsh") &&
+    return mention > 0 && shell_is(command, shell_program(command), "sh|bash|dash|zsh") &&
            shell_word(command, mention)->is_literal &&
            g_regex_match_simple("^-[a-z]*c[a-z]*$|^--$", shell_text(command, mention - 1), 0, 0);
 }
@@ -220,7 +205,7 @@ static char *rewrite_command(Rewrite *rewrite, const ShellScript *script,
     const char *start = script->text + command->start;
 
     if (is_direct(command, mention)) {
-        size_t prefix = shell_word(command, find_program(command))->start - command->start;
+        size_t prefix = shell_word(command, shell_program(command))->start - command->start;
         g_autofree char *call = rewrite_call(rewrite, script, command, mention + 1);
 
         return call ? g_strdup_printf("%.*s%s", (int)prefix, start, call) : NULL;
@@ -234,10 +219,34 @@ static char *rewrite_command(Rewrite *rewrite, const ShellScript *script,
                  : NULL;
 }
 
-static bool is_work(const ShellCommand *command)
+/* What takes the place of a line that needed root, after any `if` or `then`; or NULL if it stays.
+ */
+static char *replace_root_step(Rewrite *rewrite, const ShellScript *script,
+                               const ShellCommand *command)
 {
-    return !shell_only_assigns(command) && !shell_only_prints(command) &&
-           !shell_is(command, 0, "set|:");
+    if (!root_step_is_needless(command) && !root_step_needs_root(command))
+        return NULL;
+
+    char *export = root_step_as_export(script, command);
+    guint keywords = 0;
+
+    if (export)
+        return export;
+    leave_out(rewrite, script, command);
+    while (keywords < shell_program(command) &&
+           shell_is(command, keywords, "if|then|elif|else|do|until|while|!|{"))
+        keywords++;
+
+    size_t len = shell_word(command, keywords)->start - command->start;
+
+    return g_strdup_printf("%.*s%s", (int)len, script->text + command->start, len ? ":" : "");
+}
+
+static void drop_root_steps(Rewrite *rewrite, const ShellScript *script, GPtrArray *edits)
+{
+    for (guint i = 0; i < script->commands->len; i++)
+        if (!edits->pdata[i])
+            edits->pdata[i] = replace_root_step(rewrite, script, shell_command(script, i));
 }
 
 static char *rewrite_text(Rewrite *rewrite, const char *text, int depth)
@@ -250,12 +259,15 @@ static char *rewrite_text(Rewrite *rewrite, const char *text, int depth)
     if (script->doubt)
         rewrite_doubt(rewrite, "chipq cannot be sure how xla_dist is called in a script with %s",
                       script->doubt);
+    if (script->is_unclosed)
+        return NULL;
     for (guint i = 0; i < script->commands->len; i++) {
         const ShellCommand *command = shell_command(script, i);
         int mention = find_mention(command);
 
         if (mention < 0 || shell_only_prints(command)) {
             rewrite->has_other_work |= is_work(command);
+            accounts_observe(rewrite->accounts, command);
             continue;
         }
         if (!is_direct(command, mention) && !is_inner_script(command, mention))
@@ -264,6 +276,8 @@ static char *rewrite_text(Rewrite *rewrite, const char *text, int depth)
         if (!edits->pdata[i])
             return NULL;
     }
+    if (rewrite->drops_root)
+        drop_root_steps(rewrite, script, edits);
 
     g_autofree char *edited = shell_edit(script, edits);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "job/import/xla_dist/accounts.h"
 #include "job/import/xla_dist/shell.h"
 #include "job/spec.h"
 
@@ -15,7 +16,10 @@ typedef struct {
     json_t *settings;    /* a list of [FIELD, VALUE] */
     GStrv notes;
     GString *tpu_names; /* the values of --tpu */
-    GString *unneeded;  /* the assignments that have gone with them */
+    GString *unneeded;  /* the assignments that have gone with them, and what named an account */
+    Accounts *accounts;
+    bool drops_root; /* the script's way to its user is gone, so no line may need root or sudo */
+    GStrv lost_work; /* the lines that are left out although chipq does not do their work */
     /*
      * Why the result may not do what the script did, or NULL. The result is then only a
      * suggestion.

@@ -6,8 +6,6 @@ enum {
     MAX_NESTING = 32
 };
 
-static const char name_letters[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_";
-
 static char closer_at(const char *at)
 {
     if (*at == '$')
@@ -77,6 +75,7 @@ static const char *read_word(ShellScript *script, const char *at, ShellWord *wor
 
             if (!end) {
                 script->doubt = "an expansion that is not closed";
+                script->is_unclosed = true;
                 end = at + strlen(at);
             }
             word->is_literal = false;
@@ -90,8 +89,10 @@ static const char *read_word(ShellScript *script, const char *at, ShellWord *wor
             g_string_append_c(text, *at++);
         }
     }
-    if (quote)
+    if (quote) {
         script->doubt = "a quote that is not closed";
+        script->is_unclosed = true;
+    }
     word->end = at - script->text;
     word->text = g_string_free(text, false);
     return at;
@@ -177,9 +178,23 @@ bool shell_is(const ShellCommand *command, guint index, const char *names)
 
 char *shell_assigned(const ShellWord *word)
 {
-    size_t len = strspn(word->text, name_letters);
+    size_t len = strspn(word->text, SHELL_NAME_LETTERS);
 
     return len && word->text[len] == '=' ? g_strndup(word->text, len) : NULL;
+}
+
+guint shell_program(const ShellCommand *command)
+{
+    guint index = 0;
+
+    for (; index + 1 < command->words->len; index++) {
+        g_autofree char *name = shell_assigned(shell_word(command, index));
+
+        if (!name &&
+            !shell_is(command, index, "exec|env|time|nohup|if|then|elif|else|do|until|while|!|{"))
+            break;
+    }
+    return index;
 }
 
 bool shell_only_assigns(const ShellCommand *command)
@@ -210,7 +225,7 @@ bool shell_expands(const char *text, const char *name)
 {
     for (const char *at = strchr(text, '$'); at; at = strchr(at, '$')) {
         at += at[1] == '{' ? 2 : 1;
-        if (strspn(at, name_letters) == strlen(name) && g_str_has_prefix(at, name))
+        if (strspn(at, SHELL_NAME_LETTERS) == strlen(name) && g_str_has_prefix(at, name))
             return true;
     }
     return false;

@@ -3,6 +3,8 @@
 
 #include "base/cleanup.h"
 
+#define SHELL_NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_"
+
 typedef struct {
     size_t start;
     size_t end;
@@ -29,6 +31,7 @@ typedef struct {
     char *text;
     GArray *commands;  /* of ShellCommand */
     bool has_blocks;   /* such as if, for or parentheses */
+    bool is_unclosed;  /* it ends within a quote or an expansion */
     const char *doubt; /* what could not be followed, such as "a here-document"; or NULL */
 } ShellScript;
 
@@ -52,6 +55,8 @@ const char *shell_text(const ShellCommand *command, guint index);
 bool shell_is(const ShellCommand *command, guint index, const char *names);
 /* The NAME of a word that is NAME=VALUE; otherwise NULL. */
 char *shell_assigned(const ShellWord *word);
+/* The index of the first word that is more than a variable, a keyword or a harmless prefix. */
+guint shell_program(const ShellCommand *command);
 /* Whether it only sets or exports variables. */
 bool shell_only_assigns(const ShellCommand *command);
 /* Whether it only prints its words. */

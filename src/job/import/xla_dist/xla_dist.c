@@ -6,6 +6,18 @@
 #include "job/import/xla_dist/rewrite.h"
 #include "job/import/xla_dist/suggestion.h"
 
+#define ASK_FOR_TYPE                                                                               \
+    "the TPU's name does not tell its type, so the job has no TPU until you add one, as in --tpu " \
+    "v4-32"
+#define OLD_IMAGE                                                                              \
+    "an image from the days of xla_dist cannot drive today's TPU VMs: it needs a PyTorch/XLA " \
+    "with "                                                                                    \
+    "PJRT, such as 2.1 or later"
+
+enum {
+    MAX_LOST_SHOWN = 8
+};
+
 static void apply_settings(Draft *draft, const YamlNode *at, const Rewrite *rewrite)
 {
     const Spec *spec = draft_spec(draft);
@@ -31,18 +43,50 @@ static void apply_settings(Draft *draft, const YamlNode *at, const Rewrite *rewr
     }
 }
 
+/* xla_dist found that out from the TPU's name. */
+static bool lacks_tpu_type(const Draft *draft, const Rewrite *rewrite)
+{
+    const Spec *spec = draft_spec(draft);
+
+    return rewrite->tpu_names->len > 0 && !spec->tpu && !spec->tpu_name &&
+           resources_get(spec->resources, "tpu") == 0 && !draft_has_flag(draft, "tpu") &&
+           !draft_has_flag(draft, "tpus") && !draft_has_flag(draft, "tpu_name");
+}
+
+static void add_lost_work(GString *message, char **lines)
+{
+    for (int i = 0; lines && lines[i] && i < MAX_LOST_SHOWN; i++) {
+        g_autofree char *line = shell_one_line(lines[i]);
+
+        g_string_append_printf(message, "%s`%s`", i ? ", " : ". The command below leaves out ",
+                               g_strdelimit(line, "\n", ' '));
+    }
+    if (lines)
+        g_string_append_printf(message,
+                               "%s: do that in the image, or with --setup if it needs no root",
+                               g_strv_length(lines) > MAX_LOST_SHOWN ? " and more" : "");
+}
+
+/* A refusal shows no notes, so it has to say all that the user must know. */
 static void refuse(Draft *draft, const YamlNode *at, const Rewrite *rewrite, const char *script)
 {
     bool as_submitter = g_strcmp0(rewrite_get(rewrite, "user"), "") == 0;
-    g_autofree char *command = NULL;
+    g_autoptr(GString) message = g_string_new(rewrite->doubt);
 
     draft_apply_flags(draft);
-    if (script && !xla_dist_mentions(script))
-        command = suggestion_format(draft, as_submitter, script);
-    draft_refuse(draft, at,
-                 command ? command
-                         : "call the training program itself, which chipq starts on every host",
-                 "%s", rewrite->doubt);
+    if (!script || xla_dist_mentions(script)) {
+        draft_refuse(draft, at,
+                     "call the training program itself, which chipq starts on every host", "%s",
+                     message->str);
+        return;
+    }
+
+    g_autofree char *command = suggestion_format(draft, as_submitter, script);
+
+    add_lost_work(message, rewrite->lost_work);
+    if (lacks_tpu_type(draft, rewrite))
+        g_string_append(message, ". Note that " ASK_FOR_TYPE);
+    draft_refuse(draft, at, command, "%s. Also, " OLD_IMAGE, message->str);
 }
 
 static void report(Draft *draft, const YamlNode *at, const Rewrite *rewrite)
@@ -53,6 +97,9 @@ static void report(Draft *draft, const YamlNode *at, const Rewrite *rewrite)
 
     draft_note(draft, at, "xla_dist is left out: chipq starts its command on %s",
                has_hosts ? "every host" : "one host, or on as many as --tpu or --hosts asks for");
+    if (lacks_tpu_type(draft, rewrite))
+        draft_note(draft, at, ASK_FOR_TYPE);
+    draft_note(draft, at, OLD_IMAGE);
     if (rewrite->has_other_work && has_hosts)
         draft_note(draft, at, "the lines around xla_dist ran on one machine, and now run on all");
     for (char **note = rewrite->notes; note && *note; note++)
