@@ -5,7 +5,7 @@ import os
 import pytest
 from harness import STRANGER
 from rigs.images import VENDOR, Directory, File, Image, Link
-from rigs.runtimes import on
+from rigs.runtimes import Runtime, on
 
 ACCOUNTS = {
     "/etc/passwd": File("root:x:0:0:root:/root:/bin/sh\nbob:x:1000:100::/home/bob:/bin/sh\n"),
@@ -190,10 +190,28 @@ def test_a_mount_is_never_opened_but_the_way_to_it_is(q, runtime):
     assert q("run", *options, "--mount=cache:/root/my cache", "--shell", script).stdout == "cached"
 
 
+def test_on_a_shared_queue_neither_gives_more_than_the_owner_has(lab, podman_stores):
+    podman = Runtime("rootless", lab.sandbox, podman_stores[STRANGER])
+    lab.owner.env |= podman.env
+    lab.first.write({"private/file": "theirs"})
+    (lab.first.dir / "private").chmod(0o700)
+    options = [f"--image={podman.image(VENDOR)}", "--privileged", "--conda-env=pytorch"]
+    options += [f"--mount={lab.first.dir}:/root/theirs", "--mount=.:/mine"]
+    script = "python; touch /mine/$USER; cat /root/theirs/private/file"
+    for user in ("carol", "first"):
+        output = lab.owner("run", *options, f"--user={user}", "sh", "-c", script, code=1).stdout
+        assert output.startswith("pytorch ")
+        assert "Permission denied" in output
+        assert (lab.owner.dir / user).stat().st_uid == STRANGER
+    assert (lab.first.dir / "private").stat().st_mode & 0o777 == 0o700
+
+
 @on("docker")
 def test_a_volume_is_never_opened(q, runtime):
     options = ["--image", runtime.image(ON_PATH), "--docker-arg=--volume=/root", "--user=5001"]
-    assert "/root belongs to uid 0 and has mode 0700" in q("run", *options, "python", code=126).stderr
+    assert (
+        "/root belongs to uid 0 and has mode 0700" in q("run", *options, "python", code=126).stderr
+    )
 
 
 @on("rootless", "docker")

@@ -212,6 +212,9 @@ static void set_variables(Draft *draft, const YamlNode *container, char **env)
         g_autofree char *name = g_strndup(*env, strcspn(*env, "="));
         g_autofree char *line = export_line(*env);
 
+        /* An export would override the flag. */
+        if (draft_flag_sets_variable(draft, name) && phrase_is_late(*env))
+            continue;
         if (phrase_is_late(*env) || g_hash_table_contains(late, name)) {
             draft_set(draft, container, "setup", "%s", line);
             g_hash_table_add(late, g_steal_pointer(&name));

@@ -200,9 +200,21 @@ static void read_axes(Reader *reader, const YamlNode *matrix, int *size)
     }
 }
 
-static void refuse_other_searches(Draft *draft, const YamlNode *tuning)
+static bool has_rows_flag(const Draft *draft)
+{
+    g_auto(GStrv) items = draft_flag_values(draft, "sweep");
+
+    for (char **item = items; item && *item; item++)
+        if (axis_path(*item))
+            return true;
+    return false;
+}
+
+/* Returns whether the user has drawn the rows of such a search, which replace the matrix. */
+static bool read_other_searches(Draft *draft, const YamlNode *tuning)
 {
     static const char *const searches[] = {"random_search", "hyperband", "bo"};
+    bool is_drawn = false;
 
     for (size_t i = 0; i < G_N_ELEMENTS(searches); i++) {
         const YamlNode *search = draft_take_any(draft, tuning, searches[i]);
@@ -210,10 +222,35 @@ static void refuse_other_searches(Draft *draft, const YamlNode *tuning)
         if (!search)
             continue;
         draft_accept(draft, search);
-        draft_refuse(draft, search,
-                     "take it out to run the whole grid, or draw the rows yourself for --sweep "
-                     "ROWS.csv",
-                     "chipq runs grid searches, and not %s", searches[i]);
+        is_drawn = has_rows_flag(draft);
+        if (is_drawn)
+            draft_note(draft, search, "the rows of --sweep take the place of %s", searches[i]);
+        else
+            draft_refuse(draft, search,
+                         "take it out to run the whole grid, or draw the rows yourself for --sweep "
+                         "ROWS.csv",
+                         "chipq runs grid searches, and not %s", searches[i]);
+    }
+    return is_drawn;
+}
+
+/* The rows are not read yet, so the matrix tells what their values are like. */
+static void read_drawn_names(Reader *reader, const YamlNode *matrix)
+{
+    draft_accept(reader->draft, matrix);
+    for (guint i = 0; i < MIN(matrix->items->len, GRID_MAX_NAMES); i++) {
+        const YamlNode *choice = item_at(matrix, i);
+        const YamlNode *list = choice->kind == YAML_MAP ? yaml_get(choice, "values") : NULL;
+        bool may_be_text = choice->kind == YAML_MAP && yaml_get(choice, "pvalues");
+        Swept *swept = g_new0(Swept, 1);
+
+        swept->name = key_at(matrix, i);
+        if (list && list->kind == YAML_LIST)
+            swept->values = read_values(reader, list, &swept->is_text);
+        if (!swept->values)
+            strv_append(&swept->values, may_be_text ? "any text" : "0");
+        g_ptr_array_add(reader->swept, swept);
+        g_hash_table_remove(reader->declared, swept->name);
     }
 }
 
@@ -253,9 +290,14 @@ void matrix_read(Reader *reader, const YamlNode *root)
     draft_ignore(draft, tuning, "seed", "a grid is not drawn at random");
     draft_ignore(draft, tuning, "logging", "the log has all that the command prints");
     draft_ignore(draft, tuning, "early_stopping", "chipq sees no metrics, so every job runs");
-    refuse_other_searches(draft, tuning);
+
+    bool is_drawn = read_other_searches(draft, tuning);
+
     if (matrix && matrix->items->len) {
-        read_axes(reader, matrix, &size);
+        if (is_drawn)
+            read_drawn_names(reader, matrix);
+        else
+            read_axes(reader, matrix, &size);
         read_concurrency(reader, tuning, matrix);
     } else {
         draft_ignore(draft, tuning, "concurrency", "there is no matrix");

@@ -87,6 +87,9 @@ static void set_variable(Reader *reader, const YamlNode *at, const char *name, c
         draft_set(reader->draft, at, "env", "%s=%s", name, bare);
         return;
     }
+    /* An export would override the flag. */
+    if (draft_flag_sets_variable(reader->draft, name))
+        return;
 
     g_autoptr(GString) text = g_string_new(bare);
     g_autofree char *quoted = text_quote(name);
