@@ -212,6 +212,9 @@ void container_add_mapping(GStrvBuilder *argv, const json_t *staged)
     int64_t uid = json_get_int(user, "uid");
     int64_t gid = json_get_int(user, "gid");
 
+    /* Podman would invent an account whose home is the working directory. */
+    if (json_get_bool(staged, "has_passwd_flag"))
+        g_strv_builder_add(argv, "--passwd=false");
     if (!is_rootless_podman(staged) || uid == 0)
         return;
     /* The second form is newer than the podman of Ubuntu 22.04. */
@@ -355,9 +358,6 @@ GStrv container_argv(const Order *order, const RankContainer *rank)
     container_add_bind(argv, rank->socket_path, CONTAINER_SOCKET, false);
     container_add_mounts(argv, order);
     container_add_mapping(argv, order->staged);
-    /* Podman would invent an account whose home is the working directory. */
-    if (json_get_bool(order->staged, "has_passwd_flag"))
-        g_strv_builder_add(argv, "--passwd=false");
     g_strv_builder_addv(argv, (const char **)rank->devices);
     container_add_options(argv, order);
     container_add_image(argv, order->staged, "join");
