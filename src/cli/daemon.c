@@ -106,12 +106,16 @@ static bool is_absent(void)
     return errno == ENOENT || errno == ECONNREFUSED;
 }
 
-static void warn_of_logout(int fd)
+static void prepare_for_logout(const Home *home, int fd)
 {
     g_autoptr(Error) warning = NULL;
     struct ucred daemon = {0};
 
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &daemon, &(socklen_t){sizeof daemon});
+    if (logout_linger(home, daemon.pid))
+        say("your systemd now stays after you log out of %s, so that jobs do too; to undo that: "
+            "loginctl disable-linger",
+            g_get_host_name());
     if (!logout_spares(daemon.pid, &warning))
         say("warning: %s; %s", warning->message, warning->remedy);
 }
@@ -133,7 +137,7 @@ static int start_and_connect(const Home *home, const char *const *flags, Error *
         int fd = home_connect(home);
 
         if (fd >= 0) {
-            warn_of_logout(fd);
+            prepare_for_logout(home, fd);
             warn_of_shared_queue();
         }
         if (fd >= 0 || !is_absent())

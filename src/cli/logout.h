@@ -8,9 +8,16 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/home.h"
 
 /* If the caller's session is to be killed, the words that start a program outside it; or NULL. */
 const char *const *logout_shelter(void);
+
+/*
+ * Makes the user linger if that daemon needs it, and returns whether it has. That is done once for
+ * a queue, so a user who turns it off again is not overruled.
+ */
+bool logout_linger(const Home *home, pid_t daemon);
 
 /* Returns false if a logout would end the daemon with that pid, and says how to prevent that. */
 bool logout_spares(pid_t daemon, Error **err);

@@ -36,9 +36,12 @@ class Logind:
     def stand_in(self, name, script):
         write_script(self._q.dir / "bin" / name, script)
 
-    def configure(self, kills="b true", only="as 0", excluded=OTHERS, linger="no"):
+    def configure(self, kills="b true", only="as 0", excluded=OTHERS, linger="no", allows=False):
         self.stand_in("busctl", f"printf '%s\\n' '{kills}' '{only}' '{excluded}'")
-        self.stand_in("loginctl", f"echo Linger={linger}")
+        state = self._q.dir / "linger"
+        state.write_text(f"Linger={linger}\n")
+        enable = f"echo Linger=yes > {state}" if allows else "echo Access denied >&2; exit 1"
+        self.stand_in("loginctl", f'case "$*" in *enable-linger) {enable};; *) cat {state};; esac')
 
     def end_session(self):
         cgroups.remove(self._top / SESSION)
@@ -84,7 +87,17 @@ def test_the_server_leaves_a_session_that_is_to_be_killed(q, logind):
     assert (is_alive(server["pid"]), is_alive(command), server["logout"]) == (True, True, None)
 
 
-def test_a_user_who_does_not_linger_is_told_how_to(q, logind, laptop, sshd):
+def test_a_user_is_made_to_linger_and_may_undo_that(q, logind):
+    logind.configure(allows=True)
+    assert "loginctl disable-linger" in q("ls").stderr
+    assert (q.read("linger"), q.json("server", "status")["logout"]) == ("Linger=yes\n", None)
+    logind.configure(allows=True)
+    q("server", "stop")
+    assert "at your last logout" in q("ls").stderr
+    assert q.read("linger") == "Linger=no\n"
+
+
+def test_a_user_who_may_not_linger_unasked_is_told_how_to(q, logind, laptop, sshd):
     sshd.on_login(f"PATH={q.dir}/bin:$PATH; {logind.joining(SESSION)}")
     assert "loginctl enable-linger" in laptop("ls").stderr
     assert laptop("ls").stderr == ""
