@@ -166,7 +166,7 @@ GLUTTON = [PYTHON, "-c", "x = b'x' * 300_000_000"]
 def test_memory_is_enforced_where_there_is_a_cgroup(q):
     result = q("run", "--memory", "100M", *GLUTTON, code=128 + signal.SIGKILL)
     assert "ran out of memory (limit 100M)" in result.stderr
-    assert q.show(1)["limits"] == {"memory": "enforced"}
+    assert q.show(1)["limits"] == {"cpu": "counted", "memory": "enforced"}
     q("run", "--memory", "600M", *GLUTTON)
 
 

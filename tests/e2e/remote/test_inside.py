@@ -143,12 +143,12 @@ def test_the_tunnel_lets_in_only_its_owner_and_ends_with_the_connection(q, lapto
 
 def test_cp_overwrites_only_when_told_to(q, laptop):
     q("run", "--shell", "cd $CHIPQ_JOB_DIR; mkdir d; echo theirs > d/notes")
-    laptop.write({"d/notes": "mine"})
+    laptop.write({"project/d/notes": "mine"})
     assert "d/notes is there already" in laptop.refused("cp", "1:", ".")
-    assert laptop.read("d/notes") == "mine"
+    assert laptop.read("project/d/notes") == "mine"
     with Terminal(laptop, "cp", "1:", ".") as terminal:
         terminal.expect("overwrite")
         os.write(terminal.master, b"y\n")
         assert terminal.chipq.wait() == 0
-    assert laptop.read("d/notes") == "theirs\n"
+    assert laptop.read("project/d/notes") == "theirs\n"
     laptop("cp", "--force", "1:", ".")
