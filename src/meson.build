@@ -69,6 +69,7 @@ job_sources = files(
   'job/order.c',
   'job/origin.c',
   'job/places.c',
+  'job/quoting.c',
   'job/resources.c',
   'job/roles.c',
   'job/sbatch.c',

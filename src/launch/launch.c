@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/quoting.h"
 #include "launch/cloud.h"
 #include "launch/container.h"
 #include "launch/directories.h"
@@ -40,12 +41,13 @@ static char *look_up(const Order *order, const char *text, size_t len)
 static char *substitute(const char *text, const Order *order, bool for_shell)
 {
     GString *result = g_string_new(NULL);
+    g_autoptr(Quoting) quoting = for_shell ? quoting_new(text) : NULL;
 
     while (*text) {
         size_t len = text[0] == '{' && text[1] == '{' ? strcspn(text + 2, "{}=") : 0;
         g_autofree char *value =
             len && strncmp(text + 2 + len, "}}", 2) == 0 ? look_up(order, text + 2, len) : NULL;
-        g_autofree char *quoted = value && for_shell ? text_quote(value) : NULL;
+        g_autofree char *quoted = value && quoting ? quoting_protect(quoting, text, value) : NULL;
 
         if (value) {
             g_string_append(result, quoted ? quoted : value);

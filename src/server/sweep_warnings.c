@@ -29,28 +29,15 @@ static bool is_taken(const char *name, const Origin *origin)
            g_str_has_prefix(name, "CHIPQ_") || g_str_has_suffix(name, "_VISIBLE_DEVICES");
 }
 
-static bool is_in_quotes(const char *script, const char *placeholder)
-{
-    g_autofree char *in_double = g_strconcat("\"", placeholder, "\"", NULL);
-    g_autofree char *in_single = g_strconcat("'", placeholder, "'", NULL);
-
-    return script && (strstr(script, in_double) || strstr(script, in_single));
-}
-
 static void warn_of_parameter(json_t *warnings, const Spec *spec, const Origin *origin,
                               const char *name)
 {
     g_autofree char *placeholder = g_strconcat("{{", name, "}}", NULL);
-    g_autofree char *script = spec->shell ? g_strjoinv(" ", spec->command) : NULL;
 
     if (is_taken(name, origin))
         json_array_append_new(warnings, json_sprintf("the parameter %s replaces the variable $%s; "
                                                      "if that is not meant, rename it",
                                                      name, name));
-    if (is_in_quotes(script, placeholder) || is_in_quotes(spec->setup, placeholder))
-        json_array_append_new(
-            warnings, json_sprintf("%s is quoted for you in a script; drop the quotes around it",
-                                   placeholder));
     if (strstr(spec->name, placeholder))
         json_array_append_new(
             warnings, json_sprintf("%s stays as it is in --name; members are called NAME[INDEX], "

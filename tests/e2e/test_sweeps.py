@@ -113,11 +113,32 @@ def test_a_value_stays_text_in_a_script_a_word_and_a_variable(q):
 
 
 @pytest.mark.parametrize(
+    "script",
+    [
+        'printf %s "<{{v}}>"',
+        "printf %s '<{{v}}>'",
+        "printf %s $'<{{v}}>'",
+        'printf %s "<$(printf %s {{v}})>"',
+        'printf %s "$(printf %s "<{{v}}>")"',
+        "# don't {{v}}\nprintf %s \\<{{v}}\\>",
+        ": \\' \"\\\"'\" a#b $((1 << 2)) <<< x\nprintf '<%s>' {{v}}",
+        "cat <<END # it's\n<{{v}}>\nEND",
+        "cat <<-'END'\n\t<{{v}}>\n\tEND",
+        ": <<A <<B\nit's\nA\n\"\nB\nprintf '<%s>' {{v}}",
+    ],
+)
+def test_a_value_stays_text_wherever_it_stands_in_a_script(q, script):
+    value = 'it\'s  "a" $(touch hit) `touch hit` \\n *'
+    q.write({"job.json": json.dumps({"command": script, "sweep": {"v": [value]}})})
+    q("run", "-f", "job.json")
+    assert (q.logs(2).rstrip("\n"), (q.dir / "hit").exists()) == (f"<{value}>", False)
+
+
+@pytest.mark.parametrize(
     ("options", "told"),
     [
         (["--sweep=RANK=4,8", "true"], "replaces the variable $RANK"),
         (["--sweep=PATH=a,b", "true"], "replaces the variable $PATH"),
-        (["--sweep=n=1,2", "--shell", 'echo "{{n}}"'], "drop the quotes"),
         (["--sweep=n=1,2", "--name=x{{n}}", "true"], "stays as it is in --name"),
     ],
 )

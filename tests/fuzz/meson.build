@@ -53,6 +53,7 @@ fuzz_targets = {
   },
   'origin': {},
   'plan': {},
+  'quoting': {},
   'ray_request': {'sources': [src / 'server/ray/request.c']},
   'record': {},
   'spec': {},

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "job/import/polyaxon/reader.h"
 #include "job/import/xla_dist.h"
+#include "job/quoting.h"
 
 static bool needs_quotes(const Swept *swept)
 {
@@ -25,12 +26,11 @@ static size_t quoted_placeholder(GPtrArray *placeholders, const char *at)
     return 0;
 }
 
-/* A sweep quotes its values for the shell, so they must stand outside the script's own quotes. */
-static char *free_placeholders(Reader *reader, const YamlNode *node, const char *script)
+/* Polyaxon pastes a value into the script, where a sweep keeps it as text. */
+static void note_placeholders(Reader *reader, const YamlNode *node, const char *script)
 {
     g_autoptr(GPtrArray) placeholders = g_ptr_array_new_with_free_func(g_free);
-    GString *result = g_string_new(NULL);
-    char quote[2] = "";
+    g_autoptr(Quoting) quoting = quoting_new(script);
 
     for (guint i = 0; i < reader->swept->len; i++) {
         const Swept *swept = reader->swept->pdata[i];
@@ -38,24 +38,13 @@ static char *free_placeholders(Reader *reader, const YamlNode *node, const char 
         if (strstr(script, "{{") && needs_quotes(swept))
             g_ptr_array_add(placeholders, g_strdup_printf("{{%s}}", swept->name));
     }
-    for (const char *at = script; *at;) {
+    for (const char *at = script; *at; at++) {
         int len = (int)quoted_placeholder(placeholders, at);
 
-        if (len && !*quote)
+        if (len && quoting_is_bare(quoting, at))
             draft_note(reader->draft, node, "each value of %.*s is one word, and not shell code",
                        len, at);
-        if (len) {
-            g_string_append_printf(result, "%s%.*s%s", quote, len, at, quote);
-            at += len;
-            continue;
-        }
-        if (*at == '\\' && at[1] && *quote != '\'')
-            g_string_append_c(result, *at++);
-        else if (*quote ? *at == *quote : *at == '\'' || *at == '"')
-            *quote = (char)(*quote ? 0 : *at);
-        g_string_append_c(result, *at++);
     }
-    return g_string_free(result, false);
 }
 
 static char *render_line(Reader *reader, const YamlNode *node)
@@ -73,7 +62,9 @@ static char *render_line(Reader *reader, const YamlNode *node)
     if (line && g_regex_match_simple("(^|[\\s=:'\"])/code\\b", line, 0, 0))
         draft_note(reader->draft, node,
                    "there is no /code: the job starts in its copy of the code");
-    return line ? free_placeholders(reader, node, line) : NULL;
+    if (line)
+        note_placeholders(reader, node, line);
+    return g_steal_pointer(&line);
 }
 
 /* As in a Dockerfile, quotes around a value are not part of it, and it may use other variables. */
@@ -100,10 +91,7 @@ static void set_variable(Reader *reader, const YamlNode *at, const char *name, c
     g_string_replace(text, "`", "\\`", 0);
     g_string_replace(text, "$(", "\\$(", 0);
 
-    g_autofree char *line = g_strdup_printf("export %s=\"%s\"", quoted, text->str);
-    g_autofree char *freed = free_placeholders(reader, at, line);
-
-    draft_set(reader->draft, at, "setup", "%s", freed);
+    draft_set(reader->draft, at, "setup", "export %s=\"%s\"", quoted, text->str);
 }
 
 void variables_read(Reader *reader, const YamlNode *map)
