@@ -27,7 +27,7 @@ stage() {
     dynamic_programs "$1" | xargs -d '\n' strip
 
     mkdir -p "$1/share/doc/chipq"
-    cp -r README.md SECURITY.md docs examples "$1/share/doc/chipq"
+    cp -r README.md CHANGELOG.md SECURITY.md docs examples "$1/share/doc/chipq"
     cp LICENSE "$1/share/doc/chipq/copyright"
     mapfile -t packages < <(linked_in)
     add_copyrights "$1" "${packages[@]}"

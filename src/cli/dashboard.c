@@ -96,7 +96,9 @@ static int dashboard(const Args *args, Error **err)
     print_line(stdout, "%s", url);
     fflush(stdout);
     if (!open_browser(url) && tunnel)
-        say("to open that from another computer, first run this there: %s", tunnel);
+        say("to open that from another computer, run `chipq dashboard` there with CHIPQ_HOST set; "
+            "or, if nobody else uses that computer, first run this there: %s",
+            tunnel);
     if (remote_is_set())
         say("that leads to %s for as long as ssh stays connected; after that, run this again",
             remote_name());

@@ -33,7 +33,7 @@ const char *draft_directory(const Draft *draft);
 /* Sets a field of job/fields.h as its flag would, or adds to it. A bad value is a mistake. */
 void draft_set(Draft *draft, const YamlNode *at, const char *field, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
-/* The command, as exact words or as a script for sh -e. */
+/* The command, as exact words or as a script for the shell. */
 void draft_set_words(Draft *draft, const char *const *words);
 void draft_set_script(Draft *draft, const char *script);
 

@@ -98,7 +98,8 @@ json_t *native_schema(void)
 {
     json_t *properties = json_object();
 
-    add_property(properties, "command", "A list of exact words, or a script to run under sh -e",
+    add_property(properties, "command",
+                 "A list of exact words, or a script to run under bash -e, or else sh -e",
                  word_or_list());
     for (const Field *field = job_fields; field->name; field++)
         add_property(properties, field->name, field->help, schema_of(field));

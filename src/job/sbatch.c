@@ -13,7 +13,7 @@ static const struct {
     {"--(export|get-user-env)\\b", "the job has your environment; add to it with --env"},
     {"-a|--array\\b", "submit a job for each member"},
     {"--requeue\\b", "chipq runs a preempted job again by itself"},
-    {"--signal\\b", "use --grace, which is the time from SIGTERM to the end"},
+    {"--signal\\b", "use chipq's own --signal, with --grace for the time from it to the end"},
     {"-M|--clusters?(=| |$)", "submit from that cluster's login node"},
     {"-[WQ]|--(wrap|wait|test-only|quiet)(=| |$)", "leave it out"},
 };
