@@ -11,6 +11,19 @@ def restore(q, version):
         database.executescript((Path(__file__).parent / f"formats/{version}.sql").read_text())
 
 
+def test_a_queue_of_format_8(q):
+    restore(q, 8)
+    q.write({"home/env/origin": "PATH=/usr/bin:/bin\0", "home/env/input": "ZWNobyBmZWQK\0"})
+    q.write({"home/jobs/1/model": "x"})
+    assert [(row["name"], row["state"]) for row in q.json("du")] == [("gone", "removed")]
+    assert "(heir) uses its directory" in q.refused("rm", "--purge", "gone")
+    told = q("submit", "--hold", "--job-dir=/nonexistent/runs", "--sweep=n=1", "true").stderr
+    assert "an earlier sweep" in told
+    q("release", "fed")
+    q("wait", "fed")
+    assert (q.logs("fed"), q.show("fed")["spec"]["signal"]) == ("fed\n", "USR1")
+
+
 def test_a_queue_of_format_7(q):
     restore(q, 7)
     q.write({"home/env/origin": "PATH=/usr/bin:/bin\0", "home/logs/1.1.0.log": "old\n"})
