@@ -157,7 +157,9 @@ class Reader:
     def type(self, words, page):
         self.q.write(FILES_OF_PAGES.get(page, {}))
         words = self.prepare(words)
-        result = self.q(*words, code=None)
+        self.q.write({"input": "true\n" if "-i" in words else ""})
+        with (self.q.dir / "input").open() as given:
+            result = self.q(*words, code=None, stdin=given)
         made = set()
         while (absent := re.search(r"no job has the id or name '(.*)'", result.stderr)) and (
             absent[1] not in made
