@@ -23,9 +23,7 @@ int directories_take_turn(const Errand *errand, Error **err)
 
 bool directories_needs_new(const Order *order)
 {
-    const char *given = order->spec->job_dir;
-
-    return given && order->attempt == 1 && (order->sweep || strstr(given, JOB_ID_PLACEHOLDER));
+    return order->attempt == 1 && launch_names_job_dir(order);
 }
 
 char *directories_name(const Order *order, int choice)

@@ -70,12 +70,14 @@ static void transfer_all(const Strings *paths, uid_t from, uid_t uid, gid_t gid)
 {
     Transfer how = {from, uid, gid, {0}, {0}};
     bool knows_mounts = buffer_read_path(&how.mounts, "/proc/self/mountinfo");
+    struct stat status;
 
     for (size_t i = 0; knows_mounts && i < paths->count; i++) {
         how.path.len = 0;
         buffer_printf(&how.path, " %s", paths->items[i]);
-        /* So that the owner can look in meanwhile. On the host, the directory above is private. */
-        chmod(paths->items[i], 0755);
+        /* So that the owner can look in meanwhile. The files in it keep their modes. */
+        if (stat(paths->items[i], &status) == 0)
+            chmod(paths->items[i], (status.st_mode & 07777) | 0755);
         transfer(&how, AT_FDCWD, paths->items[i]);
     }
     buffer_free(&how.mounts);

@@ -132,7 +132,7 @@ static void plan_places(const Order *order, PlanContainer *inside)
     g_autoptr(GArray) buckets = launch_buckets(order);
     struct stat dev = {0};
 
-    if (!order->spec->job_dir)
+    if (!order->spec->job_dir || (launch_names_job_dir(order) && !is_bucket(order->job_dir)))
         strings_add(&inside->lent, CONTAINER_JOB_DIR);
     if (order->spec->working_dir)
         strings_add(&inside->lent, CONTAINER_COPY);

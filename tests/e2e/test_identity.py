@@ -56,21 +56,25 @@ def test_the_owner_keeps_their_groups(q, runtime):
     assert len(inside) == 2
 
 
-def test_what_another_user_leaves_in_the_job_directory_is_the_owners(q, runtime):
+@pytest.mark.parametrize(
+    ("options", "place"), [([], "home/jobs"), (["--job-dir=runs/{{job_id}}"], "runs")]
+)
+def test_what_another_user_leaves_in_the_job_directory_is_the_owners(q, runtime, options, place):
     script = """cd $CHIPQ_JOB_DIR; umask 077; mkdir -p rank$CHIPQ_RANK
         echo $CHIPQ_ATTEMPT >> rank$CHIPQ_RANK/attempts"""
-    q("run", "--image", runtime.image("busybox"), "--user=5001", "--hosts=2", "--shell", script)
-    q("retry", 1)
+    image = runtime.image("busybox")
+    q("run", "--image", image, *options, "--user=5001", "--hosts=2", "--shell", script)
+    q("retry", "--force", 1)
     q("wait", 1)
-    assert q.read("home/jobs/1/rank1/attempts") == "1\n2\n"
-    assert {path.stat().st_uid for path in (q.home / "jobs").rglob("*")} == {runtime.uid}
+    assert q.read(f"{place}/1/rank1/attempts") == "1\n2\n"
+    assert {path.stat().st_uid for path in (q.dir / place).rglob("*")} == {runtime.uid}
 
 
 @on("docker")
 def test_a_job_dir_of_ones_own_is_given_away_only_if_it_is_empty(q, runtime):
     options = ["--image", runtime.image("busybox"), "--user=5001"]
-    q("run", *options, "--job-dir", "runs/{{job_id}}", "touch", "{{job_dir}}/result")
-    assert (q.dir / "runs/1/result").exists()
+    q("run", *options, "--job-dir", "runs/mine", "touch", "{{job_dir}}/result")
+    assert (q.dir / "runs/mine/result").exists()
     assert "closed to the user" in q("run", *options, "--job-dir=runs", "true", code=125).stderr
     assert (q.dir / "runs").stat().st_uid == 0
 

@@ -159,7 +159,7 @@ def test_a_container_that_is_killed_whole_leaves_the_clusters_copy_of_its_log(q,
 def test_a_later_attempt_keeps_the_entrypoint_when_the_registry_cannot_be_read(q, gke):
     assert gke.run("first", image=Image(entrypoint=["echo"])).stdout == "first\n"
     (q.dir / ".config/containers/registries.conf").unlink()
-    q("retry", 1)
+    q("retry", "--force", 1)
     q("wait", 1)
     assert q.logs(1) == "first\nfirst\n"
 
