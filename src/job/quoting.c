@@ -4,34 +4,40 @@
 
 #include "base/text.h"
 
-/* What can be open, each by the character that closes it. $'...' has no such one of its own. */
-enum {
-    TOP = 0,
-    SINGLE = '\'',
+#define NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-"
+
+/* What can be open. Those that a character closes have its value. */
+typedef enum {
+    TOP,
+    CASE,     /* in which a ) ends a pattern */
+    DOCUMENT, /* the text of a here-document */
+    ANSI_C,   /* $'...' */
+    COMMENT = '\n',
     DOUBLE = '"',
-    ANSI_C = '$',
+    SINGLE = '\'',
     PARENTHESES = ')',
     BACKTICKS = '`',
-    COMMENT = '\n',
-};
+    BRACES = '}', /* ${...} */
+} Context;
 
 typedef struct {
     const char *start, *end;
     bool expands;
+    size_t depth; /* of what is open around it */
 } Document;
 
 struct Quoting {
     const char *script;
     const char *at;
-    const char *line_end; /* of the last line that had a << */
-    GString *open;        /* the innermost last */
-    Document document;    /* the latest here-document */
+    GString *open;     /* of Context; the innermost last */
+    Document document; /* the latest here-document */
 };
 
 Quoting *quoting_new(const char *script)
 {
-    return g_memdup2(&(Quoting){script, script, script, g_string_new(NULL), {script, script, 0}},
-                     sizeof(Quoting));
+    Quoting quoting = {script, script, g_string_new(NULL), {.start = script, .end = script}};
+
+    return g_memdup2(&quoting, sizeof quoting);
 }
 
 void quoting_free(Quoting *quoting)
@@ -40,14 +46,22 @@ void quoting_free(Quoting *quoting)
     g_free(quoting);
 }
 
-static char innermost(const Quoting *quoting)
+/* From the innermost, which is 0. */
+static Context context(const Quoting *quoting, size_t level)
 {
-    return quoting->open->len ? quoting->open->str[quoting->open->len - 1] : TOP;
+    const Document *document = &quoting->document;
+    size_t depth = quoting->open->len - MIN(level, quoting->open->len);
+
+    if (quoting->at >= document->start && quoting->at < document->end && depth <= document->depth)
+        return DOCUMENT;
+    return depth ? (Context)quoting->open->str[depth - 1] : TOP;
 }
 
-static bool is_in_document(const Quoting *quoting, const char *at)
+static const char *next_line(const char *text)
 {
-    return at >= quoting->document.start && at < quoting->document.end;
+    const char *end = strchrnul(text, '\n');
+
+    return *end ? end + 1 : end;
 }
 
 static bool is_line(const char *line, const char *word, size_t len)
@@ -59,99 +73,143 @@ static bool is_line(const char *line, const char *word, size_t len)
 /* The text follows a <<. As in the shell, a document that is not closed goes on to the end. */
 static void open_document(Quoting *quoting, const char *text)
 {
+    Document *document = &quoting->document;
     const char *word = text + strspn(text, "- \t");
-    bool expands = !*word || !strchr("'\"\\", *word);
-    size_t len = strcspn(word += !expands, "'\" \t\n;|&<>)");
-    bool follows_another = text <= quoting->line_end;
 
-    if (!follows_another)
-        quoting->line_end = strchrnul(text, '\n');
+    /* One within another is taken for more of that. */
+    if (text > document->start && text < document->end)
+        return;
+    document->expands = !*word || !strchr("'\"\\", *word);
+    document->depth = quoting->open->len;
+    word += !document->expands;
+    if (text > document->start)
+        document->start = document->end = next_line(text);
 
-    const char *end = follows_another ? quoting->document.end : quoting->line_end;
+    size_t len = strcspn(word, "'\" \t\n;|&<>)");
 
-    while (*end && (end == quoting->line_end || !is_line(end, word, len)))
-        end = strchrnul(end, '\n') + (strchr(end, '\n') != NULL);
-    quoting->document = (Document){quoting->line_end, end, expands};
+    while (*document->end && !is_line(document->end, word, len))
+        document->end = next_line(document->end);
+    document->end = next_line(document->end);
 }
 
-/* In (( )) a << is a shift. */
-static bool is_in_arithmetic(const Quoting *quoting)
+/* Whether that keyword stands there, at the start of a command. */
+static bool is_keyword(const Quoting *quoting, const char *at, const char *keyword)
 {
-    return quoting->open->len >= 2 && innermost(quoting) == PARENTHESES &&
-           quoting->open->str[quoting->open->len - 2] == PARENTHESES;
+    static const char *const starts[] = {"\n", ";",    "|",    "&",  "(", "`",
+                                         "{",  "then", "else", "do", NULL};
+
+    if (!g_str_has_prefix(at, keyword) || !strchr(" \t\n;)`|&", at[strlen(keyword)]))
+        return false;
+    while (at > quoting->script && strchr(" \t", at[-1]))
+        at--;
+    for (const char *const *word = starts; *word; word++)
+        if ((size_t)(at - quoting->script) >= strlen(*word) &&
+            g_str_has_prefix(at - strlen(*word), *word))
+            return true;
+    return at == quoting->script;
 }
 
-/* What opens there, where commands stand; or TOP. */
-static char opening(const Quoting *quoting, const char *at)
+/* What opens there, even between double quotes; or TOP. */
+static Context opening_expansion(const char *at, bool follows_dollar)
 {
-    char before = at > quoting->script ? at[-1] : '\n';
+    if (follows_dollar && (*at == '(' || *at == '{'))
+        return *at == '(' ? PARENTHESES : BRACES;
+    return *at == '`' ? BACKTICKS : TOP;
+}
 
-    if (*at == '\'')
+static Context opening(const Quoting *quoting, const char *at)
+{
+    int before = at > quoting->script ? (unsigned char)at[-1] : '\n';
+    Context inner = context(quoting, 0);
+    Context outer = context(quoting, 1);
+    Context expansion = opening_expansion(at, before == '$');
+
+    if (expansion != TOP || inner == DOUBLE || inner == DOCUMENT)
+        return expansion;
+    if (*at == '"')
+        return DOUBLE;
+    if (*at == '\'' && !(inner == BRACES && (outer == DOUBLE || outer == DOCUMENT)))
         return before == '$' ? ANSI_C : SINGLE;
-    if (*at == '#')
-        return strchr(" \t\n;|&(", before) ? COMMENT : TOP;
-    return *at == '"' ? DOUBLE : *at == '`' ? BACKTICKS : *at == '(' ? PARENTHESES : TOP;
+    if (inner == BRACES)
+        return TOP;
+    if (*at == '#' && strchr(" \t\n;|&(", before))
+        return COMMENT;
+    return *at == '(' ? PARENTHESES : is_keyword(quoting, at, "case") ? CASE : TOP;
+}
+
+static bool closes(const Quoting *quoting, const char *at, Context inner)
+{
+    if (inner == CASE)
+        return is_keyword(quoting, at, "esac");
+    return inner >= ANSI_C && *at == (char)(inner == ANSI_C ? SINGLE : inner);
+}
+
+static bool has_commands(Context inner)
+{
+    return inner == TOP || inner == CASE || inner == PARENTHESES || inner == BACKTICKS;
 }
 
 /* Returns how many characters it has read. */
 static size_t step(Quoting *quoting, const char *at)
 {
-    char inner = innermost(quoting);
-    bool is_literal = inner == SINGLE || inner == COMMENT;
-    char opened = TOP;
+    Context inner = context(quoting, 0);
+    size_t name = g_str_has_prefix(at, "{{") ? strspn(at + 2, NAME_LETTERS) : 0;
+    bool is_in_arithmetic = inner == PARENTHESES && context(quoting, 1) == PARENTHESES;
+    Context opened = TOP;
 
-    if (*at == (inner == ANSI_C ? SINGLE : inner))
+    if (name && g_str_has_prefix(at + 2 + name, "}}"))
+        return name + strlen("{{}}");
+    if (closes(quoting, at, inner))
         g_string_truncate(quoting->open, quoting->open->len - 1);
-    else if (*at == '\\' && at[1] && !is_literal)
-        return 2;
-    else if (inner == DOUBLE)
-        opened = *at == '`' ? BACKTICKS : *at == '(' && at[-1] == '$' ? PARENTHESES : TOP;
-    else if (is_literal || inner == ANSI_C)
+    else if (inner == SINGLE || inner == COMMENT ||
+             (inner == DOCUMENT && !quoting->document.expands))
         return 1;
-    else if (strncmp(at, "<<<", 3) == 0)
+    else if (*at == '\\' && at[1])
+        return 2;
+    else if (g_str_has_prefix(at, "<<<"))
         return 3;
-    else if (strncmp(at, "<<", 2) == 0 && !is_in_arithmetic(quoting))
+    else if (g_str_has_prefix(at, "<<") && has_commands(inner) && !is_in_arithmetic)
         open_document(quoting, at + 2);
-    else
+    else if (inner != ANSI_C)
         opened = opening(quoting, at);
     if (opened != TOP)
-        g_string_append_c(quoting->open, opened);
+        g_string_append_c(quoting->open, (char)opened);
     return 1;
 }
 
-static char advance(Quoting *quoting, const char *to)
+static Context advance(Quoting *quoting, const char *to)
 {
     while (quoting->at < to)
-        quoting->at += is_in_document(quoting, quoting->at) && innermost(quoting) != COMMENT
-                           ? 1
-                           : step(quoting, quoting->at);
-    return innermost(quoting);
+        quoting->at += step(quoting, quoting->at);
+    return context(quoting, 0);
 }
 
-static char *escape(const char *value, const char *special)
+static char *escape(const char *value, const char *special, const char *quote)
 {
-    GString *result = g_string_new(NULL);
+    GString *result = g_string_new(quote);
 
     for (; *value; value++) {
         if (strchr(special, *value))
             g_string_append_c(result, '\\');
         g_string_append_c(result, *value);
     }
-    return g_string_free(result, false);
+    return g_string_free(g_string_append(result, quote), false);
 }
 
 char *quoting_protect(Quoting *quoting, const char *at, const char *value)
 {
-    char inner = advance(quoting, at);
+    g_autofree char *word = text_quote(value);
     GString *result = NULL;
 
-    if (is_in_document(quoting, at))
-        return escape(value, quoting->document.expands ? "\\$`" : "");
-    switch (inner) {
+    switch (advance(quoting, at)) {
+    case DOCUMENT:
+        return escape(value, quoting->document.expands ? "\\$`" : "", "");
     case DOUBLE:
-        return escape(value, "\\$`\"");
+        return escape(value, "\\$`\"", "");
+    case BRACES:
+        return escape(value, "\\$`\"", g_str_equal(word, value) ? "" : "\"");
     case ANSI_C:
-        return escape(value, "\\'");
+        return escape(value, "\\'", "");
     case COMMENT:
         return g_strescape(value, NULL);
     case SINGLE:
@@ -159,14 +217,11 @@ char *quoting_protect(Quoting *quoting, const char *at, const char *value)
         g_string_replace(result, "'", "'\\''", 0);
         return g_string_free(result, false);
     default:
-        return text_quote(value);
+        return g_steal_pointer(&word);
     }
 }
 
 bool quoting_is_bare(Quoting *quoting, const char *at)
 {
-    char inner = advance(quoting, at);
-
-    return !is_in_document(quoting, at) &&
-           (inner == TOP || inner == PARENTHESES || inner == BACKTICKS);
+    return has_commands(advance(quoting, at));
 }

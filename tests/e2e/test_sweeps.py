@@ -122,13 +122,20 @@ def test_a_value_stays_text_in_a_script_a_word_and_a_variable(q):
         'printf %s "$(printf %s "<{{v}}>")"',
         "# don't {{v}}\nprintf %s \\<{{v}}\\>",
         ": \\' \"\\\"'\" a#b $((1 << 2)) <<< x\nprintf '<%s>' {{v}}",
+        "cat <<END\n<$(printf %s {{v}})>\nEND",
+        "cat <<END\n$(:)${none:-}<{{v}}>\nEND",
+        'printf "<%s>" "$(case a in a) printf %s {{v}};; esac)"',
+        ': "$(echo case a; case a in (a) :;; esac)"; printf %s "<{{v}}>"',
+        'printf "<%s>" "${none:-{{v}}}"',
+        'printf "<%s>" "${none:-"{{v}}"}"',
+        ': "${none:-{{v}}}" ${#none}; printf "<%s>" ${none:-{{v}}}',
         "cat <<END # it's\n<{{v}}>\nEND",
         "cat <<-'END'\n\t<{{v}}>\n\tEND",
         ": <<A <<B\nit's\nA\n\"\nB\nprintf '<%s>' {{v}}",
     ],
 )
 def test_a_value_stays_text_wherever_it_stands_in_a_script(q, script):
-    value = 'it\'s  "a" $(touch hit) `touch hit` \\n *'
+    value = 'it\'s  "a" $(touch hit) `touch hit` \\n } *'
     q.write({"job.json": json.dumps({"command": script, "sweep": {"v": [value]}})})
     q("run", "-f", "job.json")
     assert (q.logs(2).rstrip("\n"), (q.dir / "hit").exists()) == (f"<{value}>", False)
