@@ -6,6 +6,7 @@
 
 #include "job/fields.h"
 #include "job/grid.h"
+#include "job/import/xla_dist/shell.h"
 #include "job/places.h"
 #include "job/tpu.h"
 #include "queue/headcount.h"
@@ -121,12 +122,13 @@ bool submission_check_input(const Submission *submission, Error **err)
     const Spec *spec = submission->spec;
     const char *input = submission->origin->input;
     g_autofree char *script = spec->shell ? spec_command_line(spec) : NULL;
-    g_auto(GStrv) words = script ? g_strsplit(g_strstrip(script), " ", 0) : NULL;
+    g_auto(GStrv) words = script ? shell_literal_words(script) : NULL;
 
     if (input && strlen(input) / 4 * 3 > ORIGIN_MAX_INPUT + 2)
         return fail(err, ERROR_TOO_LARGE, "origin: the input is larger than %d MiB",
                     ORIGIN_MAX_INPUT >> 20);
-    return (input && *input) || command_check_not_bare(words ? words : spec->command, err);
+    return (input && *input) || (script && !words) ||
+           command_check_not_bare(words ? words : spec->command, err);
 }
 
 static void place_tpu(Spec *spec, const CloudSettings *pool, const json_t *location)

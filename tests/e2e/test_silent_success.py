@@ -57,6 +57,12 @@ def test_one_that_has_something_to_do_is_not(q, line):
     q("run", *line.split())
 
 
+@pytest.mark.parametrize("script", ["python3 - <<END\nprint(7)\nEND", "bash -s word < script"])
+def test_nor_is_one_that_a_script_gives_an_input(q, script):
+    q.write({"script": "echo 7"})
+    assert q("run", "--shell", script).stdout == "7\n"
+
+
 @on("podman")
 def test_so_is_an_image_whose_own_command_is_one(q, runtime):
     options = ["--image", runtime.image("busybox"), "--entrypoint=sh"]
