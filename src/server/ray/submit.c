@@ -250,8 +250,9 @@ static bool read_request(const Call *call, Translation *translation, Error **err
         port_describe(call->server->port, port);
         fail(err, ERROR_CONFLICT,
              "this port was opened for the dashboard, and has no environment for jobs");
-        return error_remedy(err, "where Ray's jobs should run: chipq server start --listen %s",
-                            json_get_string(port, "listen"));
+        error_remedy(err, "where Ray's jobs should run: chipq server start --listen %s",
+                     json_get_string(port, "listen"));
+        return false;
     }
     if (!ray_check_request(request, err) ||
         !queue_check_submission_id(call->server->store, translation->id, err) ||

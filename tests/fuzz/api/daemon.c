@@ -126,8 +126,8 @@ int fake_address_listen(Address *address G_GNUC_UNUSED, Error **err G_GNUC_UNUSE
     return fd;
 }
 
-STAND_IN(address_peer_user);
-uid_t fake_address_peer_user(int fd G_GNUC_UNUSED)
+STAND_IN(peer_user);
+uid_t fake_peer_user(int fd G_GNUC_UNUSED)
 {
     return geteuid() + (last_way == WAY_PORT_AS_STRANGER);
 }
