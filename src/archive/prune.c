@@ -1,6 +1,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <nettle/sha2.h>
 #include <string.h>
 
@@ -95,7 +96,53 @@ static bool is_cache(int dir, const char *name)
 typedef struct {
     GHashTable *originals;
     const char *copy;
+    GHashTable *linked; /* the paths that the job's own links lead to, and the directories above */
 } Pruning;
+
+static bool is_linked(const Pruning *pruning, const char *path)
+{
+    return GPOINTER_TO_INT(g_hash_table_lookup(pruning->linked, path));
+}
+
+static void note_link(const Pruning *pruning, const char *link)
+{
+    g_autofree char *root = realpath(pruning->copy, NULL);
+    g_autofree char *target = realpath(link, NULL);
+
+    if (!root || !target || !g_str_has_prefix(target, root) || target[strlen(root)] != '/')
+        return;
+
+    char *path = target + strlen(root);
+
+    g_hash_table_insert(pruning->linked, g_strdup(path), GINT_TO_POINTER(true));
+    for (char *slash; (slash = strrchr(path, '/')) > path;) {
+        *slash = '\0';
+        if (!g_hash_table_contains(pruning->linked, path))
+            g_hash_table_insert(pruning->linked, g_strdup(path), NULL);
+    }
+}
+
+/* A result such as best.pt may be a link to a file that would otherwise go. */
+static void find_linked(const Pruning *pruning)
+{
+    FTS *walk = fts_open((char *[]){(char *)pruning->copy, NULL},
+                         FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        const char *path = entry->fts_path + strlen(pruning->copy);
+        AUTO_FD dir =
+            entry->fts_info == FTS_D && *path ? open(entry->fts_path, O_PATH | O_CLOEXEC) : -1;
+
+        if (dir >= 0 && (is_cache(dir, entry->fts_name) || has(dir, "pyvenv.cfg")))
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_SL &&
+                 !is_unchanged(AT_FDCWD, entry->fts_path, entry->fts_statp,
+                               g_hash_table_lookup(pruning->originals, path)))
+            note_link(pruning, entry->fts_path);
+    }
+    if (walk)
+        fts_close(walk);
+}
 
 static void prune_entry(const Pruning *pruning, int parent, const char *name, const char *path);
 
@@ -126,7 +173,7 @@ static void prune_directory(const Pruning *pruning, int parent, const char *name
 
     if (!dir)
         return;
-    if (*path && is_cache(dirfd(dir), name))
+    if (*path && is_cache(dirfd(dir), name) && !g_hash_table_contains(pruning->linked, path))
         tree_remove(whole, NULL);
     else
         prune_content(pruning, dir, path);
@@ -138,7 +185,7 @@ static void prune_entry(const Pruning *pruning, int parent, const char *name, co
 {
     struct stat status;
 
-    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (is_linked(pruning, path) || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     if (S_ISDIR(status.st_mode))
         prune_directory(pruning, parent, name, path);
@@ -158,7 +205,12 @@ bool prune(const char *snapshot, Error **err)
     g_autoptr(GHashTable) originals = in ? read_originals(in) : NULL;
 
     for (const char *copy = copies.data; in && copy < copies.data + copies.len;
-         copy += strlen(copy) + 1)
-        prune_entry(&(Pruning){originals, copy}, AT_FDCWD, copy, "");
+         copy += strlen(copy) + 1) {
+        g_autoptr(GHashTable) linked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+        const Pruning pruning = {originals, copy, linked};
+
+        find_linked(&pruning);
+        prune_entry(&pruning, AT_FDCWD, copy, "");
+    }
     return in != NULL;
 }

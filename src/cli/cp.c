@@ -99,6 +99,11 @@ static void refuse_path(const json_t *job, const char *path, Error **err)
         error_remedy(err, "ask them");
         return;
     }
+    if (!job_dir) {
+        fail(err, ERROR_NOT_FOUND, "%s has not run, and has no job directory", label);
+        error_remedy(err, "see why: chipq why %" PRId64, json_get_int(job, "id"));
+        return;
+    }
     if (is_bucket(job_dir))
         fail(err, ERROR_NOT_FOUND, "the job directory of %s is %s, and cp reads no bucket", label,
              job_dir);
@@ -117,6 +122,16 @@ static void refuse_path(const json_t *job, const char *path, Error **err)
             err, "check the path, which takes no wildcards; JOB: alone is the whole job directory");
 }
 
+static Whose whose(const json_t *job, bool is_job_dir)
+{
+    if (!is_job_dir && !json_has(job, "snapshot"))
+        return WHOSE_SUBMITTERS;
+    return json_get_bool(job, "results_in_use") ||
+                   (is_job_dir && json_has(json_object_get(job, "spec"), "job_dir"))
+               ? WHOSE_ANY_JOBS
+               : WHOSE_OWN;
+}
+
 static char *find_file(const json_t *job, const char *path, Error **err)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(roots) && !*err; i++) {
@@ -126,9 +141,7 @@ static char *find_file(const json_t *job, const char *path, Error **err)
         g_autofree char *found =
             rest && (*path || i == 0) ? resolve(&roots[i], root, rest, err) : NULL;
 
-        bool is_shared = i > 0 && !json_has(job, "snapshot");
-
-        if (found && cp_check_times(job, found, is_shared, err))
+        if (found && cp_check_times(job, found, whose(job, i == 0), err))
             return g_steal_pointer(&found);
     }
     if (!*err)

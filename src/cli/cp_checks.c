@@ -35,29 +35,32 @@ static int64_t written_ms(const struct stat *status, bool is_shared)
     return time->tv_sec * 1000 + time->tv_nsec / 1000000;
 }
 
-static bool refuse_late(const json_t *job, const char *source, const char *file, Error **err)
+static bool refuse_late(const json_t *job, const char *file, Error **err)
 {
     g_autofree char *label = label_of(job);
-    g_autofree char *quoted = text_quote(source);
 
-    fail(err, ERROR_CONFLICT, "%s was written after %s ended, so it is not that job's", file,
+    fail(err, ERROR_CONFLICT,
+         "%s was written after %s ended, or moved or changed, so it may not be that job's", file,
          label);
-    return error_remedy(err,
-                        "have jobs save in $CHIPQ_JOB_DIR, which is each one's own; to take it "
-                        "as it is now: cp -R %s .",
-                        quoted);
+    return error_remedy(err, "to take it as it is now, copy it from that path; jobs that save in "
+                             "$CHIPQ_JOB_DIR each have a directory of their own");
 }
 
-bool cp_check_times(const json_t *job, char *source, bool is_shared, Error **err)
+bool cp_check_times(const json_t *job, char *source, Whose whose, Error **err)
 {
     int64_t ended_ms = json_get_thousandths(job, "ended_at");
+    bool is_shared = whose == WHOSE_SUBMITTERS;
     g_autoptr(FTS) walk = walk_new(source);
 
     for (const FTSENT *entry; (entry = walk_next_file(walk));) {
         int64_t time_ms = written_ms(entry->fts_statp, is_shared);
 
-        if (ended_ms && time_ms > ended_ms)
-            return refuse_late(job, source, entry->fts_path, err);
+        if (ended_ms && time_ms > ended_ms) {
+            if (whose != WHOSE_OWN || entry->fts_level == 0)
+                return refuse_late(job, entry->fts_path, err);
+            say("warning: not all of it is as the job left it: %s is newer", entry->fts_path);
+            break;
+        }
         /* The times of files come from a clock that lags by up to a hundredth of a second. */
         if (is_shared && entry->fts_level == 0 &&
             time_ms + 10 < json_get_thousandths(job, "submitted_at"))

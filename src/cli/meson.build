@@ -34,6 +34,7 @@ cli_sources = files(
   'ls.c',
   'members.c',
   'progress.c',
+  'real_paths.c',
   'rehearsal.c',
   'remote.c',
   'report.c',

@@ -11,6 +11,7 @@
 #include "cli/input.h"
 #include "cli/link.h"
 #include "cli/live_code.h"
+#include "cli/real_paths.h"
 #include "cli/rehearsal.h"
 #include "cli/remote.h"
 #include "cli/report.h"
@@ -31,7 +32,6 @@ const Option submit_options[] = {
 enum {
     /* Another job's removal can take an equal snapshot with it, and the server can be restarted. */
     MAX_UPLOADS = 3,
-    MAX_WORDS_FOLLOWED = 256,
     /* Before one larger than this is sent, the job is checked for what would have it refused. */
     QUICK_SNAPSHOT = 256 * 1024 * 1024,
 };
@@ -63,43 +63,6 @@ static char **mounts_due(const Spec *spec)
     return spec->after || spec->hold ? NULL : spec->container.mounts;
 }
 
-/* Of the part that exists. NULL if that is the path as it is written. */
-static char *follow_links(const char *path)
-{
-    g_autofree char *start = g_strdup(path);
-    g_autofree char *real = NULL;
-
-    while (!(real = realpath(start, NULL)) && strrchr(start, '/') > start)
-        *strrchr(start, '/') = '\0';
-    return real && !g_str_equal(real, start) ? g_strconcat(real, path + strlen(start), NULL) : NULL;
-}
-
-static void add_real_path(Origin *origin, const char *text)
-{
-    const char *path = strchr(text, '=') ? strchr(text, '=') + 1 : text;
-    g_autofree char *real = *path ? follow_links(path) : NULL;
-
-    if (real && (strstr(real, "/" PLACE_JOBS "/") || strstr(real, "/" PLACE_COPIES "/")))
-        strv_append(&origin->real_paths, real);
-}
-
-/* So that no job is purged whose results this one reaches by a link or a relative path. */
-static void find_real_paths(const Spec *spec, Origin *origin)
-{
-    g_autoptr(GArray) mounts = mount_list(spec->container.mounts);
-
-    origin->real_job_dir =
-        spec->job_dir && !is_url(spec->job_dir) ? follow_links(spec->job_dir) : NULL;
-    if (!spec->working_dir)
-        add_real_path(origin, origin->directory);
-    for (guint i = 0; i < mounts->len; i++)
-        add_real_path(origin, g_array_index(mounts, Mount, i).source);
-    for (int i = 0; i < MAX_WORDS_FOLLOWED && spec->command[i]; i++)
-        add_real_path(origin, spec->command[i]);
-    for (int i = 0; i < MAX_WORDS_FOLLOWED && spec->env && spec->env[i]; i++)
-        add_real_path(origin, spec->env[i]);
-}
-
 static bool gather_here(Submission *submission, Error **err)
 {
     Spec *spec = submission->spec;
@@ -111,7 +74,7 @@ static bool gather_here(Submission *submission, Error **err)
     g_autofree char *here = realpath(".", NULL);
 
     spec_anchor(spec, here ? here : submission->origin->directory);
-    find_real_paths(spec, submission->origin);
+    real_paths_find(spec, submission->origin);
     return spec_complete(spec, err) && mounts_check_sources(mounts_due(spec), err) &&
            (!spec->working_dir || (submission->listing = snapshot_list(spec, true, err)));
 }
@@ -200,7 +163,8 @@ static bool gather_with_input(const Args *args, Submission *submission, Error **
 
     if (has_input && file && g_strv_contains(WORDS("-", "/dev/stdin"), file)) {
         fail(err, ERROR_INVALID, "-i and --file both want standard input");
-        return error_remedy(err, "save the job in a file, and name that");
+        error_remedy(err, "save the job in a file, and name that");
+        return false;
     }
 
     g_autofree char *input = has_input ? input_read(err) : NULL;

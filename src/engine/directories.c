@@ -23,7 +23,7 @@ int directories_take_turn(const Errand *errand, Error **err)
 
 bool directories_needs_new(const Order *order)
 {
-    return order->attempt == 1 && launch_names_job_dir(order);
+    return order->attempt == 1 && place_is_named_by_chipq(order->spec, order->sweep);
 }
 
 char *directories_name(const Order *order, int choice)

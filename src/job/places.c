@@ -50,6 +50,11 @@ char *place_of_unfinished_copy(const char *state_dir, int64_t job_id)
     return g_strdup_printf("%s/" PLACE_COPIES "/%" PRId64 ".new", state_dir, job_id);
 }
 
+bool place_is_named_by_chipq(const Spec *spec, bool is_member)
+{
+    return spec->job_dir && (is_member || strstr(spec->job_dir, JOB_ID_PLACEHOLDER));
+}
+
 char *place_of_results(const char *state_dir, const Spec *spec, int64_t job_id)
 {
     if (!spec->job_dir)

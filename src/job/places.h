@@ -37,6 +37,8 @@ char *place_of_unfinished_copy(const char *state_dir, int64_t job_id);
 
 /* The job directory, for people: chipq's own, or the path or the URL that --job-dir gave. */
 char *place_of_results(const char *state_dir, const Spec *spec, int64_t job_id);
+/* Whether chipq completes the name of its --job-dir, which is then to be no other job's. */
+bool place_is_named_by_chipq(const Spec *spec, bool is_member);
 
 /* "-20240131-235959", in UTC: what follows an id in a name that no other job may have. */
 char *place_stamp(int64_t time_ms);

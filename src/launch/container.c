@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "job/mount.h"
+#include "job/places.h"
 #include "launch/directories.h"
 
 /* What the init needs in order to change user and to supervise another's processes. */
@@ -132,7 +133,8 @@ static void plan_places(const Order *order, PlanContainer *inside)
     g_autoptr(GArray) buckets = launch_buckets(order);
     struct stat dev = {0};
 
-    if (!order->spec->job_dir || (launch_names_job_dir(order) && !is_bucket(order->job_dir)))
+    if (!order->spec->job_dir ||
+        (place_is_named_by_chipq(order->spec, order->sweep) && !is_bucket(order->job_dir)))
         strings_add(&inside->lent, CONTAINER_JOB_DIR);
     if (order->spec->working_dir)
         strings_add(&inside->lent, CONTAINER_COPY);

@@ -1,7 +1,5 @@
 #include "launch/directories.h"
 
-#include <string.h>
-
 #include "job/mount.h"
 #include "job/places.h"
 #include "wire/plan.h"
@@ -44,13 +42,6 @@ GArray *launch_buckets(const Order *order)
             add_bucket(buckets, order, name, &g_array_index(mounts, Mount, i));
     }
     return buckets;
-}
-
-bool launch_names_job_dir(const Order *order)
-{
-    const char *given = order->spec->job_dir;
-
-    return given && (order->sweep || strstr(given, JOB_ID_PLACEHOLDER));
 }
 
 char *launch_job_dir(const Order *order)

@@ -14,8 +14,6 @@ typedef struct {
 /* Of Bucket: the job directory, if that is one, and those of --mount. */
 GArray *launch_buckets(const Order *order);
 
-/* Whether chipq has named its --job-dir, which is then no other job's. */
-bool launch_names_job_dir(const Order *order);
 /* For a bucket, its mount point. */
 char *launch_job_dir(const Order *order);
 /* The copy of --working-dir, or NULL. */

@@ -230,7 +230,7 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
     job->members = grid ? grid->size : 0;
     if ((axes && !grid) || !store_insert(store, job, origin, submitter->token, err))
         return NULL;
-    results_note_uses(store, job, origin, submitter->state_dir);
+    results_note_uses(store, job, grid, origin, submitter->state_dir);
     if (grid && spec->job_dir)
         results_add_sweep_dir(store, spec->job_dir);
     if (grid)

@@ -8,30 +8,65 @@
 typedef struct {
     Store *store;
     int64_t job_id;
+    const Grid *grid;
     const char *state_dir;
+    GHashTable *expanded; /* the paths with a sweep's name that have been seen to */
 } Search;
+
+/* The path starts after the state directory. */
+static void note_path(const Search *search, const char *path, bool saves)
+{
+    int64_t used = place_owner(path);
+
+    if (used && used != search->job_id)
+        db_run(search->store->db, "INSERT OR IGNORE INTO uses VALUES (?, ?, ?)",
+               VALUES(INT(search->job_id), INT(used), INT(saves)));
+}
+
+/* For such a path as /jobs/{{run}}/model.pt. */
+static void note_values(const Search *search, const char *path, const Axis *axis, int column)
+{
+    const char *name = *path ? strchr(path + 1, '/') : NULL;
+    g_autofree char *placeholder = g_strconcat("/{{", axis->names[column], "}}", NULL);
+
+    if (!name || name - path > (ptrdiff_t)strlen("/" PLACE_MOUNTS) ||
+        !g_str_has_prefix(name, placeholder) ||
+        !g_hash_table_add(search->expanded, g_strndup(path, name - path + strlen(placeholder))))
+        return;
+    for (guint row = 0; row < axis->rows->len; row++) {
+        g_autofree char *filled = g_strdup_printf("%.*s/%s", (int)(name - path), path,
+                                                  ((char **)axis->rows->pdata[row])[column]);
+
+        note_path(search, filled, false);
+    }
+}
 
 /* A path may stand anywhere in a text, as in --resume=PATH or a script. */
 static void search_text(const Search *search, const char *text, bool saves)
 {
     while (text && search->state_dir && (text = strstr(text, search->state_dir))) {
-        int64_t used = place_owner(text += strlen(search->state_dir));
+        note_path(search, text += strlen(search->state_dir), saves);
+        for (guint i = 0; search->grid && !saves && i < search->grid->axes->len; i++) {
+            const Axis *axis = search->grid->axes->pdata[i];
 
-        if (used && used != search->job_id)
-            db_run(search->store->db, "INSERT OR IGNORE INTO uses VALUES (?, ?, ?)",
-                   VALUES(INT(search->job_id), INT(used), INT(saves)));
+            for (int column = 0; axis->names[column]; column++)
+                note_values(search, text, axis, column);
+        }
     }
 }
 
 static void search_list(const Search *search, char **texts)
 {
     for (; texts && *texts; texts++)
-        search_text(search, *texts, false);
+        if (!g_str_has_prefix(*texts, "OLDPWD="))
+            search_text(search, *texts, false);
 }
 
-void results_note_uses(Store *store, const Job *job, const Origin *origin, const char *state_dir)
+void results_note_uses(Store *store, const Job *job, const Grid *grid, const Origin *origin,
+                       const char *state_dir)
 {
-    const Search search = {store, job->id, state_dir};
+    g_autoptr(GHashTable) expanded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const Search search = {store, job->id, grid, state_dir, expanded};
     const Spec *spec = job->spec;
 
     search_text(&search, spec->job_dir, true);
@@ -41,8 +76,15 @@ void results_note_uses(Store *store, const Job *job, const Origin *origin, const
     search_text(&search, spec->conda_env, false);
     search_list(&search, spec->command);
     search_list(&search, spec->env);
+    search_list(&search, spec->container.image ? NULL : origin->env);
     search_list(&search, spec->container.mounts);
     search_list(&search, origin->real_paths);
+    for (guint i = 0; grid && i < grid->axes->len; i++) {
+        const Axis *axis = grid->axes->pdata[i];
+
+        for (guint row = 0; row < axis->rows->len; row++)
+            search_list(&search, axis->rows->pdata[row]);
+    }
 }
 
 int64_t results_find_user(Store *store, const Job *job)

@@ -5,6 +5,7 @@
 #include "job/fields.h"
 #include "job/places.h"
 #include "queue/queue.h"
+#include "queue/results.h"
 #include "queue/turns.h"
 #include "server/files.h"
 #include "server/lives.h"
@@ -230,10 +231,13 @@ static void add_mounts(json_t *object, const View *view, const Job *job)
 static json_t *describe(View *view, const Job *job, const Explanation *why)
 {
     bool has_files_here = pools_has_files_here(view->server->config, job);
-    g_autofree char *job_dir =
-        job->members || !view_is_privy(view, job) || (!has_files_here && !job->spec->job_dir)
-            ? NULL
-            : job_results(job, state_dir_of(view, job));
+    /* The name that was asked for may turn out to be another job's. */
+    bool is_unsettled =
+        has_files_here && job->attempts == 0 && place_is_named_by_chipq(job->spec, job->sweep);
+    g_autofree char *job_dir = job->members || is_unsettled || !view_is_privy(view, job) ||
+                                       (!has_files_here && !job->spec->job_dir)
+                                   ? NULL
+                                   : job_results(job, state_dir_of(view, job));
     g_autoptr(Resources) total = spec_need(job->spec);
     g_autofree char *command = spec_command_line(job->spec);
     g_autofree char *retry_warning = job_retry_warning(job);
@@ -410,6 +414,7 @@ json_t *view_job_in_full(View *view, Job *job)
     json_object_set_new(object, "limits", limits_to_json(view, job, last));
     json_object_set_new(object, "directory", directory_to_json(view, job, origin));
     json_object_set_new(object, "snapshot", json_text(job->snapshot));
+    json_object_set_new(object, "results_in_use", json_boolean(results_find_user(store, job)));
     json_object_set_new(object, "notification", notification_to_json(view, job));
     if (job->members)
         json_object_set_new(json_object_get(object, "sweep"), "parameters",

@@ -45,10 +45,12 @@ def test_the_results_of_format_7_are_guarded_too(q):
         change = "UPDATE jobs SET spec = json_set(spec, ?, json(?)) WHERE name = ?"
         database.execute(change, ["$.job_dir", f'"{q.home}/jobs/1/more"', "held"])
         database.execute(change, ["$.job_dir", f'"{q.dir}/runs"', "sweep"])
+        database.execute(change, ["$.command", f'["cat", "-{q.home}/jobs/2/a"]', "first"])
         database.execute(change, ["$.after", '["90"]', "bad"])
         database.execute("UPDATE jobs SET attempts = 0 WHERE name = 'bad'")
         database.execute("INSERT INTO spent VALUES (90, 1, 0, 'cpu=1000', 1, 2)")
     assert "(held) uses its directory" in q.refused("rm", "--purge", 1)
+    assert "(first) uses its directory" in q.refused("rm", "--purge", "bad")
     assert "without job 90" in q.refused("retry", "bad")
     assert "deleted what job 90 saved" in q("rm", "--purge", 90).stderr
     assert "an earlier sweep" in q("submit", "--job-dir=runs", "--sweep=n=1", "true").stderr

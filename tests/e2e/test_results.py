@@ -78,6 +78,16 @@ def test_a_copy_that_was_not_written_to_goes_and_no_link_is_followed(q):
     assert files_in(q.dir / "p") == ["code", "data/file"]
 
 
+def test_what_a_kept_link_leads_to_stays(q):
+    q.write({"p/base/first.pt": "weights", "p/base/code": "", "p/data/a": ""})
+    script = """mkdir ck .cache; echo blob > .cache/blob
+        ln -s ../base/first.pt ../.cache/blob ../data ck"""
+    q("run", "--working-dir=p", "--shell", script)
+    q("rm", 1)
+    kept = [".cache/blob", "base/first.pt", "ck/blob", "ck/first.pt", "data/a"]
+    assert (files_in(q.home / "work/1"), q.read("home/work/1/ck/first.pt")) == (kept, "weights")
+
+
 def test_a_removed_sweep_is_listed_and_purged_whole(q):
     sweep = q.submit("--name=grid", "--sweep=n=1..12", *SAVE)
     q("wait", sweep)
@@ -89,7 +99,10 @@ def test_a_removed_sweep_is_listed_and_purged_whole(q):
     assert os.listdir(q.home / "jobs") == []
 
 
-@pytest.mark.parametrize("way", ["job-dir", "linked job-dir", "argument", "variable", "directory"])
+WAYS = ["job-dir", "linked job-dir", "argument", "variable", "directory", "script", "set-up"]
+
+
+@pytest.mark.parametrize("way", [*WAYS, "sweep value", "sweep of ids", "inherited"])
 @pytest.mark.parametrize("is_removed", [False, True])
 def test_nothing_is_purged_that_another_job_uses(q, way, is_removed):
     q("run", *SAVE)
@@ -100,8 +113,13 @@ def test_nothing_is_purged_that_another_job_uses(q, way, is_removed):
         "linked job-dir": ["--job-dir=latest/more", *FOREVER],
         "argument": ["--hold", "echo", "--resume=latest/model"],
         "variable": [f"--env=RESUME={first}/model", *FOREVER],
+        "script": ["--hold", "--shell", "true; cat <~/home/jobs/1/model"],
+        "set-up": ["--hold", '--setup=cp "$HOME/latest/model" .', "true"],
+        "sweep value": ["--hold", f"--sweep=from=a,{first}/model", "cat", "{{from}}"],
+        "sweep of ids": ["--hold", "--sweep=id=0..1", "cat", f"{q.home}/jobs/{{{{id}}}}/model"],
     }.get(way, FOREVER)
-    q.submit("--name=user", *options, cwd=first if way == "directory" else q.dir)
+    env = {"HOME": str(q.dir), "RESUME": f"{first}/model" if way == "inherited" else ""}
+    q.submit("--name=user", *options, cwd=first if way == "directory" else q.dir, env=env)
     if is_removed:
         q("rm", 1)
     told = q.refused("rm", "--purge", 1)
@@ -215,6 +233,23 @@ def test_cp_gives_no_file_that_was_written_after_the_end(q):
     for path in ("model.pt", "out"):
         assert "was written after job 1" in q.refused("cp", f"1:{path}", "got")
     assert q("cp", "2:model.pt", "-").stdout == "two\n"
+
+
+def test_cp_takes_a_jobs_own_directory_with_what_was_added_but_not_by_another_job(q):
+    q("run", *SAVE)
+    until(lambda: now(q) > q.show(1)["ended_at"] + 0.001)
+    q.write({"home/jobs/1/note": "good run"})
+    assert "note is newer" in q("cp", "1:", "got").stderr
+    assert files_in(q.dir / "got") == ["model", "note"]
+    q("run", f"--job-dir={q.home}/jobs/1", *SAVE)
+    assert "was written after job 1" in q.refused("cp", "1:", "again")
+
+
+def test_a_job_that_has_not_run_is_not_credited_with_anothers_directory(q):
+    q.write({"runs/1/model": "another's"})
+    q.submit("--hold", "--job-dir=runs/{{job_id}}", *SAVE)
+    assert (q.show(1)["job_dir"], "has not run" in q.refused("cp", "1:model", "-")) == (None, True)
+    assert "runs/1" not in q("rm", 1).stderr
 
 
 def now(q):
