@@ -58,8 +58,8 @@ def test_what_a_job_wrote_in_its_copy_is_kept(q, by):
         q.config["retention"] = {"count": 1}
         q.configure()
         q("run", "true")
-    until(lambda: files_in(copy) == ["checkpoints/best.pt", "config", "venv/model"], "the results")
     until(lambda: os.listdir(q.home / "snapshots") + os.listdir(q.home / "trash") == [])
+    assert files_in(copy) == ["checkpoints/best.pt", "config", "venv/model"]
     [row] = q.json("du")
     assert (row["id"], row["state"], row["paths"]) == (1, "removed", [str(copy)])
     assert "chipq rm --purge 1" in q.refused("rm", 1)

@@ -8,7 +8,7 @@ fuzz_targets = {
     'flags': ['-Dmain=daemon_main', '-Wno-missing-prototypes'],
     'libraries': [queue, microhttpd, gnutls, wslay],
     'wrapped': [
-      'address_listen', 'g_main_loop_run', 'main', 'peer_user', 'program_find', 'spawn',
+      'address_listen', 'execve', 'g_main_loop_run', 'main', 'peer_user', 'program_find', 'spawn',
       'workers_ask', 'workers_ask_with',
     ],
   },

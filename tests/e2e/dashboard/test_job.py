@@ -46,6 +46,7 @@ def test_a_waiting_job_says_why_and_its_log_begins_by_itself(q, page):
     q("stop", holder)
     page.await_rows(["1"])
     page.click("Retry")
+    page.click("Retry job", "dialog")
     page.await_rows(["2"])
 
 

@@ -58,4 +58,5 @@ def test_the_token_is_asked_for_once(q, page, guarded):
     page.open()
     page.await_jobs("Recently ended", [job])
     page.click("Retry")
+    page.click("Retry job", "dialog")
     page.await_text(".notice", "Queued again")

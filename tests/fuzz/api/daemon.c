@@ -37,6 +37,14 @@ int fake_main(int argc, char **argv)
     return daemon_main(1, (char *[]){"chipqd", NULL});
 }
 
+/* The daemon would start anew to shed its environment, and lose libFuzzer's arguments. */
+STAND_IN(execve);
+int fake_execve(const char *path G_GNUC_UNUSED, char *const argv[] G_GNUC_UNUSED,
+                char *const env[] G_GNUC_UNUSED)
+{
+    return -1;
+}
+
 STAND_IN(g_main_loop_run);
 void fake_g_main_loop_run(GMainLoop *loop G_GNUC_UNUSED)
 {
