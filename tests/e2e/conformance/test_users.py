@@ -63,4 +63,4 @@ def test_a_name_that_nobody_has_is_made_and_is_not_root(engine):
 def test_conda_under_a_closed_root_runs_as_any_user(engine):
     options = ["--user=5001", "--conda-env=pytorch", "python", "train.py"]
     assert engine.run(*options, image=VENDOR).stdout == "pytorch 5001 train.py\n"
-    assert engine.run("--user=5001", "python", image=VENDOR).stdout == "base 5001\n"
+    assert engine.run("--user=5001", "python", "a.py", image=VENDOR).stdout == "base 5001 a.py\n"
