@@ -174,6 +174,20 @@ static void on_described(json_t *plan, const Error *error, void *data)
     request_reply(rehearsal->request, reply);
 }
 
+/* The worker is not told, so that no engine's description can show them. */
+static void blank_untyped(Submission *submission)
+{
+    const char *const *passed = (const char *const *)submission->origin->passed;
+
+    for (char **entry = submission->spec->env; passed && entry && *entry; entry++) {
+        g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));
+
+        if (g_strv_contains(passed, name) && (*entry)[strlen(name)])
+            (*entry)[strlen(name) + 1] = '\0';
+    }
+    g_clear_pointer(&submission->origin->input, g_free);
+}
+
 json_t *api_plan(Call *call, Error **err)
 {
     Server *server = call->server;
@@ -186,6 +200,7 @@ json_t *api_plan(Call *call, Error **err)
         return json_pack("{s:b}", "wants_copy", true);
     if (!vet(call, &submission))
         return NULL;
+    blank_untyped(&submission);
 
     g_autoptr(Resources) total = spec_need(submission.spec);
     g_auto(GStrv) devices = submission_choose_devices(&submission);

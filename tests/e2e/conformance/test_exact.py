@@ -25,7 +25,7 @@ def test_every_rank_gets_the_input_byte_for_byte(q, engine):
 
 
 def test_a_value_that_was_not_typed_is_not_shown(q, engine):
-    words = ["--env=TOKEN", "sh", "-c", "echo $TOKEN"]
+    words = ["--env=TOKEN", "--env=TOKEN", "sh", "-c", "echo $TOKEN"]
     token = {"TOKEN": "hf_unseen"}
     for form in (["--dry-run"], ["--dry-run", "--json"]):
         plan = engine.run(*form, *words, env=token).stdout
