@@ -76,7 +76,7 @@ def test_exit_codes_signals_and_log_bytes_are_exact(q, busybox):
     result = q("run", *busybox, "--shell", r"printf 'a\r\n\377\0b' >&2; exit 7", code=7, text=False)
     assert result.stdout == b"a\r\n\xff\0b"
     q("run", *busybox, "--shell", "kill -SEGV $$", code=139)
-    assert "the image's PATH" in q("run", *busybox, "python", code=127).stderr
+    assert "the image's PATH" in q("run", *busybox, "python", "a.py", code=127).stderr
 
 
 @on("rootless", "docker", "docker-group")
@@ -164,14 +164,14 @@ def test_memory_is_enforced_by_the_runtime(q, busybox):
     job = q.submit(*busybox, "--memory", "32M", "--shell", "x=$(yes | head -c 200000000)")
     ended = q.ended(job)
     assert "ran out of memory (limit 32M)" in ended["reason"]
-    assert ended["limits"] == {"memory": "enforced"}
+    assert ended["limits"] == {"cpu": "counted", "memory": "enforced"}
 
 
 @on("rootless")
 def test_memory_that_the_runtime_would_ignore_is_said_to_be_only_counted(q, busybox):
     # The rig delegates no cgroup to its user.
     assert "counted but not enforced" in q("run", *busybox, "--memory", "32M", "true").stderr
-    assert q.show(1)["limits"] == {"memory": "counted"}
+    assert q.show(1)["limits"] == {"cpu": "counted", "memory": "counted"}
 
 
 def test_a_gang_of_containers_meets_and_fails_together(q, runtime, busybox):
@@ -334,5 +334,5 @@ def test_a_snapshot_is_the_working_directory_of_any_user(q, runtime):
     assert sh(q, options, script) == "/chipq/work\nsubmitted"
     q("cp", "1:/chipq/work/latest", "fetched")
     assert (q.read("fetched/file"), q.read("project/data/in")) == ("result\n", "submitted")
-    assert q("rm", "--purge", 1).stderr == ""
+    assert q("rm", "--purge", 1).stderr == f"chipq: deleted what job 1 saved in {q.home}/work/1\n"
     assert [*q.home.glob("work/*"), *q.home.glob("trash/*")] == []

@@ -153,8 +153,8 @@ ON_PATH = Image(CLOSED, env={"PATH": "/root/conda/bin:/usr/bin:/bin"})
 @pytest.mark.parametrize(
     ("image", "words"),
     [
-        (ON_PATH, ["python"]),
-        (ON_PATH, ["--shell", "python"]),
+        (ON_PATH, ["python", "a.py"]),
+        (ON_PATH, ["--shell", "python a.py"]),
         (Image(CLOSED), ["/root/conda/bin/python", "/loop", "/absent"]),
         (Image(CLOSED), ["linked"]),
         (Image(CLOSED), ["script"]),
@@ -213,20 +213,19 @@ def test_on_a_shared_queue_neither_gives_more_than_the_owner_has(lab, podman_sto
 @on("docker")
 def test_a_volume_is_never_opened(q, runtime):
     options = ["--image", runtime.image(ON_PATH), "--docker-arg=--volume=/root", "--user=5001"]
-    assert (
-        "/root belongs to uid 0 and has mode 0700" in q("run", *options, "python", code=126).stderr
-    )
+    told = q("run", *options, "python", "a.py", code=126).stderr
+    assert "/root belongs to uid 0 and has mode 0700" in told
 
 
 @on("rootless", "docker")
 def test_what_cannot_be_opened_is_named_with_the_cure(q, runtime):
     options = ["--docker-arg=--read-only", "--image", runtime.image(ON_PATH)]
     for program in ("python", "linked"):
-        told = q("run", *options, "--user=alice", program, code=126).stderr
+        told = q("run", *options, "--user=alice", program, "a.py", code=126).stderr
         assert "/root/conda/bin/python, is closed to the user alice" in told
         assert "/root belongs to uid 0 and has mode 0700" in told
         assert "--user image" in told
-    assert q("run", *options, "--user=image", "python").stdout == "right\n"
+    assert q("run", *options, "--user=image", "python", "a.py").stdout == "right\n"
     options[-1] = runtime.image(Image(CLOSED, workdir="/root/app"))
     told = q("run", *options, "--user=alice", "true", code=125).stderr
     assert "the working directory, /root/app, is closed to the user alice" in told
@@ -272,4 +271,4 @@ def test_the_results_of_a_container_that_was_killed_are_the_owners_too(q, runtim
     runtime("kill", *runtime.containers())
     q("wait", job, code=125)
     assert q("cp", "1:a/b", "-").stdout == "w\n"
-    assert q("rm", "--purge", job).stderr == ""
+    assert q("rm", "--purge", job).stderr == f"chipq: deleted what job 1 saved in {q.home}/jobs/1\n"

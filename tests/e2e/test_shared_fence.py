@@ -55,7 +55,7 @@ def test_a_job_can_neither_move_to_its_owners_other_job_nor_change_its_cgroup(la
 def test_each_ranks_memory_is_limited(lab):
     result = lab.first("run", "--memory=32M", "--hosts=2", *GLUTTON, code=128 + signal.SIGKILL)
     assert "ran out of memory (limit 32M)" in result.stderr
-    assert lab.first.show(1)["limits"] == {"memory": "enforced"}
+    assert lab.first.show(1)["limits"] == {"cpu": "counted", "memory": "enforced"}
     lab.first("run", "--memory=80M", "--hosts=2", *GLUTTON)
     until(lambda: not lab.cgroups(), "the cgroups to go")
 

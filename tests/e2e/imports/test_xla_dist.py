@@ -355,10 +355,13 @@ def test_what_is_unsure_is_refused_with_a_command_that_runs(q, script, words, ou
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("@ --conda-env=$(a) -- python", "not known before the job starts"),
-        ("conda activate a; @ --conda-env=pytorch -- python", "a job has one conda environment"),
-        ("@ --conda-env=pytorch -- true; @ --conda-env=b -- python", "and a job has one"),
-        ("ls >&2; @ --docker-image=IMAGE --conda-env=pytorch -- python", "ran outside its"),
+        ("@ --conda-env=$(a) -- python a.py", "not known before the job starts"),
+        (
+            "conda activate a; @ --conda-env=pytorch -- python a.py",
+            "a job has one conda environment",
+        ),
+        ("@ --conda-env=pytorch -- true; @ --conda-env=b -- python a.py", "and a job has one"),
+        ("ls >&2; @ --docker-image=IMAGE --conda-env=pytorch -- python a.py", "ran outside its"),
     ],
 )
 @on("podman")
@@ -371,7 +374,7 @@ def test_a_doubt_about_the_environment_is_refused_with_a_command_that_runs(
     reason, command = suggestion(q, "run", "-f", "job.yaml")
     assert words in reason
     filled_in = ["pytorch" if word == "$(a)" else word for word in command]
-    assert q(*filled_in).stdout.endswith("pytorch 0\n")
+    assert q(*filled_in).stdout.endswith("pytorch 0 a.py\n")
 
 
 @pytest.mark.parametrize(

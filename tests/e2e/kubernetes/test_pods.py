@@ -77,16 +77,17 @@ def test_a_pod_starts_as_root_only_to_open_roots_home_and_only_if_it_may(q, gke,
     status = gke.run(*job, "grep", "-E", "^(CapPrm|NoNewPrivs)", "/proc/self/status", image=VENDOR)
     assert status.stdout.split() == ["CapPrm:", "0" * 16, "NoNewPrivs:", "1"]
     off_path, path = Image(VENDOR.files), "--conda-env=/root/anaconda3/envs/pytorch"
-    told = gke.run(*job, "python", image=off_path, code=125).stderr
+    told = gke.run(*job, "python", "a.py", image=off_path, code=125).stderr
     assert "unless it is under /root, which is closed to the user" in told
     assert "hint: give its path" in told
-    assert gke.run("--user=5001", path, "python", image=off_path).stdout == "pytorch 5001\n"
+    output = gke.run("--user=5001", path, "python", "a.py", image=off_path).stdout
+    assert output == "pytorch 5001 a.py\n"
 
     restrict(namespace)
     assert "runAsNonRoot in the pool's" in gke.run(*job, "true", image=VENDOR, code=125).stderr
     namespace.configure(pod_patch={"spec": {"securityContext": {"runAsNonRoot": True}}})
     gke.run("--user=5001", "true", image=VENDOR)
-    told = gke.run("--user=5001", path, "python", image=VENDOR, code=125).stderr
+    told = gke.run("--user=5001", path, "python", "a.py", image=VENDOR, code=125).stderr
     assert "/root belongs to uid 0 and has mode 0700" in told
 
 
