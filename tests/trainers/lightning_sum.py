@@ -33,3 +33,8 @@ lightning.Trainer(
     enable_checkpointing=False,
     enable_progress_bar=False,
 ).fit(Model(), torch.utils.data.DataLoader(torch.rand(16, 1), batch_size=2))
+
+# A thread of gloo's that still holds a tensor as Python exits would abort the process.
+if torch.distributed.is_initialized():
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
