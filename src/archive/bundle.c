@@ -17,17 +17,19 @@ static bool copy_content(Archive *in)
 
 bool bundle(int64_t limit, const char *snapshot, Error **err)
 {
-    g_autoptr(Archive) in = archive_read_new();
     AUTO_FD fd = open(snapshot, O_RDONLY | O_CLOEXEC);
     BundleEntry next = {"", AE_IFDIR | 0755, .time = time(NULL)};
     int64_t size = 0;
 
     if (fd < 0)
         return fail_errno(err, "cannot read %s", snapshot);
-    archive_read_support_format_tar(in);
     bundle_write(stdout, &next);
 
-    int result = archive_read_open_fd(in, fd, BLOCK_SIZE);
+    g_autoptr(Archive) in = snapshot_open(fd, err);
+    int result = ARCHIVE_OK;
+
+    if (!in)
+        return false;
 
     for (Entry *entry;
          result == ARCHIVE_OK && (result = archive_read_next_header(in, &entry)) == ARCHIVE_OK;) {

@@ -1,7 +1,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <nettle/sha2.h>
 #include <string.h>
 
@@ -109,7 +108,9 @@ static void note_link(const Pruning *pruning, const char *link)
     g_autofree char *root = realpath(pruning->copy, NULL);
     g_autofree char *target = realpath(link, NULL);
 
-    if (!root || !target || !g_str_has_prefix(target, root) || target[strlen(root)] != '/')
+    const char *inner = root && target ? path_within(root, target) : NULL;
+
+    if (!inner || !*inner)
         return;
 
     char *path = target + strlen(root);
@@ -125,8 +126,7 @@ static void note_link(const Pruning *pruning, const char *link)
 /* A result such as best.pt may be a link to a file that would otherwise go. */
 static void find_linked(const Pruning *pruning)
 {
-    FTS *walk = fts_open((char *[]){(char *)pruning->copy, NULL},
-                         FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    g_autoptr(FTS) walk = tree_walk(pruning->copy, FTS_XDEV);
 
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
         const char *path = entry->fts_path + strlen(pruning->copy);
@@ -140,8 +140,6 @@ static void find_linked(const Pruning *pruning)
                                g_hash_table_lookup(pruning->originals, path)))
             note_link(pruning, entry->fts_path);
     }
-    if (walk)
-        fts_close(walk);
 }
 
 static void prune_entry(const Pruning *pruning, int parent, const char *name, const char *path);

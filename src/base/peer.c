@@ -8,6 +8,14 @@
 
 #include "base/cleanup.h"
 
+struct ucred peer_credentials(int fd)
+{
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 static void copy_host(void *to, const Address *address)
 {
     if (address->any.sa_family == AF_INET6)

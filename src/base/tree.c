@@ -28,6 +28,11 @@ GStrv directory_names(const char *path)
     return (GStrv)g_ptr_array_free(names, false);
 }
 
+FTS *tree_walk(const char *root, int options)
+{
+    return fts_open((char *[]){(char *)root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | options, NULL);
+}
+
 const char *path_within(const char *root, const char *path)
 {
     const char *rest = g_str_has_prefix(path, root) ? path + strlen(root) : NULL;

@@ -1,6 +1,7 @@
 /* Directories and all that is in them. */
 #pragma once
 
+#include <fts.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -18,6 +19,10 @@ const char *path_within(const char *root, const char *path);
  * Never follows a link or enters a mount. A path that is missing is no error.
  */
 bool tree_remove(const char *path, Error **err);
+
+/* For fts_read(), with those FTS_ options too. It follows no link. May return NULL. */
+FTS *tree_walk(const char *root, int options);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
 
 static inline bool is_same_file(const struct stat *one, const struct stat *other)
 {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/peer.h"
 #include "base/text.h"
 #include "cli/link.h"
 #include "cli/remote.h"
@@ -27,9 +28,7 @@ static bool send_fully(int fd, const char *bytes, size_t len)
 /* Returns false if the other end is no process of this machine, or is not stopped. */
 static bool tell_of_stopped_server(int fd)
 {
-    struct ucred peer = {0};
-
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    struct ucred peer = peer_credentials(fd);
 
     g_autofree char *dir = g_strdup_printf("/proc/%d", (int)peer.pid);
     g_autofree char *status = text_read(dir, "status");

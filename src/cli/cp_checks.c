@@ -1,20 +1,14 @@
 #include "cli/cp_checks.h"
 
-#include <fts.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/tree.h"
 #include "cli/job_text.h"
 #include "cli/report.h"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)
-
-static FTS *walk_new(char *root)
-{
-    return fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-}
+#include "wire/clock.h"
 
 /* Links count as files. */
 static const FTSENT *walk_next_file(FTS *walk)
@@ -30,9 +24,7 @@ static const FTSENT *walk_next_file(FTS *walk)
 /* Among others' files, one may have been moved into place with the time that it had before. */
 static int64_t written_ms(const struct stat *status, bool is_shared)
 {
-    const struct timespec *time = is_shared ? &status->st_ctim : &status->st_mtim;
-
-    return time->tv_sec * 1000 + time->tv_nsec / 1000000;
+    return timespec_ms(is_shared ? status->st_ctim : status->st_mtim);
 }
 
 static bool refuse_late(const json_t *job, const char *file, Error **err)
@@ -46,11 +38,11 @@ static bool refuse_late(const json_t *job, const char *file, Error **err)
                              "$CHIPQ_JOB_DIR each have a directory of their own");
 }
 
-bool cp_check_times(const json_t *job, char *source, Whose whose, Error **err)
+bool cp_check_times(const json_t *job, const char *source, Whose whose, Error **err)
 {
     int64_t ended_ms = json_get_thousandths(job, "ended_at");
     bool is_shared = whose == WHOSE_SUBMITTERS;
-    g_autoptr(FTS) walk = walk_new(source);
+    g_autoptr(FTS) walk = tree_walk(source, 0);
 
     for (const FTSENT *entry; (entry = walk_next_file(walk));) {
         int64_t time_ms = written_ms(entry->fts_statp, is_shared);
@@ -77,9 +69,9 @@ static bool would_be_lost(const char *path)
            stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-char *cp_find_clash(char *source, const char *target)
+char *cp_find_clash(const char *source, const char *target)
 {
-    g_autoptr(FTS) walk = walk_new(source);
+    g_autoptr(FTS) walk = tree_walk(source, 0);
 
     for (const FTSENT *entry; (entry = walk_next_file(walk));) {
         g_autofree char *path = g_build_filename(target, entry->fts_path + strlen(source), NULL);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/json.h"
+#include "base/peer.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "cli/logout.h"
@@ -109,14 +110,15 @@ static bool is_absent(void)
 static void prepare_for_logout(const Home *home, int fd)
 {
     g_autoptr(Error) warning = NULL;
-    struct ucred daemon = {0};
+    pid_t daemon = peer_credentials(fd).pid;
 
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &daemon, &(socklen_t){sizeof daemon});
-    if (logout_linger(home, daemon.pid))
+    if (logout_spares(daemon, &warning))
+        return;
+    if (logout_linger(home, daemon))
         say("your systemd now stays after you log out of %s, so that jobs do too; to undo that: "
             "loginctl disable-linger",
             g_get_host_name());
-    if (!logout_spares(daemon.pid, &warning))
+    else
         say("warning: %s; %s", warning->message, warning->remedy);
 }
 

@@ -92,7 +92,6 @@ bool logout_linger(const Home *home, pid_t daemon)
     const char *const argv[] = {"loginctl", "--no-ask-password", "enable-linger", NULL};
 
     if (place_of(daemon) != PLACE_USER_MANAGER || g_file_test(mark, G_FILE_TEST_EXISTS) ||
-        !stops_user_manager() ||
         !tool_succeeds(&(Tool){.argv = argv, .timeout_ms = LOGIND_PATIENCE_MS}, NULL))
         return false;
     g_file_set_contents(mark, "", 0, NULL);

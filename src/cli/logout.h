@@ -14,8 +14,8 @@
 const char *const *logout_shelter(void);
 
 /*
- * Makes the user linger if that daemon needs it, and returns whether it has. That is done once for
- * a queue, so a user who turns it off again is not overruled.
+ * For a daemon that a logout would end: makes the user linger if that helps, and returns whether it
+ * has. That is done once for a queue, so a user who turns it off again is not overruled.
  */
 bool logout_linger(const Home *home, pid_t daemon);
 

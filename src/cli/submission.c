@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "base/tree.h"
 #include "cli/client.h"
 #include "cli/forewarning.h"
@@ -20,7 +19,6 @@
 #include "job/grid.h"
 #include "job/mount.h"
 #include "job/origin.h"
-#include "job/places.h"
 
 const Option submit_options[] = {
     {"--interactive", 'i', NULL, "Read your standard input now, up to 4M, and give it to the job"},

@@ -136,15 +136,13 @@ static int find_gateway(const char *socket, int fd, const char *listen_there, Er
 {
     g_autofree char *note = g_strconcat(socket, ".port", NULL);
     AUTO_FD note_fd = open(note, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    struct ucred master = {0};
     int port = 0;
 
     if (note_fd >= 0 && flock(note_fd, LOCK_EX | LOCK_NB) < 0 &&
         read(note_fd, &port, sizeof port) == sizeof port)
         return port;
-    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &master, &(socklen_t){sizeof master});
 
-    AUTO_FD master_fd = pid_open(master.pid);
+    AUTO_FD master_fd = pid_open(peer_credentials(fd).pid);
     AUTO_FD listen_fd = listen_near(listen_there, &port, err);
 
     if (listen_fd < 0)

@@ -1,9 +1,10 @@
 #include "init/environment.h"
-#include "wire/own_variables.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "wire/own_variables.h"
 
 static void put_all(const Strings *entries)
 {

@@ -43,7 +43,7 @@ static int receive(const char *path, bool overwrites)
 {
     Outcome failure = {.code = EXIT_FAILURE};
 
-    if ((overwrites ? transfer_receive : transfer_receive_new)(stdin, path, &failure))
+    if (transfer_receive(stdin, path, overwrites, &failure))
         return EXIT_SUCCESS;
     fprintf(stderr, "%s\n", failure.detail);
     return failure.code;

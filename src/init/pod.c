@@ -127,7 +127,7 @@ static bool is_being_delivered(void)
 static bool unpack(FILE *bundle, Outcome *failure)
 {
     mode_t usual = umask(0);
-    bool unpacked = transfer_receive(bundle, CONTAINER_COPY, failure);
+    bool unpacked = transfer_receive(bundle, CONTAINER_COPY, true, failure);
 
     umask(usual);
     fclose(bundle);

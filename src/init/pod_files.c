@@ -50,7 +50,7 @@ int pod_deliver(void)
     if (mark_get(MARK_DELIVERED, NULL) || access(POD_KIT "/" KIT_BUNDLE, F_OK) == 0)
         return EXIT_SUCCESS;
     umask(0);
-    if (!transfer_receive(stdin, CONTAINER_COPY, &failure))
+    if (!transfer_receive(stdin, CONTAINER_COPY, true, &failure))
         return report(false, &failure);
     mkdir(POD_SPOOL, 0700);
     mark_set(MARK_DELIVERED, "");

@@ -206,7 +206,7 @@ static bool check_vacant(const char *root, const BundleEntry *entry, Outcome *fa
     return false;
 }
 
-static bool receive(FILE *in, const char *path, bool overwrites, Outcome *failure)
+bool transfer_receive(FILE *in, const char *path, bool overwrites, Outcome *failure)
 {
     AUTO_BUFFER parent = {0};
     AUTO_BUFFER storage = {0};
@@ -230,14 +230,4 @@ static bool receive(FILE *in, const char *path, bool overwrites, Outcome *failur
     if (top >= 0)
         close(top);
     return well;
-}
-
-bool transfer_receive(FILE *in, const char *path, Outcome *failure)
-{
-    return receive(in, path, true, failure);
-}
-
-bool transfer_receive_new(FILE *in, const char *path, Outcome *failure)
-{
-    return receive(in, path, false, failure);
 }

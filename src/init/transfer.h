@@ -11,8 +11,7 @@ bool transfer_send(const char *path, FILE *out, Outcome *failure);
 /*
  * Makes the bundle's root at that path, and writes nothing outside it whatever the bundle says. A
  * file is replaced only by a whole one. For the path "-", writes the content to standard output.
+ * Unless it overwrites, it stops at a file that is there, with that path as the failure's detail
+ * and BUNDLE_EXIT_CLASH as its code.
  */
-bool transfer_receive(FILE *in, const char *path, Outcome *failure);
-/* The same, but stops at a file that is there, with its path as the detail and BUNDLE_EXIT_CLASH.
- */
-bool transfer_receive_new(FILE *in, const char *path, Outcome *failure);
+bool transfer_receive(FILE *in, const char *path, bool overwrites, Outcome *failure);

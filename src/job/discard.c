@@ -36,34 +36,29 @@ static void report(json_t *results, const char *state_dir, const char *path)
                                              "path", json_bytes(path)));
 }
 
-static bool discard_place(const char *state_dir, const char *place, const json_t *what,
+static void discard_place(const char *state_dir, const char *place, const json_t *what,
                           json_t *deleted)
 {
     g_auto(GStrv) paths = list(state_dir, place, what);
-    bool has_moved = false;
 
-    for (char **path = paths; *path; path++) {
-        /* On a full disk there may be no room for a name in the trash. */
-        if (discard_path(state_dir, *path) || (errno != ENOENT && tree_remove(*path, NULL))) {
-            has_moved = true;
+    /* On a full disk there may be no room for a name in the trash. */
+    for (char **path = paths; *path; path++)
+        if (discard_path(state_dir, *path) || (errno != ENOENT && tree_remove(*path, NULL)))
             report(deleted, state_dir, *path);
-        }
-    }
-    return has_moved;
 }
 
-static bool discard_jobs(const char *state_dir, const json_t *what, json_t *deleted)
+static void discard_jobs(const char *state_dir, const json_t *what, json_t *deleted)
 {
     g_auto(GStrv) results = list(state_dir, PLACE_JOBS, what);
     g_autofree char *draft = place_of_unfinished_copy(state_dir, json_get_int(what, "first"));
-    bool has_moved = discard_path(state_dir, draft);
+
+    discard_path(state_dir, draft);
 
     for (char **path = results; *path; path++)
         rmdir(*path);
-    has_moved |= discard_place(state_dir, PLACE_SPOOLS, what, NULL);
+    discard_place(state_dir, PLACE_SPOOLS, what, NULL);
     for (const char *const *place = result_places; json_get_bool(what, "purge") && *place; place++)
-        has_moved |= discard_place(state_dir, *place, what, deleted);
-    return has_moved;
+        discard_place(state_dir, *place, what, deleted);
 }
 
 /* By a link of its own, since the snapshot may go with these jobs. Without one, a copy stays whole.
@@ -85,8 +80,10 @@ bool discard(const char *state_dir, const json_t *what, json_t *deleted)
 
     if (key)
         return discard_path(state_dir, snapshot);
-    return json_has(what, "pruning") ? ask_for_pruning(state_dir, what)
-                                     : discard_jobs(state_dir, what, deleted);
+    if (json_has(what, "pruning"))
+        return ask_for_pruning(state_dir, what);
+    discard_jobs(state_dir, what, deleted);
+    return true;
 }
 
 void discard_list_kept(const char *state_dir, const json_t *what, json_t *kept)

@@ -9,12 +9,11 @@
 /* Returns false, with errno set, if it has moved nothing. */
 bool discard_path(const char *state_dir, const char *path);
 /*
- * `what` is one of these. Returns whether there is now something in the trash.
+ * `what` is one of these. Returns false if there is sure to be nothing new in the trash.
  *
  *     {snapshot}               the key of one that no job needs
- *     {first, last, pruning}   the copies of those jobs are to lose what is still as in that
- * snapshot {first, last, purge}     those jobs are removed; without a purge only empty directories
- * go
+ *     {first, last, pruning}   those jobs' copies are to lose what is still as in that snapshot
+ *     {first, last, purge}     those jobs are removed; without a purge only empty directories go
  *
  * The results that a purge has taken are added to `deleted`, as {id, path}. That may be NULL.
  */

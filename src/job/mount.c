@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "job/places.h"
+
 void mount_clear(Mount *mount)
 {
     g_free(mount->source);
@@ -40,7 +42,7 @@ bool job_dir_check(const char *location, Error **err)
 {
     g_autoptr(GString) rest = g_string_new(location);
 
-    g_string_replace(rest, "{{job_id}}", "", 0);
+    g_string_replace(rest, JOB_ID_PLACEHOLDER, "", 0);
     if (!strstr(rest->str, "{{") && !strstr(rest->str, "{job_id}"))
         return location_check(location, err);
     fail(err, ERROR_INVALID, "'%s' has a placeholder that would not be replaced", location);

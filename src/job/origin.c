@@ -1,9 +1,10 @@
 #include "job/origin.h"
-#include "wire/own_variables.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+
+#include "wire/own_variables.h"
 
 const struct OriginLimit origin_limits[ORIGIN_LIMIT_COUNT] = {
     {"nofile", RLIMIT_NOFILE}, {"stack", RLIMIT_STACK}, {"memlock", RLIMIT_MEMLOCK},

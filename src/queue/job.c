@@ -92,7 +92,7 @@ void job_become_member(Job *job)
     g_free(spec->name);
     spec->name = name;
     spec->job_dir =
-        !job_dir || strstr(job_dir, "{{job_id}}")
+        !job_dir || strstr(job_dir, JOB_ID_PLACEHOLDER)
             ? g_strdup(job_dir)
             : g_strdup_printf("%s%s%" PRId64, job_dir, g_str_has_suffix(job_dir, "/") ? "" : "/",
                               job_member_index(job));

@@ -152,12 +152,19 @@ static void spread_end(Store *store, Job *job)
     update_sweep(store, job);
 }
 
+/* What a retry of it needs before its id. */
+static const char *force_option(const Job *job)
+{
+    g_autofree char *warning = job_retry_warning(job);
+
+    return warning ? "--force " : "";
+}
+
 char *queue_retry_hint(Store *store, const Job *job)
 {
     int64_t id = job->sweep ? job->sweep : job->id;
     g_autoptr(GArray) ids = store_list_failed_before(store, id, MAX_IDS_IN_HINT);
-
-    const char *force = job->lacks ? "--force " : "";
+    const char *force = force_option(job);
 
     if (ids->len == 0)
         return g_strdup_printf("chipq retry %s%" PRId64, force, id);
@@ -176,8 +183,8 @@ static bool check_can_follow(const Job *earlier, Error **err)
     if (!will_not_succeed(earlier))
         return true;
     fail(err, ERROR_CONFLICT, "%s %s, so nothing can follow it", label, how_it_ended(earlier));
-    return error_remedy(err, "run it again first: chipq retry %s%" PRId64,
-                        earlier->lacks ? "--force " : "", earlier->id);
+    return error_remedy(err, "run it again first: chipq retry %s%" PRId64, force_option(earlier),
+                        earlier->id);
 }
 
 bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err)
@@ -290,11 +297,9 @@ bool queue_release(Store *store, Job *job, Error **err G_GNUC_UNUSED)
 bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err)
 {
     if (state_is_final(job->state)) {
-        g_autofree char *warning = job_retry_warning(job);
-
         refuse(job, "change the priority of", err);
-        return error_remedy(err, "queue it again first: chipq retry %s%" PRId64,
-                            warning ? "--force " : "", job->id);
+        return error_remedy(err, "queue it again first: chipq retry %s%" PRId64, force_option(job),
+                            job->id);
     }
     job->priority = priority;
     store_update(store, job);

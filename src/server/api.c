@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/peer.h"
 #include "queue/queue.h"
 #include "server/guard.h"
 #include "server/people.h"
@@ -177,10 +178,9 @@ Audience api_prepare(Request *request)
 
 bool api_screen_socket(Request *request, void *server, Error **err)
 {
-    struct ucred peer = {.uid = (uid_t)-1};
+    struct ucred peer = peer_credentials(request_socket(request));
 
     api_prepare(request);
-    getsockopt(request_socket(request), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     request_set_user(request, peer.uid);
     /* Only the members of its group can reach the socket of a shared queue. */
     if (peer.uid != geteuid() && (!((Server *)server)->home->shared_dir || peer.uid == (uid_t)-1)) {

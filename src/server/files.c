@@ -50,12 +50,12 @@ char *files_log(const Home *home, int64_t job_id, int attempt, int rank)
 
 char *files_evidence(const Home *home, int64_t job_id, int attempt)
 {
-    return home_path(home, "logs/%" PRId64 ".%d.stall.txt", job_id, attempt);
+    return home_path(home, PLACE_LOGS "/%" PRId64 ".%d.stall.txt", job_id, attempt);
 }
 
 char *files_notify_log(const Home *home, int64_t job_id)
 {
-    return home_path(home, "logs/%" PRId64 ".notify.log", job_id);
+    return home_path(home, PLACE_LOGS "/%" PRId64 ".notify.log", job_id);
 }
 
 int files_open(const char *path, Error **err)

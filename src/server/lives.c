@@ -1,5 +1,6 @@
 #include "server/lives.h"
 
+#include "job/places.h"
 #include "queue/queue.h"
 #include "server/dispatch.h"
 #include "server/intake.h"
@@ -41,7 +42,7 @@ Lives *lives_new(Server *server, Error **err)
     *lives =
         (Lives){.server = server,
                 .by_job = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, live_free),
-                .records = file_watch_new(server->home, "records", on_record, lives, err),
+                .records = file_watch_new(server->home, PLACE_RECORDS, on_record, lives, err),
                 .false_starts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
                 .concluded = g_ptr_array_new(),
                 .prepared = g_ptr_array_new()};

@@ -10,6 +10,7 @@
 #include "server/lives.h"
 #include "server/orders.h"
 #include "server/people.h"
+#include "wire/clock.h"
 
 bool trash_put(const Server *server, const char *path)
 {
@@ -126,7 +127,7 @@ static GStrv list_own(Server *server, const char *place, const char *pattern)
         struct stat status;
 
         if (g_regex_match(regex, *name, 0, NULL) && lstat(path, &status) == 0 &&
-            status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 > created_ms)
+            timespec_ms(status.st_mtim) > created_ms)
             g_strv_builder_add(paths, path);
     }
     return g_strv_builder_end(paths);

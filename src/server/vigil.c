@@ -7,6 +7,7 @@
 
 #include "server/files.h"
 #include "server/lives.h"
+#include "wire/clock.h"
 
 enum {
     /* An init takes about this long to judge a rank that has fallen silent. */
@@ -26,7 +27,7 @@ static int64_t find_last_output(const Server *server, const Job *job, const Reco
         struct stat status;
 
         if (stat(log, &status) == 0 && status.st_size > 0)
-            last_ms = MAX(last_ms, status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000);
+            last_ms = MAX(last_ms, timespec_ms(status.st_mtim));
     }
     return last_ms;
 }

@@ -1,5 +1,6 @@
 #include "server/watch.h"
 
+#include "job/places.h"
 #include "server/events.h"
 #include "server/feed.h"
 #include "server/files.h"
@@ -158,7 +159,7 @@ Watches *watches_new(Server *server, Error **err)
 {
     g_autofree Watches *watches = g_new0(Watches, 1);
 
-    watches->logs = file_watch_new(server->home, "logs", on_log, watches, err);
+    watches->logs = file_watch_new(server->home, PLACE_LOGS, on_log, watches, err);
     if (!watches->logs)
         return NULL;
     watches->server = server;

@@ -7,12 +7,17 @@
 
 #define NEVER INT64_MAX
 
+static inline int64_t timespec_ms(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
 static inline int64_t now_ms(void)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return timespec_ms(now);
 }
 
 static inline int64_t earlier(int64_t a, int64_t b)

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "wire/clock.h"
 #include "wire/log.h"
 #include "wire/record.h"
 
@@ -255,7 +256,7 @@ static void add_time(Buffer *line, int64_t ago_ms)
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
-    line_add_int(line, "time", (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 - ago_ms);
+    line_add_int(line, "time", timespec_ms(now) - ago_ms);
 }
 
 bool record_ended(int fd, const Outcome *outcome)

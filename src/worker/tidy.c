@@ -1,7 +1,6 @@
 #include "worker/tidy.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <inttypes.h>
 #include <sys/file.h>
 
@@ -68,17 +67,15 @@ json_t *tidy(const Order *order)
 }
 
 /* As du counts, without the directory itself. It is -1 for one that has nothing in it. */
-static int64_t weigh(char *path)
+static int64_t weigh(const char *path)
 {
-    FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    g_autoptr(FTS) walk = tree_walk(path, FTS_XDEV);
     int64_t bytes = -1;
 
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info != FTS_DP && entry->fts_info != FTS_NS &&
             (entry->fts_level > 0 || entry->fts_info != FTS_D))
             bytes = MAX(bytes, 0) + (int64_t)entry->fts_statp->st_blocks * 512;
-    if (walk)
-        fts_close(walk);
     return bytes;
 }
 

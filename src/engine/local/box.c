@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/peer.h"
 #include "base/spawn.h"
 #include "engine/local/runtime.h"
 #include "launch/container.h"
@@ -88,11 +89,9 @@ static gboolean on_call(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
 {
     Box *box = data;
     int link = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
-    struct ucred init = {0};
 
     if (link >= 0) {
-        getsockopt(link, SOL_SOCKET, SO_PEERCRED, &init, &(socklen_t){sizeof init});
-        record_rank(box->run->record_fd, box->rank, process_identify(init.pid));
+        record_rank(box->run->record_fd, box->rank, process_identify(peer_credentials(link).pid));
         parcel_send(link, 0, &g_array_index(box->files, int, 0), box->files->len);
         watch(&box->link, link, on_init_gone, box);
         box->joined = true;

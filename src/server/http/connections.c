@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/peer.h"
 #include "server/http/private.h"
 
 enum {
@@ -34,11 +35,7 @@ static Connection *connection_of(struct MHD_Connection *connection)
 
 static uid_t peer_of(const Http *http, int fd)
 {
-    struct ucred peer = {.uid = ANYBODY};
-
-    if (http->settings.is_shared && !http->settings.is_tcp)
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    return peer.uid;
+    return http->settings.is_shared && !http->settings.is_tcp ? peer_credentials(fd).uid : ANYBODY;
 }
 
 static void cut(Connection *connection)

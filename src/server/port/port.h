@@ -13,8 +13,7 @@ void port_free(Port *port);
  */
 bool port_configure(Port *port, const json_t *changes, Error **err);
 
-/* What jobs that come through the port inherit: the origin of a `server start`. */
-/* NULL if only the dashboard has asked for the port. */
+/* What Ray's jobs inherit: the origin of a `server start`. NULL for the dashboard's own port. */
 const json_t *port_origin(const Port *port);
 bool port_is_loopback(const Port *port);
 /* Hangs up on that user's clients, so that each has to show its token again. */
