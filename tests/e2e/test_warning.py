@@ -383,19 +383,33 @@ CAUSES = {
 }
 
 
-@pytest.mark.parametrize("cause", CAUSES)
-def test_every_cause_gives_the_same_warning(q, cause):
+def assert_saves_at(q, cause, trainer, options):
     gate = q.gate()
     script = f"""[ $CHIPQ_ATTEMPT = 1 ] || exit 0
         [ $CHIPQ_RANK = 0 ] || {{ {gate.script}; exit 3; }}
-        {PLAIN} | tee copy"""
-    job = start(q, script, "--hosts=2", *CAUSES[cause])
+        {trainer} | tee copy"""
+    job = start(q, script, "--hosts=2", *options)
     if cause == "exit":
         gate.open()
     elif cause == "preemption":
         os.kill(q.supervisors(job, "rank")[1], signal.SIGTERM)
     assert q.ended(job)["attempts"][0]["cause"] == cause
     assert signals_of(q, job) == [1]
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_every_cause_gives_the_same_warning(q, cause):
+    assert_saves_at(q, cause, PLAIN, CAUSES[cause])
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("cause", CAUSES)
+def test_so_it_does_with_pytorchs_loaders(q, cause):
+    activate(q, "torch")
+    # The limits leave PyTorch the time to load.
+    limits = {"timeout": ["--timeout=25s"], "stall": ["--stall-timeout=5s"]}
+    trainer = f"python {TORCH} {'--idle' if cause == 'stall' else ''}"
+    assert_saves_at(q, cause, trainer, limits.get(cause, []))
 
 
 @pytest.mark.frameworks

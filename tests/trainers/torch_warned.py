@@ -23,7 +23,8 @@ def train(_=None):
         signal.signal(WARNING, lambda *_: None)
     say("training")
     while not counter.count():
-        next(batches)
+        if "--idle" not in sys.argv:
+            next(batches)
         time.sleep(0.05)
     if "--new-group" in sys.argv:
         dist.new_group()  # which needs the store that torchrun has
