@@ -24,7 +24,7 @@ static uint64_t property(const char *properties, const char *name)
  * kfd lists every user's compute processes with the memory that each has on each GPU, whereas a
  * render node is also held open by the display. Returns false on a kernel that has no such list.
  */
-static bool find_holder(Device *device, const char *node_dir)
+static bool find_holder(const Scan *scan, Device *device, const char *node_dir)
 {
     g_autofree char *processes = system_path(KFD "/proc");
     g_autofree char *gpu_id = text_read(node_dir, "gpu_id");
@@ -39,7 +39,7 @@ static bool find_holder(Device *device, const char *node_dir)
         g_autofree char *bytes = text_read(processes, name);
 
         if (bytes && g_ascii_strtoull(bytes, NULL, 10) > 0)
-            device->holder = holder_describe((pid_t)g_ascii_strtoll(*pid, NULL, 10));
+            holder_note(scan, device, (pid_t)g_ascii_strtoll(*pid, NULL, 10));
     }
     return true;
 }
@@ -62,7 +62,7 @@ static Device *add_gpu(Inventory *inventory, const char *properties)
     return device;
 }
 
-static void amd_discover(Inventory *inventory)
+static void amd_discover(const Scan *scan, Inventory *inventory)
 {
     g_autofree char *topology = system_path(KFD "/topology/nodes");
     g_auto(GStrv) nodes = directory_names(topology);
@@ -78,10 +78,10 @@ static void amd_discover(Inventory *inventory)
 
         Device *device = add_gpu(inventory, properties);
 
-        if (!find_holder(device, dir))
+        if (!find_holder(scan, device, dir))
             g_ptr_array_add(unknown, device);
     }
-    holders_find_by_node(unknown);
+    holders_find_by_node(scan, unknown);
 }
 
 static bool all_have_uuids(const Inventory *inventory)
@@ -95,28 +95,10 @@ static bool all_have_uuids(const Inventory *inventory)
     return true;
 }
 
-/* ROCm numbers only the cards that it can open. */
-static char *join_fenced_indexes(const Grant *grant, const GPtrArray *mine)
-{
-    g_autoptr(GPtrArray) open =
-        grant_devices(&(Grant){grant->inventory, grant->ids, .hosts = 1}, "gpu");
-    GString *list = g_string_new(NULL);
-
-    for (guint i = 0; i < mine->len; i++) {
-        int before = 0;
-
-        for (guint n = 0; n < open->len; n++)
-            before += ((Device *)open->pdata[n])->index < ((Device *)mine->pdata[i])->index;
-        g_string_append_printf(list, "%s%d", i ? "," : "", before);
-    }
-    return g_string_free(list, false);
-}
-
 static void amd_expose(const Grant *grant, const GPtrArray *mine, Plan *plan)
 {
     g_autofree char *list = all_have_uuids(grant->inventory) ? devices_join_ids(mine)
-                            : grant->is_fenced               ? join_fenced_indexes(grant, mine)
-                                                             : devices_join_indexes(mine);
+                                                             : devices_join_ordinals(grant, mine);
 
     plan_setenv(plan, "ROCR_VISIBLE_DEVICES", "%s", list);
     /* HIP would apply these to what is left after the first. */
@@ -124,7 +106,8 @@ static void amd_expose(const Grant *grant, const GPtrArray *mine, Plan *plan)
     plan_unsetenv(plan, "CUDA_VISIBLE_DEVICES");
 }
 
-static bool amd_pass(const GPtrArray *mine, Passage *passage, Plan *plan, Error **err G_GNUC_UNUSED)
+static bool amd_pass(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Passage *passage,
+                     Plan *plan, Error **err G_GNUC_UNUSED)
 {
     if (mine->len == 0)
         return true;

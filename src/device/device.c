@@ -1,8 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "device/kind.h"
+#include "job/visibility.h"
 
 static const DeviceKind *const kinds[] = {&kind_tpu, &kind_nvidia, &kind_amd, &kind_ipu};
 
@@ -21,6 +23,20 @@ const char *device_path_inside(const char *node)
     return g_strrstr(node, "/dev/");
 }
 
+void device_locate(Device *device, const char *pci_address)
+{
+    g_autofree char *dir = system_path("/sys/bus/pci/devices/%s", pci_address);
+    g_autofree char *cpus = text_read(dir, "local_cpulist");
+
+    if (cpus && *cpus && !cpus[strspn(cpus, G_CSET_DIGITS ",-")])
+        device->cpus = g_steal_pointer(&cpus);
+}
+
+bool scan_is_taken(const Scan *scan, const Device *device)
+{
+    return scan->taken && g_strv_contains(scan->taken, device->id);
+}
+
 void device_add_node(Device *device, const char *format, ...)
 {
     g_autofree char *name = FORMATTED(format);
@@ -33,8 +49,11 @@ char *devices_join_indexes(const GPtrArray *devices)
 {
     GString *list = g_string_new(NULL);
 
-    for (guint i = 0; i < devices->len; i++)
-        g_string_append_printf(list, "%s%d", i ? "," : "", ((Device *)devices->pdata[i])->index);
+    for (guint i = 0; i < devices->len; i++) {
+        g_autofree char *number = device_number(devices->pdata[i]);
+
+        g_string_append_printf(list, "%s%s", i ? "," : "", number);
+    }
     return g_string_free(list, false);
 }
 
@@ -44,6 +63,41 @@ char *devices_join_ids(const GPtrArray *devices)
 
     for (guint i = 0; i < devices->len; i++)
         g_string_append_printf(list, "%s%s", i ? "," : "", ((Device *)devices->pdata[i])->id);
+    return g_string_free(list, false);
+}
+
+/* A fence is made of device numbers, so it shuts out only what has one. */
+static bool is_fenced_off(const Grant *grant, const Device *device)
+{
+    struct stat status;
+
+    return grant->reach == REACH_ATTEMPT && !g_strv_contains(grant->ids, device->id) &&
+           device->nodes && *device->nodes && stat(*device->nodes, &status) == 0 &&
+           S_ISCHR(status.st_mode);
+}
+
+static int ordinal_within_reach(const Grant *grant, const GPtrArray *mine, const Device *device)
+{
+    const GPtrArray *others = grant->reach == REACH_OWN ? mine : grant->inventory->devices;
+    int before = 0;
+
+    for (guint i = 0; i < others->len; i++) {
+        const Device *other = others->pdata[i];
+
+        before += g_str_equal(other->resource, device->resource) &&
+                  other->ordinal < device->ordinal &&
+                  (grant->reach == REACH_OWN || is_fenced_off(grant, other));
+    }
+    return grant->reach == REACH_OWN ? before : device->ordinal - before;
+}
+
+char *devices_join_ordinals(const Grant *grant, const GPtrArray *mine)
+{
+    GString *list = g_string_new(NULL);
+
+    for (guint i = 0; i < mine->len; i++)
+        g_string_append_printf(list, "%s%d", i ? "," : "",
+                               ordinal_within_reach(grant, mine, mine->pdata[i]));
     return g_string_free(list, false);
 }
 
@@ -66,20 +120,42 @@ GPtrArray *grant_devices(const Grant *grant, const char *resource)
     return mine;
 }
 
-void devices_discover(Inventory *inventory)
+/* As inside an allocation, where the other GPUs are somebody else's. */
+static void keep_to_visible(Inventory *inventory)
 {
+    g_auto(Visibility) visibility =
+        visibility_read(json_get_string(inventory->kinds, "gpu"), environ);
+    guint found = inventory->devices->len;
+
+    for (guint i = found; i-- > 0;)
+        if (!visibility_includes(&visibility, inventory->devices->pdata[i]))
+            g_ptr_array_remove_index(inventory->devices, i);
+    if (inventory->devices->len == found)
+        return;
+
+    g_autofree char *note =
+        g_strdup_printf("the server was started with %s, so it uses %u of the %u GPUs; for all of "
+                        "them: chipq server stop; env -u %s chipq server start",
+                        visibility.assignment, inventory->devices->len, found, visibility.name);
+
+    json_object_set_new(inventory->notes, "gpu", json_text(note));
+}
+
+Inventory *devices_scan(const Scan *scan)
+{
+    Inventory *inventory = inventory_new();
+
     /* A resource has one kind: beside NVIDIA cards, an AMD GPU is nearly always the display's. */
-    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-        if (inventory_count(inventory, kinds[i]->resource) == 0)
-            kinds[i]->discover(inventory);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds) && inventory->devices->len == 0; i++)
+        if (g_str_equal(kinds[i]->resource, scan->resource))
+            kinds[i]->discover(scan, inventory);
+    keep_to_visible(inventory);
+    return inventory;
 }
 
 static bool is_present(const Inventory *inventory, const DeviceKind *kind)
 {
-    for (guint i = 0; i < inventory->devices->len; i++)
-        if (g_str_equal(((Device *)inventory->devices->pdata[i])->kind, kind->name))
-            return true;
-    return false;
+    return g_strcmp0(json_get_string(inventory->kinds, kind->resource), kind->name) == 0;
 }
 
 void devices_expose(const Grant *grant, Plan *plan)
@@ -155,7 +231,7 @@ bool devices_pass(const Grant *grant, const Inventory *counted, const Resources 
         add_of_kind(mine, granted, kind);
         if (is_wanted)
             add_of_kind(mine, counted->devices, kind);
-        if (is_wanted && !kind->pass(mine, passage, plan, err))
+        if (is_wanted && !kind->pass(grant, mine, passage, plan, err))
             return false;
         /* CUDA images ask for all GPUs, and get them where NVIDIA's runtime is the default. */
         if (!is_wanted && kind == &kind_nvidia && is_present(grant->inventory, kind))

@@ -4,6 +4,13 @@
 #include "job/inventory.h"
 #include "wire/plan.h"
 
+/* Which of the machine's devices a rank is able to open. */
+typedef enum {
+    REACH_ALL,
+    REACH_ATTEMPT, /* it is fenced in with the other ranks */
+    REACH_OWN,     /* it is in a container that is not privileged */
+} Reach;
+
 /* One rank's share of an attempt's devices. */
 typedef struct {
     const Inventory *inventory;
@@ -11,14 +18,24 @@ typedef struct {
     int rank;
     int hosts;
     const char *job_dir; /* as the rank sees it */
-    bool is_fenced;      /* the attempt can open no other device */
+    Reach reach;
 } Grant;
 
+/* One look at the devices of a resource. The lists may be NULL. */
+typedef struct {
+    const char *resource;
+    const char *const *taken;   /* the ids of those that jobs have, which are not to be touched */
+    const char *const *ignored; /* the names of programs that do not count as holders */
+    /* Optional. Called before a driver is opened, which may take seconds or never end. */
+    void (*on_opening)(const char *resource, const char *kind);
+} Scan;
+
 /*
- * Adds the devices to the inventory, each with a process that is using it, if any is to be seen.
- * Reads /sys, /dev and /tmp under CHIPQ_SYSROOT if that is set. May block for many seconds.
+ * Finds them, each with a process that is using it, if any is to be seen. Reads /sys, /dev and /tmp
+ * under CHIPQ_SYSROOT if that is set. A driver stays open until the process ends. Each resource
+ * may have a thread of its own.
  */
-void devices_discover(Inventory *inventory);
+Inventory *devices_scan(const Scan *scan);
 
 /* Sets the variables, ports and limits of every kind of device on the machine. Touches nothing. */
 void devices_expose(const Grant *grant, Plan *plan);

@@ -14,7 +14,7 @@ static void add_nodes(Device *device, char **names)
             device_add_node(device, "%s", *name);
 }
 
-static void ipu_discover(Inventory *inventory)
+static void ipu_discover(const Scan *scan, Inventory *inventory)
 {
     g_autofree char *dev = system_path("/dev");
     g_auto(GStrv) names = directory_names(dev);
@@ -33,7 +33,7 @@ static void ipu_discover(Inventory *inventory)
         add_nodes(device, names);
         g_ptr_array_add(found, device);
     }
-    holders_find_by_node(found);
+    holders_find_by_node(scan, found);
 }
 
 /* Poplar has no such variable: it attaches to free IPUs, which it then has to itself. */
@@ -46,8 +46,8 @@ static void ipu_expose(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, 
 }
 
 /* What the vendor's gc-docker passes: a card's nodes, or else RDMA and the pod's settings. */
-static bool ipu_pass(const GPtrArray *mine, Passage *passage, Plan *plan G_GNUC_UNUSED,
-                     Error **err G_GNUC_UNUSED)
+static bool ipu_pass(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Passage *passage,
+                     Plan *plan G_GNUC_UNUSED, Error **err G_GNUC_UNUSED)
 {
     const char *home = g_environ_getenv(passage->env, "HOME");
     g_autofree char *config = g_build_filename(home ? home : "/", ".ipuof.conf.d", NULL);

@@ -9,13 +9,14 @@
 typedef struct {
     const char *name;
     const char *resource;
-    void (*discover)(Inventory *inventory);
+    void (*discover)(const Scan *scan, Inventory *inventory);
     /* Called if the machine has this kind, also for a rank that was given none. */
     void (*expose)(const Grant *grant, const GPtrArray *mine, Plan *plan);
     /* Optional. Called only for a rank that was given some. */
     char *(*prepare)(Plan *plan);
     /* For a container that has asked for this resource, also if it is given none of this kind. */
-    bool (*pass)(const GPtrArray *mine, Passage *passage, Plan *plan, Error **err);
+    bool (*pass)(const Grant *grant, const GPtrArray *mine, Passage *passage, Plan *plan,
+                 Error **err);
 } DeviceKind;
 
 extern const DeviceKind kind_tpu;
@@ -25,6 +26,9 @@ extern const DeviceKind kind_ipu;
 
 /* An absolute path, moved under CHIPQ_SYSROOT if that is set. */
 char *system_path(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Finds the cores that are near a device with an address such as "0000:3b:00.0". */
+void device_locate(Device *device, const char *pci_address);
+bool scan_is_taken(const Scan *scan, const Device *device);
 /* Adds a file under /dev to the device's nodes. */
 void device_add_node(Device *device, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
@@ -37,10 +41,14 @@ GStrv cdi_names(const char *kind);
 /* With commas between. */
 char *devices_join_indexes(const GPtrArray *devices);
 char *devices_join_ids(const GPtrArray *devices);
+/* As the rank's runtime will number them, which counts only the devices within its reach. */
+char *devices_join_ordinals(const Grant *grant, const GPtrArray *mine);
 
 /* "pid 42 (python train.py, user alice)" */
 char *holder_describe(pid_t pid);
-/* Gives each device a holder that has one of its nodes open. Only root sees other users' files. */
-void holders_find_by_node(const GPtrArray *devices);
+/* Makes the process the device's holder, unless it has one or the process does not count. */
+void holder_note(const Scan *scan, Device *device, pid_t pid);
+/* Does so for any that has one of a device's nodes open. Only root sees other users' files. */
+void holders_find_by_node(const Scan *scan, const GPtrArray *devices);
 /* Who has a lock on the file, whoever they are; 0 if nobody does. */
 pid_t holder_of_lock(const char *path);

@@ -1,239 +1,85 @@
-/* NVIDIA GPUs, through NVML. It comes with the driver, so it is loaded at run time. */
-#include <dlfcn.h>
+/* NVIDIA's GPUs, as a rank is shown them. */
 #include <string.h>
 
 #include "base/text.h"
 #include "device/kind.h"
+#include "device/nvidia_scan.h"
 
 #define CDI_KIND "nvidia.com/gpu"
 
-enum {
-    NVML_SUCCESS = 0,
-    NVML_INSUFFICIENT_SIZE = 7,
-    NVML_TEXT_SIZE = 96,
-    /* Without persistence mode, waking eight GPUs takes seconds. A wedged driver takes for ever. */
-    PATIENCE_S = 30,
-};
-
-typedef struct NvmlDevice *Handle;
-
-/* Only the first member is read. The rest has grown between drivers, so there is room to spare. */
-typedef struct {
-    unsigned pid;
-    uint64_t rest[7];
-} NvmlProcess;
-
-typedef struct {
-    int (*init)(void);
-    int (*shutdown)(void);
-    int (*count)(unsigned *);
-    int (*handle)(unsigned, Handle *);
-    int (*uuid)(Handle, char *, unsigned);
-    int (*name)(Handle, char *, unsigned);
-    /* These may be missing. */
-    int (*minor)(Handle, unsigned *);
-    int (*processes)(Handle, unsigned *, NvmlProcess *);
-    int (*mig_mode)(Handle, unsigned *, unsigned *);
-    int (*mig_count)(Handle, unsigned *);
-    int (*mig_handle)(Handle, unsigned, Handle *);
-} Nvml;
-
-static bool nvml_bind(Nvml *nvml, void *library)
+/* A container has only its own cards, so nothing about the others can upset their numbers. */
+static bool needs_ids(const Grant *grant, const GPtrArray *mine)
 {
-    static const char *const process_calls[] = {"nvmlDeviceGetComputeRunningProcesses_v3",
-                                                "nvmlDeviceGetComputeRunningProcesses_v2",
-                                                "nvmlDeviceGetComputeRunningProcesses"};
+    for (guint i = 0; i < mine->len; i++) {
+        const Device *gpu = mine->pdata[i];
 
-    *nvml = (Nvml){
-        .init = dlsym(library, "nvmlInit_v2"),
-        .shutdown = dlsym(library, "nvmlShutdown"),
-        .count = dlsym(library, "nvmlDeviceGetCount_v2"),
-        .handle = dlsym(library, "nvmlDeviceGetHandleByIndex_v2"),
-        .uuid = dlsym(library, "nvmlDeviceGetUUID"),
-        .name = dlsym(library, "nvmlDeviceGetName"),
-        .minor = dlsym(library, "nvmlDeviceGetMinorNumber"),
-        .mig_mode = dlsym(library, "nvmlDeviceGetMigMode"),
-        .mig_count = dlsym(library, "nvmlDeviceGetMaxMigDeviceCount"),
-        .mig_handle = dlsym(library, "nvmlDeviceGetMigDeviceHandleByIndex"),
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(process_calls) && !nvml->processes; i++)
-        nvml->processes = dlsym(library, process_calls[i]);
-    return nvml->init && nvml->shutdown && nvml->count && nvml->handle && nvml->uuid && nvml->name;
-}
-
-static void add_problem(Inventory *inventory, const char *what, int result)
-{
-    static const char *const meanings[] = {
-        [4] = "this user may not open /dev/nvidia*; check their permissions",
-        [9] = "the driver is not loaded; load it, or reboot",
-        [15] = "it has fallen off the bus; reset it, or reboot",
-        [18] = "the driver and its library are different versions; reboot after an upgrade",
-    };
-    bool known = result >= 0 && result < (int)G_N_ELEMENTS(meanings) && meanings[result];
-
-    inventory_add_problem(inventory, "gpu", "%s: %s (NVML error %d)", what,
-                          known ? meanings[result] : "see what nvidia-smi says", result);
-}
-
-/*
- * Asks the driver, because open files mislead: CUDA opens every GPU's node, as do the display and
- * monitors. Returns false if the driver cannot tell.
- */
-static bool find_holder(const Nvml *nvml, Handle handle, Device *device)
-{
-    unsigned count = 0;
-    int result = nvml->processes ? nvml->processes(handle, &count, NULL) : -1;
-
-    if (result == NVML_SUCCESS && count == 0)
-        return true;
-    if (result != NVML_SUCCESS && result != NVML_INSUFFICIENT_SIZE)
-        return false;
-    count += 16; /* more may have started since */
-
-    g_autofree NvmlProcess *processes = g_new0(NvmlProcess, count);
-
-    if (nvml->processes(handle, &count, processes) != NVML_SUCCESS)
-        return false;
-    if (count > 0)
-        device->holder = holder_describe((pid_t)processes[0].pid);
-    return true;
-}
-
-static void add_gpu(const Nvml *nvml, Handle handle, Inventory *inventory, GPtrArray *unknown)
-{
-    char uuid[NVML_TEXT_SIZE] = "";
-    char model[NVML_TEXT_SIZE] = "NVIDIA GPU";
-    int result = nvml->uuid(handle, uuid, sizeof uuid);
-    unsigned minor;
-
-    if (result != NVML_SUCCESS) {
-        add_problem(inventory, "a GPU cannot be identified", result);
-        return;
+        if (gpu->slice != NO_SLICE || (gpu->needs_id && grant->reach != REACH_OWN))
+            return true;
     }
-    nvml->name(handle, model, sizeof model);
-
-    Device *device =
-        inventory_add(inventory, "gpu", "nvidia", uuid, model, (int)inventory->devices->len);
-
-    if (nvml->minor && nvml->minor(handle, &minor) == NVML_SUCCESS)
-        device_add_node(device, "nvidia%u", minor);
-    if (!find_holder(nvml, handle, device))
-        g_ptr_array_add(unknown, device);
+    return false;
 }
 
-/* A card in MIG mode cannot be used whole, so each of its slices counts as a GPU. */
-static void add_card(const Nvml *nvml, Handle card, Inventory *inventory, GPtrArray *unknown)
+/* By number wherever that is safe, since DeepSpeed and vLLM read nothing else. Empty hides all. */
+static void nvidia_expose(const Grant *grant, const GPtrArray *mine, Plan *plan)
 {
-    unsigned mode = 0, pending = 0, slices = 0;
-    Handle slice;
+    g_autofree char *list =
+        needs_ids(grant, mine) ? devices_join_ids(mine) : devices_join_ordinals(grant, mine);
 
-    if (!nvml->mig_mode || !nvml->mig_count || !nvml->mig_handle ||
-        nvml->mig_mode(card, &mode, &pending) != NVML_SUCCESS || !mode) {
-        add_gpu(nvml, card, inventory, unknown);
-        return;
-    }
-    nvml->mig_count(card, &slices);
-    for (unsigned i = 0; i < slices; i++)
-        if (nvml->mig_handle(card, i, &slice) == NVML_SUCCESS)
-            add_gpu(nvml, slice, inventory, unknown);
+    plan_setenv(plan, "CUDA_VISIBLE_DEVICES", "%s", list);
+    /* By default CUDA puts the fastest card first. */
+    if (mine->len > 0)
+        plan_setenv(plan, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
 }
 
-static void enumerate(const Nvml *nvml, Inventory *inventory)
-{
-    g_autoptr(GPtrArray) unknown = g_ptr_array_new();
-    unsigned count = 0;
-    int result = nvml->init();
-
-    if (result != NVML_SUCCESS) {
-        add_problem(inventory, "NVIDIA's library does not start", result);
-        return;
-    }
-    nvml->count(&count);
-    for (unsigned i = 0; i < count; i++) {
-        g_autofree char *what = g_strdup_printf("GPU %u is left out", i);
-        Handle card;
-
-        result = nvml->handle(i, &card);
-        if (result == NVML_SUCCESS)
-            add_card(nvml, card, inventory, unknown);
-        else
-            add_problem(inventory, what, result);
-    }
-    nvml->shutdown(); /* first, or we would find that we hold them ourselves */
-    holders_find_by_node(unknown);
-}
-
-static void *query(void *answers)
-{
-    Inventory *found = inventory_new();
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    Nvml nvml;
-
-    if (library && nvml_bind(&nvml, library))
-        enumerate(&nvml, found);
-    else if (library)
-        inventory_add_problem(found, "gpu", "libnvidia-ml.so.1 is too old; upgrade the driver");
-    g_async_queue_push(answers, found);
-    g_async_queue_unref(answers);
-    return NULL;
-}
-
-/* In a thread that can be left behind, so that a hung driver costs only the GPUs. */
-static void nvidia_discover(Inventory *inventory)
-{
-    g_autoptr(GAsyncQueue) answers = g_async_queue_new();
-    g_autoptr(GThread) thread = g_thread_new("nvml", query, g_async_queue_ref(answers));
-    g_autoptr(Inventory) found =
-        g_async_queue_timeout_pop(answers, (guint64)PATIENCE_S * G_USEC_PER_SEC);
-
-    if (!found) {
-        inventory_add_problem(inventory, "gpu",
-                              "NVIDIA's driver did not answer in %ds; see what nvidia-smi says",
-                              PATIENCE_S);
-        return;
-    }
-    g_thread_join(g_steal_pointer(&thread));
-    json_object_update(inventory->problems, found->problems);
-    while (found->devices->len > 0)
-        g_ptr_array_add(inventory->devices, g_ptr_array_steal_index(found->devices, 0));
-}
-
-/* By UUID, since CUDA and NVML number GPUs differently. An empty list hides them all. */
-static void nvidia_expose(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Plan *plan)
-{
-    g_autofree char *ids = devices_join_ids(mine);
-
-    plan_setenv(plan, "CUDA_VISIBLE_DEVICES", "%s", ids);
-}
-
-/* Which of a GPU's names a spec has depends on how it was generated. A MIG slice has no node. */
+/* Which of a GPU's names a spec has depends on how it was generated. */
 static char *cdi_argument(const Device *gpu, const char *const *known)
 {
-    g_autofree char *typed = g_strdup_printf("gpu%d", gpu->index);
-    const char *const names[] = {gpu->id, typed + strlen("gpu"), typed};
+    g_autofree char *number = device_number(gpu);
+    g_autofree char *typed = g_strconcat(gpu->slice == NO_SLICE ? "gpu" : "mig", number, NULL);
+    const char *const names[] = {gpu->id, number, typed};
 
-    for (size_t i = 0; i < (gpu->nodes && *gpu->nodes ? G_N_ELEMENTS(names) : 1); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (g_strv_contains(known, names[i]))
             return g_strconcat("--device=" CDI_KIND "=", names[i], NULL);
     return NULL;
 }
 
-static bool pass_by_cdi(const GPtrArray *mine, Passage *passage)
+/* With a configured count, the inventory is empty and the rank has every GPU too. */
+static bool has_every_gpu(const Grant *grant, const GPtrArray *mine)
 {
-    g_auto(GStrv) known = cdi_names(CDI_KIND);
+    return mine->len >= inventory_count(grant->inventory, "gpu") &&
+           !inventory_why_fewer(grant->inventory, "gpu");
+}
+
+/* NULL if the specs lack a name. Under WSL they have only `all`. */
+static GStrv cdi_arguments(const Grant *grant, const GPtrArray *mine, const char *const *known)
+{
     g_auto(GStrv) arguments = g_new0(char *, mine->len + 1);
 
-    for (guint i = 0; i < mine->len; i++)
-        if (!(arguments[i] = cdi_argument(mine->pdata[i], (const char *const *)known)))
-            return false;
-    for (char **argument = arguments; *argument; argument++)
-        strv_append(&passage->arguments, *argument);
-    strv_append(&passage->arguments, NVIDIA_HIDE_ALL);
-    return true;
+    for (guint i = 0; i < mine->len; i++) {
+        if ((arguments[i] = cdi_argument(mine->pdata[i], known)))
+            continue;
+        return g_strv_contains(known, "all") && has_every_gpu(grant, mine)
+                   ? g_strdupv((char *[]){"--device=" CDI_KIND "=all", NULL})
+                   : NULL;
+    }
+    return g_steal_pointer(&arguments);
+}
+
+static bool refuse_unnamed(const char *ids, char **known, Error **err)
+{
+    fail(err, ERROR_INVALID, "podman takes GPUs only through CDI, and no spec names %s", ids);
+    if (g_strv_length(known) == 1 && g_str_equal(known[0], "all"))
+        return error_remedy(err, "this machine's spec names only all of its GPUs together, as "
+                                 "under WSL; ask for them with --gpus all, or use docker");
+    return error_remedy(err,
+                        "install NVIDIA's container toolkit, then: sudo nvidia-ctk cdi generate "
+                        "--output=/etc/cdi/nvidia.yaml");
 }
 
 /* Nodes are not enough: the toolkit also brings the libraries that match the driver. */
-static bool nvidia_pass(const GPtrArray *mine, Passage *passage, Plan *plan, Error **err)
+static bool nvidia_pass(const Grant *grant, const GPtrArray *mine, Passage *passage, Plan *plan,
+                        Error **err)
 {
     g_autofree char *ids = devices_join_ids(mine);
     /* The value is read as CSV, so the quotes are part of it. */
@@ -242,16 +88,18 @@ static bool nvidia_pass(const GPtrArray *mine, Passage *passage, Plan *plan, Err
     for (guint i = 0; i < mine->len; i++)
         for (char **node = ((Device *)mine->pdata[i])->nodes; node && *node; node++)
             strings_add(&plan->container.devices, device_path_inside(*node));
-    if (mine->len == 0 || (passage->takes_cdi && pass_by_cdi(mine, passage)))
+    if (mine->len == 0)
         return true;
-    if (passage->takes_gpus) {
-        strv_append(&passage->arguments, gpus);
-        return true;
-    }
-    fail(err, ERROR_INVALID, "podman takes GPUs only through CDI, and no spec names %s", ids);
-    return error_remedy(err,
-                        "install NVIDIA's container toolkit, then: sudo nvidia-ctk cdi generate "
-                        "--output=/etc/cdi/nvidia.yaml");
+
+    g_auto(GStrv) known = passage->takes_cdi ? cdi_names(CDI_KIND) : g_new0(char *, 1);
+    g_auto(GStrv) by_cdi = cdi_arguments(grant, mine, (const char *const *)known);
+
+    if (!by_cdi && !passage->takes_gpus)
+        return refuse_unnamed(ids, known, err);
+    for (char **argument = by_cdi; argument && *argument; argument++)
+        strv_append(&passage->arguments, *argument);
+    strv_append(&passage->arguments, by_cdi ? NVIDIA_HIDE_ALL : gpus);
+    return true;
 }
 
 const DeviceKind kind_nvidia = {"nvidia", "gpu", nvidia_discover, nvidia_expose, NULL, nvidia_pass};

@@ -81,7 +81,7 @@ static void blame_lock_holder(const GPtrArray *chips)
     }
 }
 
-static void tpu_discover(Inventory *inventory)
+static void tpu_discover(const Scan *scan, Inventory *inventory)
 {
     g_autofree char *bus = system_path("/sys/bus/pci/devices");
     g_auto(GStrv) addresses = directory_names(bus);
@@ -105,7 +105,7 @@ static void tpu_discover(Inventory *inventory)
         }
         add_node(chip, generation, dir);
     }
-    holders_find_by_node(chips);
+    holders_find_by_node(scan, chips);
     blame_lock_holder(chips);
 }
 
@@ -194,8 +194,8 @@ static char *tpu_prepare(Plan *plan)
                            lock, status.st_uid, lock);
 }
 
-static bool tpu_pass(const GPtrArray *mine, Passage *passage, Plan *plan G_GNUC_UNUSED,
-                     Error **err G_GNUC_UNUSED)
+static bool tpu_pass(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Passage *passage,
+                     Plan *plan G_GNUC_UNUSED, Error **err G_GNUC_UNUSED)
 {
     /* The platform's description of the slice. TPU_LIBRARY_PATH would name a file of the host. */
     static const char *const variables[] = {

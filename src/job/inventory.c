@@ -1,5 +1,7 @@
 #include "job/inventory.h"
 
+#include <string.h>
+
 static void device_free(void *data)
 {
     Device *device = data;
@@ -8,7 +10,9 @@ static void device_free(void *data)
     g_free(device->kind);
     g_free(device->id);
     g_free(device->model);
+    g_free(device->card_id);
     g_strfreev(device->nodes);
+    g_free(device->cpus);
     g_free(device->holder);
     g_free(device);
 }
@@ -17,8 +21,8 @@ Inventory *inventory_new(void)
 {
     Inventory *inventory = g_new(Inventory, 1);
 
-    *inventory =
-        (Inventory){resources_new(), g_ptr_array_new_with_free_func(device_free), json_object()};
+    *inventory = (Inventory){resources_new(), g_ptr_array_new_with_free_func(device_free),
+                             json_object(), json_object(), json_object()};
     return inventory;
 }
 
@@ -26,7 +30,9 @@ void inventory_free(Inventory *inventory)
 {
     resources_free(inventory->counts);
     g_ptr_array_unref(inventory->devices);
+    json_decref(inventory->kinds);
     json_decref(inventory->problems);
+    json_decref(inventory->notes);
     g_free(inventory);
 }
 
@@ -39,8 +45,11 @@ Device *inventory_add(Inventory *inventory, const char *resource, const char *ki
                        .kind = g_strdup(kind),
                        .id = g_utf8_make_valid(id, -1),
                        .model = g_utf8_make_valid(model, -1),
-                       .index = index};
+                       .index = index,
+                       .slice = NO_SLICE,
+                       .ordinal = index};
     g_ptr_array_add(inventory->devices, device);
+    json_object_set_new(inventory->kinds, resource, json_string(kind));
     return device;
 }
 
@@ -48,7 +57,68 @@ void inventory_add_problem(Inventory *inventory, const char *resource, const cha
 {
     g_autofree char *text = FORMATTED(format);
 
-    json_object_set_new(inventory->problems, resource, json_text(text));
+    const char *earlier = json_get_string(inventory->problems, resource);
+    g_autofree char *all = earlier ? g_strconcat(earlier, "; ", text, NULL) : g_strdup(text);
+
+    json_object_set_new(inventory->problems, resource, json_text(all));
+}
+
+static void copy_member(json_t *object, const json_t *other, const char *key)
+{
+    if (json_has(other, key))
+        json_object_set(object, key, json_object_get(other, key));
+    else
+        json_object_del(object, key);
+}
+
+static int resource_rank(const Device *device)
+{
+    static const char *const resources[] = {DEVICE_RESOURCES};
+    int rank = 0;
+
+    while (rank < (int)G_N_ELEMENTS(resources) && !g_str_equal(resources[rank], device->resource))
+        rank++;
+    return rank;
+}
+
+static int compare_resources(const void *a, const void *b)
+{
+    return resource_rank(*(Device *const *)a) - resource_rank(*(Device *const *)b);
+}
+
+static Device *device_copy(const Device *device)
+{
+    Device *copy = g_memdup2(device, sizeof *device);
+
+    copy->resource = g_strdup(device->resource);
+    copy->kind = g_strdup(device->kind);
+    copy->id = g_strdup(device->id);
+    copy->model = g_strdup(device->model);
+    copy->card_id = g_strdup(device->card_id);
+    copy->nodes = g_strdupv(device->nodes);
+    copy->cpus = g_strdup(device->cpus);
+    copy->holder = g_strdup(device->holder);
+    return copy;
+}
+
+void inventory_copy_resource(Inventory *inventory, const Inventory *other, const char *resource)
+{
+    for (guint i = inventory->devices->len; i-- > 0;)
+        if (g_str_equal(((Device *)inventory->devices->pdata[i])->resource, resource))
+            g_ptr_array_remove_index(inventory->devices, i);
+    for (guint i = 0; i < other->devices->len; i++)
+        if (g_str_equal(((Device *)other->devices->pdata[i])->resource, resource))
+            g_ptr_array_add(inventory->devices, device_copy(other->devices->pdata[i]));
+    g_ptr_array_sort(inventory->devices, compare_resources); /* which is stable */
+    copy_member(inventory->kinds, other->kinds, resource);
+    copy_member(inventory->problems, other->problems, resource);
+    copy_member(inventory->notes, other->notes, resource);
+}
+
+void inventory_forget_holders(Inventory *inventory)
+{
+    for (guint i = 0; i < inventory->devices->len; i++)
+        g_clear_pointer(&((Device *)inventory->devices->pdata[i])->holder, g_free);
 }
 
 const Device *inventory_find(const Inventory *inventory, const char *id)
@@ -71,13 +141,51 @@ guint inventory_count(const Inventory *inventory, const char *resource)
     return count;
 }
 
+const char *inventory_why_fewer(const Inventory *inventory, const char *resource)
+{
+    const char *problem = json_get_string(inventory->problems, resource);
+
+    return problem ? problem : json_get_string(inventory->notes, resource);
+}
+
+char *device_number(const Device *device)
+{
+    return device->slice == NO_SLICE ? g_strdup_printf("%d", device->index)
+                                     : g_strdup_printf("%d:%d", device->index, device->slice);
+}
+
+/* One is read at each hand-over, and a string is quicker than a list of numbers. */
+static json_t *links_to_json(const Device *device)
+{
+    size_t count = MAX_DEVICES;
+
+    while (count > 0 && !device->links[count - 1])
+        count--;
+
+    g_autofree char *text = g_base64_encode(device->links, count);
+
+    return json_string(text);
+}
+
 static json_t *device_to_json(const Device *device)
 {
-    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:b, s:o, s:o}", "resource", device->resource,
-                     "kind", device->kind, "id", device->id, "model", device->model, "index",
-                     device->index, "aligned", device->aligned, "nodes",
-                     json_bytes_list((const char *const *)device->nodes), "holder",
-                     json_text(device->holder));
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:i, s:s*, s:i, s:b, s:b, s:o, s:s*, s:o, s:o}",
+        "resource", device->resource,
+        "kind", device->kind,
+        "id", device->id,
+        "model", device->model,
+        "index", device->index,
+        "slice", device->slice,
+        "card_id", device->card_id,
+        "ordinal", device->ordinal,
+        "needs_id", device->needs_id,
+        "aligned", device->aligned,
+        "nodes", json_bytes_list((const char *const *)device->nodes),
+        "cpus", device->cpus,
+        "links", links_to_json(device),
+        "holder", json_text(device->holder));
+    /* clang-format on */
 }
 
 json_t *inventory_to_json(const Inventory *inventory)
@@ -87,8 +195,28 @@ json_t *inventory_to_json(const Inventory *inventory)
 
     for (guint i = 0; i < inventory->devices->len; i++)
         json_array_append_new(devices, device_to_json(inventory->devices->pdata[i]));
-    return json_pack("{s:s, s:o, s:O}", "counts", counts, "devices", devices, "problems",
-                     inventory->problems);
+    return json_pack("{s:s, s:o, s:O, s:O, s:O}", "counts", counts, "devices", devices, "kinds",
+                     inventory->kinds, "problems", inventory->problems, "notes", inventory->notes);
+}
+
+static void add_from_json(Inventory *inventory, const json_t *item)
+{
+    Device *device =
+        inventory_add(inventory, json_get_string(item, "resource"), json_get_string(item, "kind"),
+                      json_get_string(item, "id"), json_get_string(item, "model"),
+                      (int)json_get_int(item, "index"));
+    gsize count = 0;
+    g_autofree guchar *links = g_base64_decode(json_get_string(item, "links"), &count);
+
+    device->slice = (int)json_get_int(item, "slice");
+    device->card_id = g_strdup(json_get_string(item, "card_id"));
+    device->ordinal = (int)json_get_int(item, "ordinal");
+    device->needs_id = json_get_bool(item, "needs_id");
+    device->aligned = json_get_bool(item, "aligned");
+    device->nodes = json_dup_bytes_list(json_object_get(item, "nodes"));
+    device->cpus = g_strdup(json_get_string(item, "cpus"));
+    memcpy(device->links, links, MIN(count, sizeof device->links));
+    device->holder = g_strdup(json_get_string(item, "holder"));
 }
 
 Inventory *inventory_from_json(const json_t *object)
@@ -101,16 +229,10 @@ Inventory *inventory_from_json(const json_t *object)
         return inventory;
     resources_free(inventory->counts);
     inventory->counts = resources_decode(json_get_string(object, "counts"));
+    json_object_update(inventory->kinds, json_object_get(object, "kinds"));
     json_object_update(inventory->problems, json_object_get(object, "problems"));
-    json_array_foreach(json_object_get(object, "devices"), index, item) {
-        Device *device =
-            inventory_add(inventory, json_get_string(item, "resource"),
-                          json_get_string(item, "kind"), json_get_string(item, "id"),
-                          json_get_string(item, "model"), (int)json_get_int(item, "index"));
-
-        device->aligned = json_get_bool(item, "aligned");
-        device->nodes = json_dup_bytes_list(json_object_get(item, "nodes"));
-        device->holder = g_strdup(json_get_string(item, "holder"));
-    }
+    json_object_update(inventory->notes, json_object_get(object, "notes"));
+    json_array_foreach(json_object_get(object, "devices"), index, item)
+        add_from_json(inventory, item);
     return inventory;
 }

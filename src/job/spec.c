@@ -39,6 +39,7 @@ void spec_free(Spec *spec)
     g_free(spec->job_dir);
     container_spec_clear(&spec->container);
     resources_free(spec->resources);
+    g_free(spec->gpu_model);
     g_free(spec->roles);
     g_free(spec->tpu);
     g_free(spec->tpu_name);

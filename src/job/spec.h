@@ -27,6 +27,8 @@ typedef struct {
     ContainerSpec container;
 
     Resources *resources; /* for each host */
+    char *gpu_model;      /* from --gpus MODEL:N; or NULL for any */
+    bool all_gpus;        /* until submission has counted them; meanwhile it asks for one */
     int64_t hosts;
     char *roles;    /* see job/roles.h; or NULL */
     char *tpu;      /* the type of a slice, or NULL */

@@ -170,14 +170,23 @@ static void set_user_variables(const Order *order, Plan *plan)
     }
 }
 
+static Reach find_reach(const Order *order)
+{
+    const ContainerSpec *container = &order->spec->container;
+
+    if (container->image)
+        return container->privileged || container_has_flag(container, "--privileged", NULL)
+                   ? REACH_ALL
+                   : REACH_OWN;
+    return json_get_int(order->abilities, ENCLOSURE_ABILITY) & ENCLOSE_DEVICES ? REACH_ATTEMPT
+                                                                               : REACH_ALL;
+}
+
 Grant launch_grant(const Order *order, int rank)
 {
-    return (Grant){order->inventory,
-                   (const char *const *)order->devices,
-                   rank,
-                   (int)order->spec->hosts,
-                   NULL,
-                   json_get_int(order->abilities, ENCLOSURE_ABILITY) & ENCLOSE_DEVICES};
+    return (Grant){
+        order->inventory, (const char *const *)order->devices, rank, (int)order->spec->hosts, NULL,
+        find_reach(order)};
 }
 
 void launch_plan(const Order *order, int rank, Plan *plan)

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "job/places.h"
+#include "job/visibility.h"
 #include "queue/headcount.h"
 #include "queue/salvage.h"
 #include "server/api.h"
@@ -349,8 +350,8 @@ static bool is_needed(const char *entry)
         names = g_regex_new(
             "^(PATH|HOME|USER|LOGNAME|LANG|LC_\\w+|TZ|TMPDIR|XDG_\\w+|DBUS_SESSION_BUS_ADDRESS|"
             "INVOCATION_ID|LD_LIBRARY_PATH|LD_PRELOAD|G_DEBUG|G_SLICE|(A|L|UB)SAN_OPTIONS|"
-            "CHIPQ_(HOME|SYSROOT)|" SHARED_VARIABLE "|" ENCLOSURE_VARIABLE "|" METADATA_VARIABLE
-            ")=",
+            "CHIPQ_(HOME|SYSROOT)|" VISIBILITY_VARIABLES "|" SHARED_VARIABLE "|" ENCLOSURE_VARIABLE
+            "|" METADATA_VARIABLE ")=",
             G_REGEX_RAW, 0, NULL);
     return g_regex_match(names, entry, 0, NULL);
 }

@@ -48,36 +48,23 @@ void job_order_clear(JobOrder *order)
     g_clear_pointer(&order->counted, inventory_free);
 }
 
-static bool is_handed_out(const Ledger *ledger, const Device *device)
-{
-    const Stock *stock = ledger_stock(ledger, device->resource);
-
-    return stock && g_ptr_array_find(stock->devices, device, NULL);
-}
-
 void job_order_add_devices(JobOrder *order, const Server *server, const Ledger *ledger,
                            GStrv devices)
 {
+    static const char *const resources[] = {DEVICE_RESOURCES};
+
     order->inventory = inventory_new();
     order->counted = inventory_new();
     order->devices = devices;
-    for (guint i = 0; !order->engine->is_remote && i < server->inventory->devices->len; i++) {
-        const Device *found = server->inventory->devices->pdata[i];
-        const Stock *stock = ledger_stock(ledger, found->resource);
-        Inventory *inventory = is_handed_out(ledger, found) ? order->inventory
-                               : stock && stock->configured ? order->counted
-                                                            : NULL;
+    for (size_t i = 0; !order->engine->is_remote && i < G_N_ELEMENTS(resources); i++) {
+        const Stock *stock = ledger_stock(ledger, resources[i]);
 
-        if (!inventory)
-            continue;
-
-        /* Without its holder, which comes and goes. */
-        Device *copy = inventory_add(inventory, found->resource, found->kind, found->id,
-                                     found->model, found->index);
-
-        copy->aligned = found->aligned;
-        copy->nodes = g_strdupv(found->nodes);
+        inventory_copy_resource(stock && stock->configured ? order->counted : order->inventory,
+                                server->inventory, resources[i]);
     }
+    /* They come and go. */
+    inventory_forget_holders(order->inventory);
+    inventory_forget_holders(order->counted);
 }
 
 bool job_order_load(JobOrder *order, Store *store, Job *job, Error **err)

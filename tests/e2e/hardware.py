@@ -44,6 +44,20 @@ def nvidia(q, count):
     return uuids
 
 
+def gpu_process(q, card, pid, kind="C", mib=20000):
+    """Has that library list the process. Returns the file that says so."""
+    return write(q, f"nvml/{card}/processes/{pid}", f"{kind} {mib}")
+
+
+def split(q, card, slices, model="NVIDIA A100-SXM4-40GB MIG 1g.5gb"):
+    """Gives the card MIG slices with those numbers, of which 0 must be one. Returns their UUIDs."""
+    uuids = [f"MIG-{card:04x}{number:04x}-aaaa-bbbb-cccc-000000000000" for number in slices]
+    for number, uuid in zip(slices, uuids, strict=True):
+        write(q, f"nvml/{card}/{number}/uuid", uuid)
+        write(q, f"nvml/{card}/{number}/name", model)
+    return uuids
+
+
 def amd(q, unique_ids):
     topology = "sys/class/kfd/kfd/topology/nodes"
     write(q, f"{topology}/0/properties", "cpu_cores_count 64\nsimd_count 0")

@@ -116,12 +116,12 @@ def test_ipus_of_a_pod_get_what_gc_docker_passes(q, runtime):
 
 
 def test_nvidia_gpus_by_cdi_or_the_gpus_flag(q, runtime):
-    with nvidia_cards(q, runtime) as uuids:
+    with nvidia_cards(q, runtime):
         cards = f"{LIST} -n1 | grep -v ctl; echo $CUDA_VISIBLE_DEVICES"
         both = seen(q, runtime, "--gpus=2", script=cards)
-        assert both == ["/dev/nvidia0", "/dev/nvidia1", ",".join(uuids)]
+        assert both == ["/dev/nvidia0", "/dev/nvidia1", "0,1"]
         q.await_state(q.submit("--gpus=1", *FOREVER), "running")
-        assert seen(q, runtime, "--gpus=1", script=cards) == ["/dev/nvidia1", uuids[1]]
+        assert seen(q, runtime, "--gpus=1", script=cards) == ["/dev/nvidia1", "0"]
         assert seen(q, runtime) == []
 
 

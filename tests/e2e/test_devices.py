@@ -72,34 +72,36 @@ def test_a_whole_tpu_host_keeps_the_platforms_description(q):
     assert q.env_of()[0]["JAX_PLATFORMS"] == "cpu"
 
 
-def test_gpus_are_given_out_by_uuid_and_never_twice(q):
-    uuids = hardware.nvidia(q, 4)
+def test_gpus_are_given_out_by_number_and_never_twice(q):
+    hardware.nvidia(q, 4)
     given = [start_printing(q, "$CUDA_VISIBLE_DEVICES", "--gpus", n) for n in (1, 2, 1)]
-    assert given == [uuids[0], ",".join(uuids[1:3]), uuids[3]]
+    assert given == ["0", "1,2", "3"]
     q.kill_server()
     waiting = q.submit("--gpus", 2, "printenv", "CUDA_VISIBLE_DEVICES")
     q("stop", 1, 3)
-    assert q.logs(waiting, "-f") == f"{uuids[0]},{uuids[3]}\n"
+    assert q.logs(waiting, "-f") == "0,3\n"
 
 
 def test_a_job_without_gpus_sees_none_and_ranks_see_their_own(q):
-    uuids = hardware.nvidia(q, 4)
+    hardware.nvidia(q, 4)
+    q("server", "start")
     assert q.env_of(env={"CUDA_VISIBLE_DEVICES": "0"})[0]["CUDA_VISIBLE_DEVICES"] == ""
     ranks = q.env_of("--gpus", 2, "--hosts", 2)
-    assert [env["CUDA_VISIBLE_DEVICES"].split(",") for env in ranks] == [uuids[:2], uuids[2:]]
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in ranks] == ["0,1", "2,3"]
+    assert {env["CUDA_DEVICE_ORDER"] for env in ranks} == {"PCI_BUS_ID"}
 
 
 def test_fractions_of_a_gpu_share_one_and_do_not_starve_a_whole(q):
-    uuids = hardware.nvidia(q, 2)
-    script = "echo $CUDA_VISIBLE_DEVICES; exec sleep 100000"
+    hardware.nvidia(q, 2)
+    script = "echo card $CUDA_VISIBLE_DEVICES; exec sleep 100000"
     jobs = [q.submit("--gpus", n, "--shell", script) for n in (0.5, 0.75, 0.25, 0.5, 1, 0.1)]
     for job, card in zip(jobs, (0, 1, 1, 0), strict=False):
-        q.await_log(job, uuids[card])
+        q.await_log(job, f"card {card}")
     q("stop", jobs[0])
     assert [q.show(job)["state"] for job in jobs[4:]] == ["queued", "queued"]
     q("stop", jobs[1], jobs[2])
-    q.await_log(jobs[4], uuids[1])
-    q.await_log(jobs[5], uuids[0])
+    q.await_log(jobs[4], "card 1")
+    q.await_log(jobs[5], "card 0")
     assert q.json("status")["resources"]["gpu"]["free"] == 0.4
 
     hardware.tpus(q, 4)
@@ -145,6 +147,7 @@ def test_amd_gpus_are_found_through_kfd(q, unique_ids, second):
     hardware.amd(q, unique_ids)
     hardware.write(q, f"sys/class/kfd/kfd/proc/{os.getpid()}/vram_1001", 4096)
     hardware.write(q, f"sys/class/kfd/kfd/proc/{os.getpid()}/vram_1002", 0)
+    q("server", "start")
     [env] = q.env_of("--gpus", 1, env={"HIP_VISIBLE_DEVICES": "1"})
     assert (env["ROCR_VISIBLE_DEVICES"], env.get("HIP_VISIBLE_DEVICES")) == (second, None)
     assert f"pid {os.getpid()}" in devices(q, "gpu")[0]["outside"]
@@ -173,7 +176,7 @@ def test_an_outsider_that_takes_a_gpu_during_a_job_is_seen_at_the_hand_over(q):
     first = q.submit("--gpus", 1, *FOREVER)
     second = q.submit("--gpus", 1, "true")
     q.await_state(first, "running")
-    holder = hardware.write(q, "nvml/0/pid", os.getpid())
+    holder = hardware.gpu_process(q, 0, os.getpid())
     q("stop", first)
     until(lambda: f"pid {os.getpid()}" in q.show(second)["reason"])
     assert q.show(second)["attempts"] == []

@@ -5,7 +5,7 @@ from harness import FOREVER
 
 
 def test_a_drained_device_keeps_its_job_and_gets_no_other(q):
-    first, second = hardware.nvidia(q, 2)
+    first, _ = hardware.nvidia(q, 2)
     holder = q.submit("--gpus=1", *FOREVER)
     q.await_state(holder, "running")
     told = q("drain", "--reason=ECC errors", "gpu:0").stdout
@@ -15,7 +15,7 @@ def test_a_drained_device_keeps_its_job_and_gets_no_other(q):
     q("server", "stop")
 
     both = q.submit("--gpus=2", "true")
-    assert q.env_of("--gpus=1")[0]["CUDA_VISIBLE_DEVICES"] == second
+    assert q.env_of("--gpus=1")[0]["CUDA_VISIBLE_DEVICES"] == "1"
     shown = q.show(both)
     assert shown["reason"].startswith("waiting for gpu, since gpu:0 is drained by ")
     assert shown["reason"].endswith(": ECC errors")

@@ -30,7 +30,12 @@ static void make_root(int *fds)
 }
 
 /* These take the place of device/holders.c, which looks through this machine's processes. */
-void holders_find_by_node(const GPtrArray *devices G_GNUC_UNUSED)
+void holders_find_by_node(const Scan *scan G_GNUC_UNUSED, const GPtrArray *devices G_GNUC_UNUSED)
+{
+}
+
+void holder_note(const Scan *scan G_GNUC_UNUSED, Device *device G_GNUC_UNUSED,
+                 pid_t pid G_GNUC_UNUSED)
 {
 }
 
@@ -58,8 +63,8 @@ void fuzz(const char *input, size_t size G_GNUC_UNUSED)
         g_assert_no_errno(ftruncate(fds[i], (off_t)strlen(text)));
         g_assert_cmpint(pwrite(fds[i], text, strlen(text), 0), ==, strlen(text));
     }
-    kind_tpu.discover(inventory);
-    kind_amd.discover(inventory);
+    kind_tpu.discover(&(Scan){0}, inventory);
+    kind_amd.discover(&(Scan){0}, inventory);
     g_strfreev(cdi_names("nvidia.com/gpu"));
 
     g_autoptr(json_t) written = inventory_to_json(inventory);

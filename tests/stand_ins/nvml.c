@@ -1,30 +1,49 @@
 /*
  * A stand-in for NVIDIA's libnvidia-ml.so.1. Its machine is the directory $CHIPQ_SYSROOT/nvml:
  *
- *     init_error    a number that nvmlInit returns
- *     N/uuid        makes N a card; N/M/uuid makes M a MIG slice of it
- *     N/error       a number that asking for the card returns
- *     N/pid         a compute process
+ *     init_ms          how long nvmlInit takes, as without persistence mode
+ *     init_error       a number that nvmlInit returns
+ *     opened           gets a line with the pid at each nvmlInit
+ *     hang, crash      while one is there, calls do that
+ *     N/uuid           makes N a card; N/M/uuid makes M a MIG slice of it
+ *     N/name, N/minor  its model, and the number of its file in /dev
+ *     N/bus, N/numa    its place on the PCI bus, and its socket
+ *     N/nvlinks        the card at the other end of each link
+ *     N/error          a number that asking for the card returns
+ *     N/late_error     likewise, but only for what the real library cannot remember
+ *     N/processes/PID  "TYPE MIB", with a type of nvidia-smi's: C, G, C+G or M+C
  *
- * Without that directory it has no cards.
+ * Without that directory it has no cards. A process is listed only while it lives.
  */
+#include <dirent.h>
+#include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum {
     SUCCESS = 0,
+    UNINITIALIZED = 1,
+    INVALID_ARGUMENT = 2,
     NOT_SUPPORTED = 3,
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
+    SAME_SOCKET = 40,
+    OTHER_SOCKET = 50,
     MAX_CARDS = 16,
     MAX_SLICES = 7,
+    TEXT_SIZE = 96,
 };
 
 typedef struct {
     char dir[32];
+    int number;
+    bool is_slice;
 } Card;
 
 typedef struct {
@@ -34,92 +53,202 @@ typedef struct {
     unsigned compute_instance;
 } ProcessInfo;
 
-static Card cards[MAX_CARDS][1 + MAX_SLICES];
+typedef struct {
+    char old_bus_id[16];
+    unsigned domain, bus, device, device_id, subsystem_id;
+    char bus_id[32];
+} PciInfo;
 
-static bool read_word(const char *dir, const char *name, char word[96])
+static Card cards[MAX_CARDS][1 + MAX_SLICES];
+static int users;
+
+static const char *path_of(const char *dir, const char *name)
 {
-    char path[PATH_MAX];
+    static _Thread_local char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s/nvml/%s/%s", getenv("CHIPQ_SYSROOT"), dir, name);
+    return path;
+}
 
-    FILE *file = fopen(path, "re");
-    bool found = file && fscanf(file, "%95s", word) == 1;
+static bool read_line(const char *dir, const char *name, char line[TEXT_SIZE])
+{
+    FILE *file = fopen(path_of(dir, name), "re");
+    bool found = file && fscanf(file, "%95[^\n]", line) == 1;
 
     if (file)
         fclose(file);
     return found;
 }
 
-static int read_number(const char *dir, const char *name)
+static int read_number(const char *dir, const char *name, int otherwise)
 {
-    char word[96];
+    char line[TEXT_SIZE];
 
-    return read_word(dir, name, word) ? (int)strtol(word, NULL, 10) : 0;
+    return read_line(dir, name, line) ? (int)strtol(line, NULL, 10) : otherwise;
 }
 
 static bool exists(const Card *card)
 {
-    return read_word(card->dir, "uuid", (char[96]){0});
+    return access(path_of(card->dir, "uuid"), F_OK) == 0;
+}
+
+static void misbehave(void)
+{
+    while (access(path_of(".", "hang"), F_OK) == 0)
+        usleep(10 * 1000);
+    if (access(path_of(".", "crash"), F_OK) == 0) {
+        signal(SIGSEGV, SIG_DFL);
+        raise(SIGSEGV);
+    }
 }
 
 int nvmlInit_v2(void)
 {
-    for (int n = 0; n < MAX_CARDS; n++) {
-        snprintf(cards[n][0].dir, sizeof cards[n][0].dir, "%d", n);
-        for (int m = 0; m < MAX_SLICES; m++)
-            snprintf(cards[n][1 + m].dir, sizeof cards[n][0].dir, "%d/%d", n, m);
+    FILE *log = fopen(path_of(".", "opened"), "ae");
+
+    if (log) {
+        fprintf(log, "%d\n", (int)getpid());
+        fclose(log);
     }
-    return read_number(".", "init_error");
+    misbehave();
+    usleep(read_number(".", "init_ms", 0) * 1000);
+    for (int n = 0; n < MAX_CARDS; n++) {
+        for (int m = 0; m <= MAX_SLICES; m++) {
+            cards[n][m] = (Card){.number = n, .is_slice = m > 0};
+            snprintf(cards[n][m].dir, sizeof cards[n][m].dir, m ? "%d/%d" : "%d", n, m - 1);
+        }
+    }
+
+    int result = read_number(".", "init_error", SUCCESS);
+
+    users += result == SUCCESS;
+    return result;
 }
 
 int nvmlShutdown(void)
 {
-    return SUCCESS;
+    return users > 0 && users-- ? SUCCESS : UNINITIALIZED;
 }
 
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
-    for (*count = 0; *count < MAX_CARDS && exists(cards[*count]);)
+    misbehave();
+    for (*count = 0; users && *count < MAX_CARDS && exists(cards[*count]);)
         ++*count;
-    return SUCCESS;
+    return users ? SUCCESS : UNINITIALIZED;
 }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Card **card)
 {
+    if (!users || index >= MAX_CARDS)
+        return users ? INVALID_ARGUMENT : UNINITIALIZED;
     *card = cards[index];
-    return read_number((*card)->dir, "error");
+    return read_number((*card)->dir, "error", SUCCESS);
 }
 
 int nvmlDeviceGetUUID(const Card *card, char *uuid, unsigned size)
 {
-    return size < 96 ? INSUFFICIENT_SIZE : read_word(card->dir, "uuid", uuid) ? SUCCESS : NOT_FOUND;
+    if (size < TEXT_SIZE)
+        return INSUFFICIENT_SIZE;
+    return read_line(card->dir, "uuid", uuid) ? SUCCESS : NOT_FOUND;
 }
 
 int nvmlDeviceGetName(const Card *card, char *name, unsigned size)
 {
-    snprintf(name, size, "Stand-in %s", card->dir);
+    if (size < TEXT_SIZE)
+        return INSUFFICIENT_SIZE;
+    if (!read_line(card->dir, "name", name))
+        snprintf(name, size, "NVIDIA Stand-in%s", card->is_slice ? " MIG 1g.5gb" : "");
     return SUCCESS;
 }
 
 int nvmlDeviceGetMinorNumber(const Card *card, unsigned *minor)
 {
-    char *rest;
-
-    *minor = (unsigned)strtoul(card->dir, &rest, 10);
-    return *rest ? NOT_SUPPORTED : SUCCESS;
+    *minor = read_number(card->dir, "minor", card->number);
+    return card->is_slice ? NOT_SUPPORTED : SUCCESS;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(const Card *card, unsigned *count, ProcessInfo *infos)
+int nvmlDeviceGetPciInfo_v3(const Card *card, PciInfo *pci)
 {
-    unsigned pid = read_number(card->dir, "pid");
-    unsigned room = *count;
+    *pci = (PciInfo){.bus = read_number(card->dir, "bus", 0x1a + 8 * card->number)};
+    snprintf(pci->bus_id, sizeof pci->bus_id, "00000000:%02X:00.0", pci->bus);
+    return card->is_slice ? INVALID_ARGUMENT : SUCCESS;
+}
 
-    *count = pid != 0;
-    if (*count > room)
-        return INSUFFICIENT_SIZE;
-    if (pid)
-        infos[0] = (ProcessInfo){.pid = pid};
-    return SUCCESS;
+int nvmlDeviceGetTopologyCommonAncestor(const Card *one, const Card *other, int *level)
+{
+    bool is_near = read_number(one->dir, "numa", 0) == read_number(other->dir, "numa", 0);
+
+    *level = is_near ? SAME_SOCKET : OTHER_SOCKET;
+    return one == other ? INVALID_ARGUMENT : SUCCESS;
+}
+
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(const Card *card, unsigned link, PciInfo *pci)
+{
+    char line[TEXT_SIZE];
+    char *rest = NULL;
+
+    if (!read_line(card->dir, "nvlinks", line))
+        return NOT_SUPPORTED;
+    for (char *peer = strtok_r(line, " ", &rest); peer; peer = strtok_r(NULL, " ", &rest))
+        if (link-- == 0)
+            return nvmlDeviceGetPciInfo_v3(cards[strtol(peer, NULL, 10)], pci);
+    return INVALID_ARGUMENT;
+}
+
+int nvmlDeviceGetNvLinkState(const Card *card, unsigned link, int *is_active)
+{
+    *is_active = 1;
+    return nvmlDeviceGetNvLinkRemotePciInfo_v2(card, link, &(PciInfo){0});
+}
+
+/* The types are parted, and surrounded, by spaces. */
+static bool read_process(const char *dir, const char *name, const char *types, ProcessInfo *info)
+{
+    char line[TEXT_SIZE];
+    char type[TEXT_SIZE + 2];
+    pid_t pid = (pid_t)strtol(name, NULL, 10);
+
+    if (pid <= 0 || (kill(pid, 0) < 0 && errno == ESRCH) || !read_line(dir, name, line))
+        return false;
+    snprintf(type, sizeof type, " %.*s ", (int)strcspn(line, " "), line);
+    *info = (ProcessInfo){pid, strtoull(line + strcspn(line, " "), NULL, 10) << 20, ~0U, ~0U};
+    return strstr(types, type) != NULL;
+}
+
+static int list(const Card *card, const char *types, unsigned *count, ProcessInfo *infos)
+{
+    char dir[sizeof card->dir + sizeof "/processes"];
+    unsigned room = *count;
+    ProcessInfo info;
+
+    snprintf(dir, sizeof dir, "%s/processes", card->dir);
+
+    DIR *entries = opendir(path_of(dir, "."));
+
+    *count = 0;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (read_process(dir, entry->d_name, types, &info) && ++*count <= room)
+            infos[*count - 1] = info;
+    if (entries)
+        closedir(entries);
+    return *count > room ? INSUFFICIENT_SIZE : read_number(card->dir, "late_error", SUCCESS);
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(const Card *card, unsigned *count, ProcessInfo *infos)
+{
+    return list(card, " C C+G ", count, infos);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v2(const Card *card, unsigned *count, ProcessInfo *infos)
+{
+    return list(card, " G C+G ", count, infos);
+}
+
+int nvmlDeviceGetMPSComputeRunningProcesses_v2(const Card *card, unsigned *count,
+                                               ProcessInfo *infos)
+{
+    return list(card, " M+C ", count, infos);
 }
 
 int nvmlDeviceGetMigMode(const Card *card, unsigned *current, unsigned *pending)

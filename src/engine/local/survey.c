@@ -61,7 +61,12 @@ json_t *local_survey(const Order *order)
         abilities = order->pool.cgroups ? fence_probe() : json_object();
     resources_set(inventory->counts, "cpu", count_cpus());
     resources_set(inventory->counts, "memory", count_memory());
-    devices_discover(inventory);
+    for (const char *const *resource = (const char *[]){DEVICE_RESOURCES, NULL}; *resource;
+         resource++) {
+        g_autoptr(Inventory) found = devices_scan(&(Scan){.resource = *resource});
+
+        inventory_copy_resource(inventory, found, *resource);
+    }
     return json_pack("{s:o, s:o, s:s?, s:o*, s:s*}", "inventory", inventory_to_json(inventory),
                      "abilities", abilities, "memory_limit", fence_memory_method(abilities),
                      "tpu_vm", describe_vm(order), "notice",

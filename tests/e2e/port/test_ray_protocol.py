@@ -159,11 +159,11 @@ def test_a_waiter_says_why_and_never_runs_once_it_is_stopped(q, port):
 
 
 def test_every_resource_reaches_the_queue(q, port):
-    uuids = hardware.nvidia(q, 2)
+    hardware.nvidia(q, 2)
     q.counts(licence=1)
     wanted = {"entrypoint_num_cpus": 0.0001, "entrypoint_num_gpus": 0.5}
     wanted |= {"entrypoint_memory": 1 << 28, "entrypoint_resources": {"licence": 0.25, "TPU": 1}}
-    assert port.output("echo $CUDA_VISIBLE_DEVICES", **wanted) == uuids[0] + "\n"
+    assert port.output("echo $CUDA_VISIBLE_DEVICES", **wanted) == "0\n"
     expected = {"cpu": 0.001, "gpu": 0.5, "memory": 1 << 28, "licence": 0.25, "tpu": 1}
     assert q.show(1)["resources"] == expected
     assert "asks for no gpu, and is shown none" in port.output("true")
