@@ -91,6 +91,7 @@ launch_sources = files(
   'device/device.c',
   'device/holders.c',
   'device/ipu.c',
+  'device/monitor.c',
   'device/nvidia.c',
   'device/nvidia_scan.c',
   'device/nvml.c',

@@ -51,18 +51,18 @@ function freeOf(name, stock) {
 }
 
 /**
- * Members are in no list, but a device names its holder, and their ids follow their sweep's.
+ * Members are in no list, but a device names its holders, and their ids follow their sweep's.
  * @param {Device} device
  * @param {Job[]} jobs
  * @returns {Job[]}
  */
-function memberOn({ job_id: id, job_name: name }, jobs) {
-  if (id === null || name === null) return [];
-  return jobs.filter((job) => job.sweep && id > job.id && id <= job.id + job.sweep.size)
-    .map((job) => ({
-      ...job, id, name, resources: {},
-      member: { sweep: job.id, index: id - job.id - 1, values: {} },
-    }));
+function membersOn(device, jobs) {
+  return device.jobs.flatMap(({ id, name, share }) =>
+    jobs.filter((job) => job.sweep && id > job.id && id <= job.id + job.sweep.size)
+      .map((job) => ({
+        ...job, id, name, resources: { gpu: share },
+        member: { sweep: job.id, index: id - job.id - 1, values: {} },
+      })));
 }
 
 /**
@@ -76,7 +76,7 @@ function deviceCard(name, stock, jobs) {
   const users = jobs.filter((job) => job.resources[name] > 0);
   const tiles = stock.devices.map((device) => {
     const holders = users.filter((job) => job.attempts.at(-1)?.devices.includes(device.id));
-    return tile(name, device, [...holders, ...memberOn(device, users)]);
+    return tile(name, device, [...holders, ...membersOn(device, users)]);
   });
   return card(format.resourceName(name), models.join(", "), freeOf(name, stock),
     h("ul.tiles", null, tiles));
@@ -97,7 +97,7 @@ function tile(name, device, holders) {
       job.resources[name] < 1 && h("span.minor", null, format.number(job.resources[name])));
   return h("li.tile", { "data-use": use, css: first && tint(first) },
     h("div.pair.minor", { title: `${device.model}, ${device.id}` },
-      h("span", null, `${format.resourceName(name)} ${device.index}`), h("span", null, aside)),
+      h("span", null, `${format.resourceName(name)} ${device.number}`), h("span", null, aside)),
     first ? holders.map(share) : h("div", null, device.outside ?? (device.drained ? "drained" : "free")));
 }
 

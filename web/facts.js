@@ -146,7 +146,7 @@ export function attemptsSection(job, status, shown) {
 function deviceName(id, job, status) {
   for (const name of Object.keys(job.resources)) {
     const device = status.resources[name]?.devices.find((other) => other.id === id);
-    if (device) return `${format.resourceName(name)}\u00a0${device.index}`;
+    if (device) return `${format.resourceName(name)}\u00a0${device.number}`;
   }
   return id;
 }

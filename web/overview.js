@@ -94,7 +94,8 @@ function pager(skip, total) {
 
 /** @param {Status} status */
 function problems(status) {
-  const messages = Object.entries(status.problems).map(([name, text]) => `${name}: ${text}`);
+  const messages = [status.problems, status.notes].flatMap(Object.entries)
+    .map(([name, text]) => `${name}: ${text}`);
   messages.unshift(...status.drains.map((drain) => drain.description));
   if (status.trouble) messages.unshift(`no job can start: ${status.trouble}`);
   return messages.map((message) => alert({ message }));

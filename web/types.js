@@ -90,8 +90,8 @@
  */
 
 /**
- * @typedef {{job_id: ?number, job_name: ?string, outside: ?string, drained: boolean}} Use
- * @typedef {{index: number, id: string, model: string} & Use} Device
+ * @typedef {{jobs: {id: number, name: string, share: number}[], outside: ?string, drained: boolean}} Use
+ * @typedef {{number: string, id: string, model: string} & Use} Device
  * @typedef {{used: number, total: number, free: number, devices: Device[]}} Stock
  * @typedef {{name: string, engine: string, unplaced?: number, max_unplaced?: number}} Pool
  *
@@ -100,6 +100,7 @@
  * @property {Pool[]} pools
  * @property {Counts} jobs
  * @property {Record<string, string>} problems
+ * @property {Record<string, string>} notes
  * @property {{description: string}[]} drains
  * @property {?string} trouble
  */

@@ -111,7 +111,7 @@ static void offer_devices(const Search *search)
         offer(search->found, resource, NULL);
         json_array_foreach(json_object_get(stock, "devices"), index, device) {
             g_autofree char *name =
-                g_strdup_printf("%s:%" PRId64, resource, json_get_int(device, "index"));
+                g_strjoin(":", resource, json_get_string(device, "number"), NULL);
 
             offer(search->found, name, json_get_string(device, "model"));
         }

@@ -32,12 +32,22 @@ static void add_resource(Table *table, const json_t *status, const char *name, c
 
 static char *describe_holder(const json_t *device)
 {
-    if (json_has(device, "job_id"))
-        return g_strdup_printf("job %" PRId64 " (%s)", json_get_int(device, "job_id"),
-                               json_get_string(device, "job_name"));
+    GString *text = g_string_new(NULL);
+    size_t index;
+    json_t *job;
+
+    json_array_foreach(json_object_get(device, "jobs"), index, job) {
+        int64_t share = json_get_thousandths(job, "share");
+        g_autofree char *amount = format_amount(share);
+
+        g_string_append_printf(text, "%sjob %" PRId64 " (%s)", index ? ", " : "",
+                               json_get_int(job, "id"), json_get_string(job, "name"));
+        if (share < AMOUNT_ONE)
+            g_string_append_printf(text, " has %s", amount);
+    }
     if (json_has(device, "outside"))
-        return g_strconcat("outside chipq: ", json_get_string(device, "outside"), NULL);
-    return g_strdup("-");
+        g_string_printf(text, "outside chipq: %s", json_get_string(device, "outside"));
+    return g_string_free(text->len ? text : g_string_assign(text, "-"), false);
 }
 
 static void add_devices(Table *table, const char *name, const json_t *stock)
@@ -46,8 +56,7 @@ static void add_devices(Table *table, const char *name, const json_t *stock)
     json_t *device;
 
     json_array_foreach(json_object_get(stock, "devices"), index, device) {
-        g_autofree char *which =
-            g_strdup_printf("%s %" PRId64, name, json_get_int(device, "index"));
+        g_autofree char *which = g_strjoin(" ", name, json_get_string(device, "number"), NULL);
         g_autofree char *holder = describe_holder(device);
 
         table_add(table, WORDS(which, json_get_string(device, "model"), holder));
@@ -144,6 +153,8 @@ void print_status(const json_t *status)
         print_line(stdout, "No job starts here, since this host has notice of its preemption");
     json_object_foreach(json_object_get(status, "problems"), name, value)
         print_line(stdout, "Problem with %s: %s", name, json_string_value(value));
+    json_object_foreach(json_object_get(status, "notes"), name, value)
+        print_line(stdout, "Note on %s: %s", name, json_string_value(value));
     if (json_has(status, "trouble"))
         print_line(stdout, "No job can start: %s", json_get_string(status, "trouble"));
 }

@@ -28,6 +28,8 @@ typedef struct {
     const char *const *ignored; /* the names of programs that do not count as holders */
     /* Optional. Called before a driver is opened, which may take seconds or never end. */
     void (*on_opening)(const char *resource, const char *kind);
+    /* Optional. Called if only a new process can tell how things stand, and must not return. */
+    void (*on_outdated)(const char *resource);
 } Scan;
 
 /*

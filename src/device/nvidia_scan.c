@@ -48,6 +48,8 @@ static void add_problem(Inventory *inventory, const char *what, int result)
 
 static bool open_driver(const Scan *scan, Inventory *inventory)
 {
+    if (scan->on_outdated && nvml_is_replaced(nvml))
+        scan->on_outdated(scan->resource);
     if (driver.is_open || !nvml_load(&driver.nvml))
         return driver.is_open;
     if (!nvml->init) {

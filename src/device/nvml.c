@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "base/tree.h"
+
 enum {
     NVML_NOT_SUPPORTED = 3,
     /* The second version added two numbers for MIG. */
@@ -39,6 +41,7 @@ static NvmlLister bind_lister(void *library, const char *which)
 bool nvml_load(Nvml *nvml)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    Dl_info origin;
 
     if (!library)
         return false;
@@ -62,7 +65,16 @@ bool nvml_load(Nvml *nvml)
     };
     if (!nvml->count || !nvml->handle || !nvml->uuid || !nvml->name)
         nvml->init = NULL;
+    if (dladdr(nvml->count, &origin) && stat(origin.dli_fname, &nvml->file) == 0)
+        nvml->path = origin.dli_fname;
     return true;
+}
+
+bool nvml_is_replaced(const Nvml *nvml)
+{
+    struct stat now;
+
+    return nvml->path && (stat(nvml->path, &now) < 0 || !is_same_file(&now, &nvml->file));
 }
 
 int nvml_list(const NvmlLister *lister, NvmlHandle device, GArray *processes)

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 enum {
     NVML_SUCCESS = 0,
@@ -60,10 +61,16 @@ typedef struct {
     NvmlLister compute;
     NvmlLister graphics;
     NvmlLister mps_clients;
+
+    const char *path; /* from which it was loaded; or NULL */
+    struct stat file; /* that was there */
 } Nvml;
 
 /* Returns false if there is no library. One that is too old to be of use leaves `init` NULL. */
 bool nvml_load(Nvml *nvml);
+
+/* As by an upgrade, after which no new process can use the GPUs until the driver matches again. */
+bool nvml_is_replaced(const Nvml *nvml);
 
 /* Appends to an array of NvmlProcess, and returns NVML's result. */
 int nvml_list(const NvmlLister *lister, NvmlHandle device, GArray *processes);

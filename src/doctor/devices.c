@@ -48,10 +48,11 @@ static void examine_resource(const Order *order, const Inventory *found, const D
 
     for (guint i = 0; i < found->devices->len; i++) {
         const Device *device = found->devices->pdata[i];
+        g_autofree char *number = device_number(device);
 
         if (device->holder && g_str_equal(device->resource, resource))
-            g_string_append_printf(holders, "%s%s %d is held by %s", held++ ? "; " : "", resource,
-                                   device->index, device->holder);
+            g_string_append_printf(holders, "%s%s %s is held by %s", held++ ? "; " : "", resource,
+                                   number, device->holder);
     }
     checks_add(checks, "devices", STATUS_OK, "%s: %u x %s", resource, count, first->model);
     if (held == 0) {

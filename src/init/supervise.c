@@ -331,11 +331,23 @@ static bool get_ready(Init *init, Host *self, bool has_fresh_ports, Outcome *obs
     return false;
 }
 
+static bool replan(Plan *plan)
+{
+    clearenv(); /* which points into the plan */
+    plan_clear(plan);
+    *plan = (Plan){0};
+    if (!plan_from_file(plan, STDIN_FILENO))
+        return false;
+    environment_begin(plan);
+    return true;
+}
+
 static Ending see_through(Init *init)
 {
     Host self = {0};
     Outcome obstacle;
-    bool has_ports = host_reserve_ports(&self, init->plan->ports);
+    char ticket = 0;
+    int ports = host_reserve_ports(&self, init->plan->ports) ? init->plan->ports : -1;
     int64_t stale_at_ms = now_ms() + PORTS_FRESH_MS;
 
     environment_begin(init->plan);
@@ -344,12 +356,12 @@ static Ending see_through(Init *init)
      */
     if (poll(&(struct pollfd){.fd = INIT_FD_GATE, .events = POLLIN}, 1, SHORT_WAIT_MS) == 0)
         door_open(&init->door);
-    if (read(INIT_FD_GATE, &(char){0}, 1) != 1)
+    if (read(INIT_FD_GATE, &ticket, 1) != 1 || (ticket == GATE_REPLAN && !replan(init->plan)))
         return (Ending){.failed = true};
 
     bool ready =
         lookout_post(&init->lookout, init->plan, init->signal_fd, &init->tether, &obstacle) &&
-        get_ready(init, &self, has_ports && now_ms() < stale_at_ms, &obstacle);
+        get_ready(init, &self, ports == init->plan->ports && now_ms() < stale_at_ms, &obstacle);
 
     init->gang = gang_join(init->plan, &self, ready ? NULL : &obstacle);
     for (act(init); init->family.is_alive || !gang_can_leave(init->gang); act(init))

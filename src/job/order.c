@@ -109,7 +109,7 @@ json_t *order_to_json(const Order *order)
 
     /* clang-format off */
     return json_pack("{s:i, s:i, s:b, s:I, s:I, s:I, s:b, s:o*, s:I, s:o*, s:o, s:O*, s:o,"
-                     " s:I, s:o*, s:I, s:i, s:b, s:o, s:o*, s:o*, s:o*, s:o*, s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:o, s:o*, s:I}",
+                     " s:I, s:o*, s:I, s:i, s:b, s:o, s:o*, s:o*, s:o*, s:o*, s:O*, s:O*, s:O*, s:O*, s:O*, s:o, s:b, s:o, s:o*, s:I}",
         "version", ORDER_VERSION,
         "task", order->task,
         "is_shared", order->is_shared,
@@ -139,6 +139,7 @@ json_t *order_to_json(const Order *order)
         "tpu", order->tpu,
         "tpu_vm", order->tpu_vm,
         "devices", json_bytes_list((const char *const *)order->devices),
+        "guesses_devices", order->guesses_devices,
         "variables", json_bytes_list((const char *const *)order->variables),
         "sources", order->sources ? json_bytes_list((const char *const *)order->sources) : NULL,
         "submitted_ms", (json_int_t)order->submitted_ms);
@@ -195,6 +196,7 @@ Order *order_from_json(const json_t *object, Error **err)
         .tpu = json_incref(json_object_get(object, "tpu")),
         .tpu_vm = json_incref(json_object_get(object, "tpu_vm")),
         .devices = json_dup_bytes_list(json_object_get(object, "devices")),
+        .guesses_devices = json_get_bool(object, "guesses_devices"),
         .variables = json_dup_bytes_list(json_object_get(object, "variables")),
         .sources = json_dup_bytes_list(json_object_get(object, "sources")),
     };

@@ -12,9 +12,12 @@
 #include "job/spec.h"
 
 enum {
-    ORDER_VERSION = 1,
+    ORDER_VERSION = 2,
     WORKER_FD_CHANNEL = 3,
-    /* Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. */
+    /*
+     * Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. If the
+     * order has only guessed its devices, a line with their ids follows, with commas between.
+     */
     WORKER_GO = 'G',
     /* From a worker that is done with its attempt, and waits for another order or a hang-up. */
     WORKER_FREE = 'F',
@@ -30,7 +33,8 @@ enum {
 typedef enum {
     TASK_RUN,      /* files: the record, then a log for each rank. Reports through the record. */
     TASK_ADOPT,    /* files: the record, and if remote, the logs. For when a worker is gone. */
-    TASK_SURVEY,   /* replies with {inventory, abilities, memory_limit, tpu_vm, notice} */
+    TASK_SURVEY,   /* replies with {counts, abilities, memory_limit, tpu_vm, notice} */
+    TASK_MONITOR,  /* stays, and answers as in device/monitor.h */
     TASK_DESCRIBE, /* replies with what TASK_RUN would do */
     TASK_NOTIFY,   /* files: the notify log. Replies with {} or an error. */
     /*
@@ -112,9 +116,9 @@ typedef struct {
     PoolSettings pool;
     json_t *abilities; /* from the engine's first survey, and opaque to the daemon; or NULL */
 
-    uid_t user;      /* as whom the worker runs; it is not sent */
-    bool is_shared;  /* that is not the daemon's user, so the daemon has not touched state_dir */
-    char *state_dir; /* NULL from a server of the first release */
+    uid_t user;     /* as whom the worker runs; it is not sent */
+    bool is_shared; /* that is not the daemon's user, so the daemon has not touched state_dir */
+    char *state_dir;
 
     /* For the tasks that are about a job. */
     int64_t job_id;
@@ -135,9 +139,10 @@ typedef struct {
     json_t *tpu;      /* what was last found of the job's named TPU, or NULL */
     json_t *tpu_vm;   /* for the local engine: what CLOUD_HOST has found, or NULL */
     GStrv devices;    /* the ids of those that are this attempt's, rank by rank */
-    GStrv variables;  /* TASK_NOTIFY and TASK_RECOVER: NAME=VALUE for the script */
-    GStrv sources;    /* TASK_MERGE: the paths of a working directory's snapshot, or "", and of
-                         modules' */
+    bool guesses_devices; /* TASK_RUN: the job still waits, and may get others; see WORKER_GO */
+    GStrv variables;      /* TASK_NOTIFY and TASK_RECOVER: NAME=VALUE for the script */
+    GStrv sources;        /* TASK_MERGE: the paths of a working directory's snapshot, or "", and of
+                             modules' */
 } Order;
 
 /* Borrows what the order points to. Pointers may be NULL where the task has no use for them. */

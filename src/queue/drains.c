@@ -26,10 +26,14 @@ json_t *drain_parse(const Ledger *ledger, const char *target, Error **err)
         strv_append(&known, stock->name);
         for (guint n = 0; n < stock->devices->len; n++) {
             const Device *device = stock->devices->pdata[n];
-            g_autofree char *label = g_strdup_printf("%s:%d", stock->name, device->index);
+            g_autofree char *number = device_number(device);
+            g_autofree char *label = g_strjoin(":", stock->name, number, NULL);
+            g_autofree char *card = g_strdup_printf("%s:%d", stock->name, device->index);
 
             if (g_str_equal(target, label) || g_str_equal(target, device->id))
                 return drain_new(label, stock->name, device->id);
+            if (g_str_equal(target, card) || g_strcmp0(target, device->card_id) == 0)
+                return drain_new(card, stock->name, device->card_id);
             strv_append(&known, label);
         }
     }
@@ -113,9 +117,12 @@ static void apply(const json_t *drain, Stock *stock)
     const char *id = json_get_string(drain, "device");
 
     stock->is_drained |= !id;
-    for (guint i = 0; i < stock->devices->len; i++)
-        if (!id || g_str_equal(id, ((Device *)stock->devices->pdata[i])->id))
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const Device *device = stock->devices->pdata[i];
+
+        if (!id || g_str_equal(id, device->id) || g_strcmp0(id, device->card_id) == 0)
             stock->drained |= device_bit(i);
+    }
 }
 
 void drains_apply(Store *store, Ledger *ledger)

@@ -108,3 +108,44 @@ Gap forecast_gap(const Ledger *ledger, const GArray *front, guint index, int64_t
     }
     return (Gap){until, .ms = until && until->starts_ms ? until->starts_ms - now_ms : 0};
 }
+
+static Claim *find_oldest_holder(const Ledger *ledger)
+{
+    Claim *oldest = NULL;
+
+    for (guint i = 0; i < ledger->claims->len; i++) {
+        Claim *claim = ledger->claims->pdata[i];
+
+        claim->ends_ms = 0;
+        if (claim->devices && *claim->devices && (!oldest || claim->since_ms < oldest->since_ms))
+            oldest = claim;
+    }
+    return oldest;
+}
+
+GStrv forecast_devices(const Ledger *ledger, const Waiter *job)
+{
+    g_autoptr(Resources) wanted = resources_copy(job->need);
+    Waiter alone = {.need = wanted, .owner = job->owner};
+    GStrv devices = NULL;
+
+    for (size_t i = 0; i < job->need->count; i++) {
+        const Stock *stock = ledger_stock(ledger, job->need->items[i].name);
+
+        if (!stock)
+            return NULL;
+        if (stock->devices->len == 0)
+            resources_remove(wanted, stock->name);
+    }
+    if (wanted->count == 0)
+        return g_new0(char *, 1);
+
+    g_autoptr(Ledger) future = ledger_copy(ledger);
+
+    for (Claim *oldest;
+         !scheduler_has_room(future, &alone, &devices) && (oldest = find_oldest_holder(future));) {
+        oldest->ends_ms = 1;
+        ledger_expire(future, 1);
+    }
+    return devices;
+}

@@ -20,3 +20,9 @@ typedef struct {
  * earlier jobs, without putting off the forecast start of any of those.
  */
 Gap forecast_gap(const Ledger *ledger, const GArray *front, guint index, int64_t now_ms);
+
+/*
+ * The ids of the devices that the job would get if the running jobs ended in the order of their
+ * starts. The list is empty for one that needs none, and NULL if it could not start even then.
+ */
+GStrv forecast_devices(const Ledger *ledger, const Waiter *job);

@@ -143,7 +143,7 @@ void ledger_free(Ledger *ledger)
     g_free(ledger);
 }
 
-static bool claims_device(const Claim *claim, const char *device)
+bool claim_has_device(const Claim *claim, const char *device)
 {
     return claim->devices && g_strv_contains((const char *const *)claim->devices, device);
 }
@@ -165,7 +165,7 @@ static void charge(Stock *stock, const Claim *claim)
 
     stock->used += amount;
     for (guint i = 0; i < stock->devices->len; i++)
-        if (claims_device(claim, ((Device *)stock->devices->pdata[i])->id))
+        if (claim_has_device(claim, ((Device *)stock->devices->pdata[i])->id))
             take_device(stock, i, amount);
     stock->outside &= ~stock->taken;
 }
@@ -226,7 +226,7 @@ void ledger_return_turn(Ledger *ledger, guint index)
 const Claim *ledger_claim_on(const Ledger *ledger, const char *device)
 {
     for (guint i = 0; i < ledger->claims->len; i++)
-        if (claims_device(ledger->claims->pdata[i], device))
+        if (claim_has_device(ledger->claims->pdata[i], device))
             return ledger->claims->pdata[i];
     return NULL;
 }

@@ -18,6 +18,8 @@ typedef struct {
     int64_t ends_ms; /* by its time limit; 0 if it has none */
 } Claim;
 
+bool claim_has_device(const Claim *claim, const char *device);
+
 typedef struct {
     const Inventory *inventory;
     GPtrArray *stocks; /* of Stock */

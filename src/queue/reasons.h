@@ -22,11 +22,12 @@ typedef struct {
     Store *store;
     const Ledger *ledger;
     const GArray *heads;
-    const Error *trouble; /* what keeps the daemon from starting any job, or NULL */
-    bool is_unready;      /* the job has not been staged yet */
-    const char *progress; /* of that, or NULL */
-    bool has_notice;      /* this machine is about to be taken away */
-    bool may_raise;       /* whoever asks may raise a priority above 0 */
+    const Error *trouble;        /* what keeps the daemon from starting any job, or NULL */
+    const Error *driver_trouble; /* of a driver that the job depends on, or NULL */
+    bool is_unready;             /* the job has not been staged yet */
+    const char *progress;        /* of that, or NULL */
+    bool has_notice;             /* this machine is about to be taken away */
+    bool may_raise;              /* whoever asks may raise a priority above 0 */
 } Standing;
 
 /* Without `in_full`, gives only the reason and the remedy, in a time that does not grow. */

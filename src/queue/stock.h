@@ -17,7 +17,7 @@ typedef struct {
     int64_t used;
     bool configured; /* a count that was given, and not discovered */
 
-    bool is_away;    /* a named TPU that is not ready */
+    bool is_away;    /* a named TPU that is not ready, or devices whose driver is not */
     bool is_drained; /* as a whole */
 
     GPtrArray *devices; /* empty for a plain counter */

@@ -128,8 +128,11 @@ static json_t *detail_outsiders(Explanation *why, const Stock *stock)
 
         if (!(stock->outside & device_bit(i)))
             continue;
-        explanation_add_detail(why, "  %s %d is held outside chipq by %s", stock->name,
-                               device->index, device->holder);
+
+        g_autofree char *number = device_number(device);
+
+        explanation_add_detail(why, "  %s %s is held outside chipq by %s", stock->name, number,
+                               device->holder);
         json_array_append_new(outsiders,
                               json_pack("{s:s, s:s}", "device", device->id, "by", device->holder));
     }
@@ -325,6 +328,8 @@ Explanation explain_wait(const Standing *standing, const Job *job, bool in_full)
         return explain_gated(standing, job);
     if (standing->trouble)
         return explain_error("the server cannot start jobs: ", standing->trouble);
+    if (standing->driver_trouble)
+        return explain_error("waiting, since ", standing->driver_trouble);
     if (!ledger_could_fit(standing->ledger, job->need, 1, &misfit))
         return explain_error("no longer fits: ", misfit);
 

@@ -6,6 +6,7 @@
 #include "base/peer.h"
 #include "queue/queue.h"
 #include "server/guard.h"
+#include "server/monitor.h"
 #include "server/people.h"
 #include "server/ray/ray.h"
 #include "server/survey.h"
@@ -140,22 +141,39 @@ bool call_may_raise_priority(const Call *call, Error **err)
     return check_administrator(call->server, call_user(call), "raise a priority above 0", err);
 }
 
+/* How long a driver may keep a client waiting. */
+enum {
+    SURVEY_PATIENCE_MS = 5000,
+    SCAN_PATIENCE_MS = 1000,
+};
+
 bool call_may_survey(const Call *call)
 {
     return !call->surveyed && g_strcmp0(request_query(call->request, "survey"), "false") != 0;
 }
 
+static void on_scanned(void *data)
+{
+    Call *call = data;
+
+    call->surveyed = true;
+    call_answer(call);
+}
+
 static void on_surveyed(const Error *error G_GNUC_UNUSED, void *call)
 {
-    call_answer(call);
+    on_scanned(call);
 }
 
 json_t *call_again_after_survey(const Call *call)
 {
-    Call *again = call_copy(call);
+    survey_then(call->server->survey, SURVEY_PATIENCE_MS, on_surveyed, call_copy(call), call_free);
+    return NULL;
+}
 
-    again->surveyed = true;
-    survey_then(call->server->survey, on_surveyed, again, call_free);
+json_t *call_again_after_scan(const Call *call)
+{
+    monitor_then(call->server->monitor, SCAN_PATIENCE_MS, on_scanned, call_copy(call), call_free);
     return NULL;
 }
 

@@ -51,6 +51,8 @@ bool call_may_raise_priority(const Call *call, Error **err);
 bool call_may_survey(const Call *call);
 /* Has the handler called again after a survey, with `surveyed` set. Returns NULL. */
 json_t *call_again_after_survey(const Call *call);
+/* Likewise, but only after a look at the devices, and it does not wait for a slow driver. */
+json_t *call_again_after_scan(const Call *call);
 
 /* api_submit.c */
 Handler api_submit;

@@ -4,6 +4,7 @@
 #include "job/fields.h"
 #include "job/places.h"
 #include "job/tpu.h"
+#include "server/monitor.h"
 #include "server/orders.h"
 #include "server/submission.h"
 #include "server/trash.h"
@@ -138,6 +139,8 @@ static void ask_worker(const Call *call, Submission *submission, Error **err)
                                            "lacks_command", json_get_bool(body, "lacks_command"),
                                            "inventory", inventory_to_json(server->inventory));
 
+    json_object_set_new(json_object_get(question, "inventory"), "problems",
+                        monitor_problems(server->monitor));
     order.question = question;
     order.origin = g_steal_pointer(&submission->origin);
     job_order_add_devices(&order, server, submission->idle, devices);
@@ -170,8 +173,10 @@ json_t *api_doctor(Call *call, Error **err)
     g_autoptr(Error) refusal = NULL;
 
     /* Who holds a device must be known as of now. */
-    if (!call->surveyed)
+    if (!call->surveyed) {
+        monitor_reopen(call->server->monitor);
         return call_again_after_survey(call);
+    }
     if (!admit(call, &submission, &refusal))
         return refusal ? refuse(call, refusal) : NULL;
     if (submission_wants_copy(call, &submission))

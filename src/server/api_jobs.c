@@ -4,8 +4,8 @@
 #include "queue/queue.h"
 #include "queue/usage.h"
 #include "server/api.h"
+#include "server/monitor.h"
 #include "server/people.h"
-#include "server/survey.h"
 #include "server/view.h"
 #include "server/watch.h"
 
@@ -183,22 +183,14 @@ json_t *api_usage(Call *call, Error **err)
     return json_pack("{s:o}", "usage", rows);
 }
 
-static bool waits_for_devices(const Server *server, const Job *job)
-{
-    for (size_t i = 0; job->state == STATE_QUEUED && i < job->need->count; i++)
-        if (inventory_count(server->inventory, job->need->items[i].name) > 0)
-            return true;
-    return false;
-}
-
 json_t *api_show(Call *call, Error **err)
 {
     g_auto(View) view = view_for(call->server, call_user(call));
     g_autoptr(Job) job = call_find_job(call, call->subject, err);
 
-    if (job && call_may_survey(call) && !survey_is_recent(call->server->survey) &&
-        waits_for_devices(call->server, job))
-        return call_again_after_survey(call);
+    if (job && call_may_survey(call) && job->state == STATE_QUEUED &&
+        !monitor_is_current(call->server->monitor, job->need))
+        return call_again_after_scan(call);
     return job ? view_job_in_full(&view, job) : NULL;
 }
 

@@ -24,6 +24,7 @@ static void pool_destroy(void *data)
     resources_free(pool->fairness.user_cap);
     g_free(pool->job_dir);
     g_free(pool->tpu_name);
+    g_strfreev(pool->ignored_processes);
     g_free(pool);
 }
 

@@ -4,9 +4,11 @@
 #include "queue/line.h"
 #include "queue/queue.h"
 #include "queue/turns.h"
+#include "server/enclosure.h"
 #include "server/files.h"
 #include "server/guard.h"
 #include "server/lives.h"
+#include "server/monitor.h"
 #include "server/notifier.h"
 #include "server/orders.h"
 #include "server/people.h"
@@ -21,6 +23,7 @@ enum {
     /* So that clients are answered while a long queue is being started. */
     MAX_STARTS_AT_ONCE = 32,
     PAUSE_MS = 1000,
+    MAX_STANDBY_HOSTS = 64,
 };
 
 static gboolean on_timer(void *data)
@@ -76,10 +79,13 @@ static Draft draft_new(const Server *server, const Ledger *ledger, const Job *jo
     }
     order.tpu = tpus_found(server->tpus, job);
 
-    Order without_spec = order;
+    Order fixed = order;
 
-    without_spec.spec = NULL;
-    return (Draft){order, order_to_json(&without_spec)};
+    fixed.spec = NULL;
+    /* A fence is put up with the worker, so within one a standby's guess has to be right. */
+    if (!enclosure_has_fence(&order))
+        fixed.devices = NULL;
+    return (Draft){order, order_to_json(&fixed)};
 }
 
 /* Its strings are borrowed. A container's memory limit is the runtime's to keep. */
@@ -117,7 +123,7 @@ static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices
     bool may_run = check_may_run(server, job->owner, err);
 
     if (may_run && lives_has_standby(server->lives, draft.key)) {
-        lives_use_standby(server->lives);
+        lives_use_standby(server->lives, *devices ? devices : NULL);
     } else if (!may_run || !job_order_load(&draft.order, server->store, job, err)) {
         if ((*err)->kind == ERROR_SYSTEM)
             return false;
@@ -139,32 +145,6 @@ static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices
     return true;
 }
 
-/* Nothing tells us when another process lets go of a device, so this alone is polled. */
-static bool waits_for_outsider(const Ledger *ledger, const GArray *heads)
-{
-    for (guint i = 0; i < heads->len; i++) {
-        const Resources *need = g_array_index(heads, Waiter, i).need;
-
-        for (guint n = 0; n < ledger->stocks->len; n++) {
-            const Stock *stock = ledger->stocks->pdata[n];
-
-            if (stock->outside && resources_find(need, stock->name) &&
-                ledger_could_fit(ledger, need, 1, NULL))
-                return true;
-        }
-    }
-    return false;
-}
-
-/* One that a job already shares cannot be told from one that an outsider has. */
-static bool are_known_free(const Server *server, const Ledger *ledger, char **devices)
-{
-    for (; *devices; devices++)
-        if (!ledger_claim_on(ledger, *devices) && !survey_vouches_for(server->survey, *devices))
-            return false;
-    return true;
-}
-
 /* While a notice stands, local jobs keep their places as unready ones do. */
 static void heed_notice(const Server *server, GArray *heads)
 {
@@ -178,16 +158,39 @@ static void heed_notice(const Server *server, GArray *heads)
     }
 }
 
-/* So does one whose TPU is to be looked up first. */
-static const Waiter *pick(const Server *server, const Ledger *ledger, GArray *heads, GStrv *devices)
+/* A container is given the devices that are only counted, so they must have been found. */
+static bool awaits_discovery(const Server *server, const Waiter *waiter)
+{
+    for (size_t i = 0; i < waiter->need->count; i++) {
+        g_autoptr(Job) job = monitor_knows(server->monitor, waiter->need->items[i].name)
+                                 ? NULL
+                                 : store_load(server->store, waiter->job_id);
+
+        if (job && job->spec->container.image)
+            return true;
+    }
+    return false;
+}
+
+/* False if its TPU or its devices are to be looked at first. */
+static bool confirm(const Server *server, Ledger *ledger, const Waiter *waiter, GStrv *devices)
+{
+    if (tpus_confirm(server->tpus, waiter) && !awaits_discovery(server, waiter) &&
+        monitor_confirm(server->monitor, ledger, *devices))
+        return true;
+    g_clear_pointer(devices, g_strfreev);
+    monitor_enter(server->monitor, ledger);
+    return false;
+}
+
+/* One that is not confirmed keeps its place too. */
+static const Waiter *pick(const Server *server, Ledger *ledger, GArray *heads, GStrv *devices)
 {
     Waiter *next;
 
     while ((next = (Waiter *)scheduler_pick(ledger, heads, devices)) &&
-           !tpus_confirm(server->tpus, next)) {
+           !confirm(server, ledger, next, devices))
         next->is_unready = true;
-        g_clear_pointer(devices, g_strfreev);
-    }
     return next;
 }
 
@@ -203,8 +206,7 @@ static bool is_anything_kept(const Ledger *ledger, const GArray *heads)
 }
 
 /* The first job that would be gone before any earlier one could use what it takes; or NULL. */
-static const Waiter *backfill(const Server *server, const Ledger *ledger, GArray *front,
-                              GStrv *devices)
+static const Waiter *backfill(const Server *server, Ledger *ledger, GArray *front, GStrv *devices)
 {
     int64_t now_ms = wall_clock_ms();
 
@@ -216,7 +218,7 @@ static const Waiter *backfill(const Server *server, const Ledger *ledger, GArray
             continue;
         if (job->is_unready && !staging_result(server->staging, job->job_id))
             staging_want(server->staging, job->job_id);
-        else if (tpus_confirm(server->tpus, job) && scheduler_has_room(ledger, job, devices))
+        else if (scheduler_has_room(ledger, job, devices) && confirm(server, ledger, job, devices))
             return job;
     }
     return NULL;
@@ -233,6 +235,7 @@ static bool launch_next(Server *server, Error **err)
     g_autoptr(Ledger) ledger = server_ledger(server);
     g_auto(GStrv) devices = NULL;
 
+    monitor_enter(server->monitor, ledger);
     tpus_enter(server->tpus, ledger, heads);
     pools_share_turns(server->config, ledger, heads);
     turns_rank(server->store, ledger, heads);
@@ -248,12 +251,7 @@ static bool launch_next(Server *server, Error **err)
     }
     if (!next) {
         pools_make_way(server, ledger, heads);
-        if (waits_for_outsider(ledger, heads))
-            survey_repeat(server->survey);
-        return false;
-    }
-    if (devices && !are_known_free(server, ledger, devices)) {
-        survey_request(server->survey);
+        monitor_review(server->monitor, ledger, heads);
         return false;
     }
 
@@ -271,7 +269,7 @@ static int launch_all(Server *server)
     g_autoptr(Error) trouble = NULL;
     int starts = 0;
 
-    if (server->paused)
+    if (server->paused || !server->is_surveyed)
         return 0;
     if (!server->unconfigured || server_reload_config(server, &trouble))
         while (starts < MAX_STARTS_AT_ONCE && launch_next(server, &trouble))
@@ -316,6 +314,7 @@ bool dispatch_commit(Server *server, Error **err)
 
     lives_settle(server->lives, committed);
     store_end(server->store, NULL);
+    monitor_expire(server->monitor);
     if (!committed) {
         dispatch_pause(server, failure);
         if (err)
@@ -335,37 +334,30 @@ void dispatch(Server *server)
     dispatch_commit(server, NULL);
 }
 
-/*
- * Which devices a job will get is not known until they are free, a gang is many processes, and a
- * container or a mount would go stale.
- */
-static bool can_stand_by(const Ledger *ledger, const Job *job)
+/* A container or a mount would go stale, and a large gang would take up too many processes. */
+static bool can_stand_by(const Job *job)
 {
-    for (size_t i = 0; i < job->need->count; i++) {
-        const Stock *stock = ledger_stock(ledger, job->need->items[i].name);
-
-        if (!stock || stock->devices->len > 0)
-            return false;
-    }
-    return job->spec->hosts == 1 && !job->spec->container.image && !job->spec->job_dir;
+    return !job->spec->tpu_name && job->spec->hosts <= MAX_STANDBY_HOSTS &&
+           !job->spec->container.image && !job->spec->job_dir;
 }
 
-/* With its init already waiting, the first in line needs only the commit when its turn comes. */
-static void choose_standby(Server *server)
+/* With its inits already waiting, the first in line needs only the commit when its turn comes. */
+static void choose_standby(Server *server, const Ledger *ledger, const GArray *heads)
 {
-    g_autoptr(GArray) heads = staging_heads(server->staging);
-    g_autoptr(Ledger) ledger = server_idle_ledger(server);
     const Waiter *first = heads->len ? &g_array_index(heads, Waiter, 0) : NULL;
-    g_autoptr(Job) job =
-        first && !first->is_unready ? store_load(server->store, first->job_id) : NULL;
+    g_autoptr(Job) job = first && !first->is_unready && !server->paused && server->is_surveyed
+                             ? store_load(server->store, first->job_id)
+                             : NULL;
+    g_auto(GStrv) devices = job && can_stand_by(job) ? forecast_devices(ledger, first) : NULL;
 
-    if (!job || server->paused || !can_stand_by(ledger, job)) {
+    if (!devices) {
         lives_drop_standby(server->lives);
         return;
     }
 
-    g_auto(Draft) draft = draft_new(server, ledger, job, NULL);
+    g_auto(Draft) draft = draft_new(server, ledger, job, devices);
 
+    draft.order.guesses_devices = *devices != NULL;
     if (!lives_has_standby(server->lives, draft.key) &&
         job_order_load(&draft.order, server->store, job, NULL))
         lives_prepare_standby(server->lives, draft.key, &draft.order);
@@ -374,9 +366,12 @@ static void choose_standby(Server *server)
 static gboolean on_idle(void *data)
 {
     Server *server = data;
+    g_autoptr(GArray) heads = staging_heads(server->staging);
+    g_autoptr(Ledger) ledger = server_ledger(server);
 
     server->look_ahead_source = 0;
-    choose_standby(server);
+    monitor_review(server->monitor, ledger, heads);
+    choose_standby(server, ledger, heads);
     store_end(server->store, NULL);
     workers_replenish(server->workers);
     files_replenish(server->home);

@@ -63,3 +63,8 @@ bool enclosure_fences(const json_t *abilities, const GPtrArray *devices)
     }
     return can(abilities, ENCLOSE_DEVICES);
 }
+
+bool enclosure_has_fence(const Order *order)
+{
+    return order->is_shared && can(order->abilities, ENCLOSE_DEVICES);
+}

@@ -17,6 +17,7 @@ typedef struct {
     Record record;
 
     Worker *worker;
+    GStrv devices; /* for worker_go() */
     int adoptions;
     guint adoption_timer;
 } Live;

@@ -234,14 +234,15 @@ void lives_prepare_standby(Lives *lives, json_t *key, const Order *order)
     lives->standby = live_prepare(lives, order, NULL);
 }
 
-void lives_use_standby(Lives *lives)
+void lives_use_standby(Lives *lives, char **devices)
 {
+    lives->standby->devices = g_strdupv(devices);
     g_ptr_array_add(lives->prepared, g_steal_pointer(&lives->standby));
 }
 
 static void start(Live *live)
 {
-    worker_go(live->worker);
+    worker_go(live->worker, live->devices);
     live_enter(live);
 }
 

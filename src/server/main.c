@@ -13,11 +13,13 @@
 #include "queue/headcount.h"
 #include "queue/salvage.h"
 #include "server/api.h"
+#include "server/dispatch.h"
 #include "server/events.h"
 #include "server/files.h"
 #include "server/guard.h"
 #include "server/intake.h"
 #include "server/lives.h"
+#include "server/monitor.h"
 #include "server/notifier.h"
 #include "server/people.h"
 #include "server/port/port.h"
@@ -35,6 +37,11 @@
     "queue.db has lost its latest changes, since it or queue.db-wal was deleted, emptied or "    \
     "restored; jobs that may have run since are held, and later ones are forgotten, so compare " \
     "`chipq ls` with what you expect"
+
+enum {
+    /* Only a job that needs the driver waits any longer for it. */
+    DRIVER_PATIENCE_MS = 50
+};
 
 typedef struct {
     gboolean detach;
@@ -193,10 +200,13 @@ static void on_first_survey(const Error *error, void *data)
 {
     Daemon *daemon = data;
 
-    if (error)
+    if (error) {
         daemon->error = error_copy(error);
-    else if (listen_for_clients(daemon, &daemon->error))
+    } else if (listen_for_clients(daemon, &daemon->error)) {
         server_log("chipqd %s started, pid %d", CHIPQ_VERSION, (int)getpid());
+        daemon->server.is_surveyed = true;
+        dispatch(&daemon->server);
+    }
     if (daemon->error)
         g_main_loop_quit(daemon->server.loop);
     else
@@ -281,6 +291,7 @@ static bool start(Daemon *daemon, Error **err)
     server->started_ms = wall_clock_ms();
     server->inventory = inventory_new();
     server->survey = survey_new(server);
+    server->monitor = monitor_new(server);
     server->intake = intake_new(server);
     server->staging = staging_new(server);
     server->tpus = tpus_new(server);
@@ -293,7 +304,7 @@ static bool start(Daemon *daemon, Error **err)
     trash_leftovers(server);
     g_unix_signal_add(SIGTERM, on_signal, server->loop);
     g_unix_signal_add(SIGINT, on_signal, server->loop);
-    survey_then(server->survey, on_first_survey, daemon, NULL);
+    survey_then(server->survey, DRIVER_PATIENCE_MS, on_first_survey, daemon, NULL);
     return true;
 }
 
@@ -319,6 +330,7 @@ static void finish(Daemon *daemon)
     g_clear_pointer(&server->tpus, tpus_free);
     g_clear_pointer(&server->notifier, notifier_free);
     g_clear_pointer(&server->survey, survey_free);
+    g_clear_pointer(&server->monitor, monitor_free);
     g_clear_pointer(&server->watches, watches_free);
     g_clear_pointer(&server->events, events_free);
     g_clear_pointer(&server->workers, workers_free);

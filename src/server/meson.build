@@ -24,6 +24,7 @@ server_sources = files(
   'lookup.c',
   'main.c',
   'named_tpu.c',
+  'monitor.c',
   'notifier.c',
   'orders.c',
   'people.c',

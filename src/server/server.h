@@ -7,6 +7,7 @@
 
 typedef struct Guard Guard;
 typedef struct Survey Survey;
+typedef struct Monitor Monitor;
 typedef struct Intake Intake;
 typedef struct Lives Lives;
 typedef struct Staging Staging;
@@ -32,7 +33,8 @@ typedef struct {
     Workers *workers;
     GHashTable *people; /* see server/people.h */
 
-    /* The last survey's findings. */
+    /* What the last survey and the monitor have found. No job starts before the first survey. */
+    bool is_surveyed;
     Inventory *inventory;
     json_t *abilities;
     char *memory_limit; /* what enforces --memory, or NULL */
@@ -45,6 +47,7 @@ typedef struct {
     guint look_ahead_source;
 
     Survey *survey;
+    Monitor *monitor;
     Intake *intake;
     Lives *lives;
     Staging *staging;
@@ -64,7 +67,7 @@ bool server_set_counts(Server *server, const json_t *changes, Error **err);
 /* Whether that would accept them. */
 bool server_check_counts(const Server *server, const json_t *changes, Error **err);
 
-/* The pools with nothing running, or as it is now. Either lasts until the next survey. */
+/* The pools with nothing running, or as it is now. Either lasts until the main loop runs. */
 Ledger *server_idle_ledger(const Server *server);
 Ledger *server_ledger(const Server *server);
 

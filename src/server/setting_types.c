@@ -216,6 +216,23 @@ bool setting_sbatch_args(const YamlNode *node, const char *key, void *slot, Erro
     return true;
 }
 
+bool setting_programs(const YamlNode *node, const char *key, void *slot, Error **err)
+{
+    GStrv *names = slot;
+
+    if (!read_words(node, key, names, err) || (!*names && !yaml_expect(node, YAML_LIST, key, err)))
+        return false;
+    for (char **name = *names; name && *name; name++) {
+        if (**name && !strpbrk(*name, "/,*"))
+            continue;
+        fail(err, ERROR_INVALID, "%s: '%s' is not the name of a program", key, *name);
+        error_remedy(err,
+                     "write a list of whole names without directories, such as [ollama, Xvnc]");
+        return yaml_blame(node, err);
+    }
+    return true;
+}
+
 bool setting_command(const YamlNode *node, const char *key, void *slot, Error **err)
 {
     GStrv *words = slot;

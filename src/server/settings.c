@@ -52,6 +52,7 @@ static const struct Setting {
     {"user_cap", &engine_local, setting_counts, AT(fairness.user_cap)},
     {"take_turns", &engine_local, setting_switch, AT(fairness.take_turns)},
     {"backfill", &engine_local, setting_switch, AT(fairness.backfill)},
+    {"ignore_processes", &engine_local, setting_programs, AT(ignored_processes)},
     {"cgroups", &engine_local, setting_switch, AT(settings.cgroups)},
     {"container_runtime", &engine_local, setting_command, AT(settings.container_runtime)},
     {"snapshot_limit", &engine_local, setting_size, AT(settings.snapshot_limit)},

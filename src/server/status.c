@@ -3,6 +3,7 @@
 #include "queue/drains.h"
 #include "queue/headcount.h"
 #include "server/enclosure.h"
+#include "server/monitor.h"
 #include "server/pools.h"
 
 const char *status_limit_kind(const Stock *stock, const char *memory_limit)
@@ -12,18 +13,38 @@ const char *status_limit_kind(const Stock *stock, const char *memory_limit)
     return stock && memory_limit && g_str_equal(stock->name, "memory") ? "enforced" : "counted";
 }
 
+/* There are several where each has a fraction. */
+static json_t *jobs_to_json(const Ledger *ledger, const Device *device)
+{
+    json_t *jobs = json_array();
+
+    for (guint i = 0; i < ledger->claims->len; i++) {
+        const Claim *claim = ledger->claims->pdata[i];
+        int64_t share = MIN(resources_get(claim->need, device->resource), AMOUNT_ONE);
+
+        if (claim_has_device(claim, device->id))
+            json_array_append_new(
+                jobs, json_pack("{s:I, s:s, s:o}", "id", (json_int_t)claim->job_id, "name",
+                                claim->job_name, "share", json_thousandths(share)));
+    }
+    return jobs;
+}
+
 static json_t *device_to_json(const Ledger *ledger, const Stock *stock, guint index)
 {
     const Device *device = stock->devices->pdata[index];
     const Claim *claim = ledger_claim_on(ledger, device->id);
+    g_autofree char *number = device_number(device);
 
     /* clang-format off */
-    return json_pack("{s:i, s:s, s:s, s:o, s:s?, s:b, s:o}",
+    return json_pack("{s:i, s:s, s:s, s:s, s:o, s:s?, s:o, s:b, s:o}",
         "index", device->index,
+        "number", number,
         "id", device->id,
         "model", device->model,
         "job_id", claim ? json_integer(claim->job_id) : json_null(),
         "job_name", claim ? claim->job_name : NULL,
+        "jobs", jobs_to_json(ledger, device),
         "drained", (stock->drained & device_bit(index)) != 0,
         "outside", json_text(claim ? NULL : device->holder));
     /* clang-format on */
@@ -85,12 +106,13 @@ json_t *status_to_json(const Server *server)
     const Error *trouble = store_check_room(server->store, &no_room) ? server->trouble : no_room;
 
     /* clang-format off */
-    return json_pack("{s:s, s:o, s:o, s:s?, s:O, s:{s:I, s:I, s:I, s:I, s:I}, s:O?, s:b, s:o, s:o, s:o}",
+    return json_pack("{s:s, s:o, s:o, s:s?, s:o, s:O, s:{s:I, s:I, s:I, s:I, s:I}, s:O?, s:b, s:o, s:o, s:o}",
         "pool", server->config->local->name,
         "pools", pools_to_json(server->config, ledger),
         "resources", resources,
         "memory_enforced_by", server->memory_limit,
-        "problems", server->inventory->problems,
+        "problems", monitor_problems(server->monitor),
+        "notes", server->inventory->notes,
         "jobs",
             "queued", (json_int_t)headcount_in(server->store, STATE_QUEUED),
             "running", (json_int_t)headcount_in(server->store, STATE_STARTING),

@@ -9,6 +9,7 @@
 #include "queue/turns.h"
 #include "server/files.h"
 #include "server/lives.h"
+#include "server/monitor.h"
 #include "server/people.h"
 #include "server/pools.h"
 #include "server/staging.h"
@@ -69,10 +70,20 @@ Explanation view_explain_wait(View *view, const Job *job, bool in_full)
         turns_rank(server->store, view->ledger, view->heads);
     }
 
+    g_autoptr(Error) driver_trouble = NULL;
+
+    for (size_t i = 0; i < job->need->count && !driver_trouble; i++) {
+        const Stock *stock = ledger_stock(view->ledger, job->need->items[i].name);
+
+        if (!stock || !stock->configured || job->spec->container.image)
+            monitor_check(server->monitor, job->need->items[i].name, &driver_trouble);
+    }
+
     Standing standing = {server->store,
                          view->ledger,
                          view->heads,
                          server->trouble,
+                         driver_trouble,
                          job_needs_staging(job) && !staging_result(server->staging, job->id),
                          staging_progress(server->staging, job->id),
                          server->notice_at != NULL,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib-unix.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -259,6 +260,11 @@ ProcessId worker_id(const Worker *worker)
     return worker->id;
 }
 
+int worker_channel(const Worker *worker)
+{
+    return worker->channel;
+}
+
 bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **err)
 {
     g_autoptr(json_t) document = order_to_json(order);
@@ -299,10 +305,13 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
 }
 
 /* If the worker has died, its exit will tell. */
-void worker_go(Worker *worker)
+void worker_go(Worker *worker, char **devices)
 {
+    g_autofree char *ids = devices ? g_strjoinv(",", devices) : NULL;
+    g_autofree char *word = g_strdup_printf("%c%s%s", WORKER_GO, ids ? ids : "", ids ? "\n" : "");
+
     worker->told_to_go = true;
-    send(worker->channel, &(char){WORKER_GO}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    send(worker->channel, word, strlen(word), MSG_NOSIGNAL | MSG_DONTWAIT);
     worker->reply_source = g_unix_fd_add(worker->channel, G_IO_IN | G_IO_HUP, on_word, worker);
 }
 

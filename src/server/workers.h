@@ -23,8 +23,10 @@ Worker *workers_find(Workers *workers, ProcessId id, uid_t user);
 
 ProcessId worker_id(const Worker *worker);
 bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **err);
-/* Lets the attempt begin. */
-void worker_go(Worker *worker);
+/* For one that stays and talks. It belongs to the worker. */
+int worker_channel(const Worker *worker);
+/* Lets the attempt begin. The devices are NULL unless its order has only guessed them. */
+void worker_go(Worker *worker, char **devices);
 /* One of those that job/order.h describes. */
 void worker_signal(Worker *worker, int signal);
 /*

@@ -19,6 +19,11 @@ enum {
     INIT_FD_COUNT,
 };
 
+/* As that byte: the plan has been written anew, since the rank has got other devices. */
+enum {
+    GATE_REPLAN = 'R'
+};
+
 typedef enum {
     ENV_SET,
     ENV_UNSET,

@@ -14,6 +14,7 @@
 typedef struct {
     Run run; /* first, to get here from the engine's callback */
     bool finished;
+    Order order; /* borrows all but the devices */
 } Attempt;
 
 static void on_finished(Run *run)
@@ -55,13 +56,28 @@ static gboolean on_withdrawal(int fd G_GNUC_UNUSED, GIOCondition condition G_GNU
     return G_SOURCE_REMOVE;
 }
 
+static bool read_word(Attempt *attempt, int fd)
+{
+    AUTO_BUFFER word = {0};
+
+    if (buffer_read(&word, fd) <= 0 || word.data[0] != WORKER_GO)
+        return false;
+    if (!attempt->order.guesses_devices)
+        return true;
+    while (word.data[word.len - 1] != '\n')
+        if (buffer_read(&word, fd) <= 0)
+            return false;
+    g_strfreev(attempt->order.devices);
+    attempt->order.devices = g_strsplit(g_strchomp(word.data + 1), ",", 0);
+    return true;
+}
+
 /* A daemon that dies or changes its mind first leaves an attempt that never began. */
 static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
     Run *run = data;
-    char word = 0;
 
-    if (read(fd, &word, 1) != 1 || word != WORKER_GO || !record_begun(run->record_fd)) {
+    if (!read_word(data, fd) || !record_begun(run->record_fd)) {
         engine.stop(run);
     } else {
         run->record.begun = true; /* whatever becomes of the file */
@@ -180,13 +196,15 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
 {
     const int *files = &g_array_index(fds, int, 0);
     bool is_new = order->task == TASK_RUN;
-    Attempt attempt = {.run = {.order = order,
+    Attempt attempt = {.run = {.order = &attempt.order,
                                .record_fd = files[0],
                                .log_fds = fds->len > 1 ? files + 1 : NULL,
-                               .finished = on_finished}};
+                               .finished = on_finished},
+                       .order = *order};
     Run *run = &attempt.run;
     AUTO_FD withdrawals = engine.withdraw ? watch_signal(WORKER_SIGNAL_WITHDRAW) : -1;
 
+    attempt.order.devices = g_strdupv(order->devices);
     run->interrupt_fd = watch_signal(engine.withdraw ? WORKER_SIGNAL_STOP : SIGTERM);
     record_insist(run->record_fd);
     record_init(&run->record, (int)order->spec->hosts);
@@ -215,5 +233,6 @@ bool attempt_supervise(const Order *order, const GArray *fds, Error **err)
     record_insist(-1);
     record_clear(&run->record);
     close_fd(&run->interrupt_fd);
+    g_strfreev(attempt.order.devices);
     return is_fit;
 }

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/channel.h"
+#include "device/monitor.h"
 #include "doctor/doctor.h"
 #include "engine/engine.h"
 #include "job/places.h"
@@ -39,6 +40,9 @@ static json_t *carry_out(const Order *order, const GArray *fds, bool *is_fit, Er
         return NULL;
     case TASK_SURVEY:
         return engine.survey(order);
+    case TASK_MONITOR:
+        device_monitor_serve(WORKER_FD_CHANNEL);
+        return NULL;
     case TASK_DESCRIBE:
         return engine.describe(order, err);
     case TASK_NOTIFY:
@@ -80,7 +84,7 @@ static int visit(char **words)
     return EXIT_REFUSED;
 }
 
-/* The reply ends with the shutdown, not the exit, which a thread stuck in a driver can delay. */
+/* The reply ends with the shutdown, not the exit, which may take longer. */
 static void reply(const json_t *answer)
 {
     g_autofree char *text = json_format(answer);

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/channel.h"
@@ -40,9 +41,11 @@ bool gathering_open(Gathering *gathering, Run *run, Error **err)
     return run->record.hosts == 1 || gathering->listen_fd >= 0;
 }
 
-void gathering_release(Gathering *gathering)
+void gathering_release(Gathering *gathering, char ticket)
 {
-    static const char tickets[SPEC_MAX_HOSTS];
+    char tickets[SPEC_MAX_HOSTS];
+
+    memset(tickets, ticket, sizeof tickets);
 
     write_fully(gathering->gate[1], tickets, gathering->run->record.hosts);
     gathering_close(gathering);
@@ -84,22 +87,27 @@ static char *locate_metadata(const Order *order)
     return metadata_locate(given ? given : g_getenv(METADATA_VARIABLE), g_getenv("CHIPQ_SYSROOT"));
 }
 
-GArray *gathering_equip(Gathering *gathering, int rank, Plan *plan, Error **err)
+void gathering_plan(const Gathering *gathering, int rank, Plan *plan)
 {
-    const Run *run = gathering->run;
-    bool listens = rank == 0 && gathering->listen_fd >= 0;
-    g_autofree char *door =
-        run->order->state_dir ? gathering_socket(gathering, rank, "door") : NULL;
-    g_autoptr(GArray) fds = fd_list_new();
+    g_autofree char *door = gathering_socket(gathering, rank, "door");
 
     plan->lead_address = string_copy(LOOPBACK);
     plan->lead_port = gathering->port;
     plan->secret = string_copy(gathering->secret.hex);
-    plan->metadata = locate_metadata(run->order);
-    if (door)
-        record_door(run->record_fd, rank, door);
+    plan->metadata = locate_metadata(gathering->run->order);
     if (!plan->container.user)
         plan->door = string_copy(door);
+}
+
+GArray *gathering_equip(Gathering *gathering, int rank, Plan *plan, Error **err)
+{
+    const Run *run = gathering->run;
+    bool listens = rank == 0 && gathering->listen_fd >= 0;
+    g_autofree char *door = gathering_socket(gathering, rank, "door");
+    g_autoptr(GArray) fds = fd_list_new();
+
+    gathering_plan(gathering, rank, plan);
+    record_door(run->record_fd, rank, door);
 
     /* Where it has no use for one, it gets the gate once more. */
     const int files[INIT_FD_COUNT] = {

@@ -18,8 +18,8 @@ typedef struct {
 
 /* Whatever it returns, the result is to be closed. */
 bool gathering_open(Gathering *gathering, Run *run, Error **err);
-/* Lets every rank through the gate. */
-void gathering_release(Gathering *gathering);
+/* Lets every rank through the gate, with GATE_REPLAN or 0. */
+void gathering_release(Gathering *gathering, char ticket);
 /* Ranks that have not been let through never will be. Safe to repeat. */
 void gathering_close(Gathering *gathering);
 
@@ -28,8 +28,7 @@ char *gathering_name(const Gathering *gathering, int rank);
 /* The path of a socket for the rank, whose name ends so. */
 char *gathering_socket(const Gathering *gathering, int rank, const char *suffix);
 
-/*
- * Adds to the rank's plan where the ranks meet, and returns the descriptors of wire/plan.h as a
- * list that closes them.
- */
+/* Adds to the rank's plan where the ranks meet. */
+void gathering_plan(const Gathering *gathering, int rank, Plan *plan);
+/* Does so, and returns the descriptors of wire/plan.h as a list that closes them. */
 GArray *gathering_equip(Gathering *gathering, int rank, Plan *plan, Error **err);

@@ -21,7 +21,7 @@ enum {
 
 typedef struct {
     Run *run;
-    pid_t *inits; /* by rank, while they are our children */
+    LocalRank *ranks;
     Gathering gathering;
     int child_signal_fd;
     bool adopted;
@@ -37,7 +37,7 @@ static Processes *processes_new(Run *run)
     Processes *all = g_new(Processes, 1);
 
     *all = (Processes){.run = run,
-                       .inits = g_new0(pid_t, run->record.hosts),
+                       .ranks = ranks_new(run->record.hosts),
                        .gathering = GATHERING_NONE,
                        .child_signal_fd = -1,
                        .supervised = true};
@@ -100,8 +100,8 @@ static void signal_inits(Processes *all, int signal)
     const Record *record = run_read_record(all->run);
 
     for (int rank = 0; rank < record->hosts; rank++) {
-        if (all->inits[rank] > 0)
-            kill(all->inits[rank], signal);
+        if (all->ranks[rank].init > 0)
+            kill(all->ranks[rank].init, signal);
         else if (all->adopted && process_exists(record->ranks[rank].init))
             kill(record->ranks[rank].init.pid, signal);
     }
@@ -125,7 +125,7 @@ static gboolean on_inits_overdue(void *data)
 static bool has_inits(const Processes *all)
 {
     for (int rank = 0; rank < all->run->record.hosts; rank++)
-        if (all->inits[rank] > 0)
+        if (all->ranks[rank].init > 0)
             return true;
     return false;
 }
@@ -164,9 +164,9 @@ static void record_loss(Processes *all, int rank, int status)
 static void reaped(Processes *all, pid_t pid, int status)
 {
     for (int rank = 0; rank < all->run->record.hosts; rank++) {
-        if (all->inits[rank] != pid)
+        if (all->ranks[rank].init != pid)
             continue;
-        all->inits[rank] = 0;
+        all->ranks[rank].init = 0;
         if (status == 0)
             return;
         if (!run_read_record(all->run)->ranks[rank].gone)
@@ -206,12 +206,18 @@ static bool processes_prepare(Run *run, Error **err)
         return fail_errno(err, "cannot supervise processes");
     g_unix_fd_add(all->child_signal_fd, G_IO_IN, on_child_signal, all);
     return gathering_open(&all->gathering, run, err) &&
-           ranks_spawn(&all->gathering, all->inits, err);
+           ranks_spawn(&all->gathering, all->ranks, err);
 }
 
 static void processes_start(Run *run)
 {
-    gathering_release(&((Processes *)run->engine_data)->gathering);
+    Processes *all = run->engine_data;
+    g_autoptr(Error) error = NULL;
+
+    if (ranks_release(&all->gathering, all->ranks, &error))
+        return;
+    run_record_error(run, error);
+    processes_stop(run);
 }
 
 /* The inits go on without us, and hold the record's lock until the last of them is gone. */
@@ -235,7 +241,7 @@ static void processes_release(Run *run)
     close_fd(&all->child_signal_fd);
     /* The next order may have mounters or scripts, whose orphans are not to be ours. */
     prctl(PR_SET_CHILD_SUBREAPER, 0);
-    g_free(all->inits);
+    ranks_free(all->ranks, run->record.hosts);
     g_free(all);
 }
 

@@ -3,8 +3,19 @@
 
 #include "engine/local/gathering.h"
 
+typedef struct {
+    pid_t init;     /* while it is our child; otherwise 0 */
+    char *oom_file; /* of its fence, or NULL */
+    int plan_fd;    /* kept only if the order guesses its devices; otherwise -1 */
+} LocalRank;
+
+LocalRank *ranks_new(int count);
+void ranks_free(LocalRank *ranks, int count);
+
 /*
- * Starts an init for each rank, inside its fence, and stores its pid in inits[rank]. Each waits at
- * the gate. After a failure, those that were started are still there.
+ * Starts an init for each rank, inside its fence. Each waits at the gate. After a failure, those
+ * that were started are still there.
  */
-bool ranks_spawn(Gathering *gathering, pid_t *inits, Error **err);
+bool ranks_spawn(Gathering *gathering, LocalRank *ranks, Error **err);
+/* Lets them through, with the devices that the order has by now. */
+bool ranks_release(Gathering *gathering, const LocalRank *ranks, Error **err);

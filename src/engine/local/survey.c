@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "cloud/cloud.h"
-#include "device/device.h"
 #include "engine/local/cgroup.h"
 #include "engine/local/fence.h"
 #include "wire/metadata.h"
@@ -54,21 +53,13 @@ static const char *look_for_notice(const char *metadata)
 
 json_t *local_survey(const Order *order)
 {
-    g_autoptr(Inventory) inventory = inventory_new();
     json_t *abilities = json_incref(order->abilities);
 
     if (!abilities)
         abilities = order->pool.cgroups ? fence_probe() : json_object();
-    resources_set(inventory->counts, "cpu", count_cpus());
-    resources_set(inventory->counts, "memory", count_memory());
-    for (const char *const *resource = (const char *[]){DEVICE_RESOURCES, NULL}; *resource;
-         resource++) {
-        g_autoptr(Inventory) found = devices_scan(&(Scan){.resource = *resource});
-
-        inventory_copy_resource(inventory, found, *resource);
-    }
-    return json_pack("{s:o, s:o, s:s?, s:o*, s:s*}", "inventory", inventory_to_json(inventory),
-                     "abilities", abilities, "memory_limit", fence_memory_method(abilities),
-                     "tpu_vm", describe_vm(order), "notice",
+    return json_pack("{s:{s:I, s:I}, s:o, s:s?, s:o*, s:s*}", "counts", "cpu",
+                     (json_int_t)count_cpus(), "memory", (json_int_t)count_memory(), "abilities",
+                     abilities, "memory_limit", fence_memory_method(abilities), "tpu_vm",
+                     describe_vm(order), "notice",
                      look_for_notice(json_get_string(order->question, "notice_at")));
 }

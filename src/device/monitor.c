@@ -1,0 +1,81 @@
+#include "device/monitor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/device.h"
+
+static const char *const resources[] = {DEVICE_RESOURCES};
+
+static struct {
+    int channel;
+    GMutex sending;
+    int scans; /* that have not been answered */
+} monitor;
+
+static void send_line(json_t *message)
+{
+    g_autofree char *text = json_format(message);
+    g_autofree char *line = g_strconcat(text, "\n", NULL);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&monitor.sending);
+
+    write_fully(monitor.channel, line, strlen(line));
+    json_decref(message);
+}
+
+static void on_opening(const char *resource, const char *kind)
+{
+    send_line(json_pack("{s:s, s:s}", "resource", resource, "opening", kind));
+}
+
+static void on_outdated(const char *resource)
+{
+    send_line(json_pack("{s:s, s:b}", "resource", resource, "outdated", true));
+    _exit(EXIT_SUCCESS);
+}
+
+static void answer(void *data, void *unused G_GNUC_UNUSED)
+{
+    g_autoptr(json_t) question = data;
+    g_auto(GStrv) taken = json_dup_bytes_list(json_object_get(question, "taken"));
+    g_auto(GStrv) ignored = json_dup_bytes_list(json_object_get(question, "ignored"));
+    Scan scan = {json_get_string(question, "resource"), (const char *const *)taken,
+                 (const char *const *)ignored, on_opening, on_outdated};
+    g_autoptr(Inventory) found = devices_scan(&scan);
+
+    g_atomic_int_add(&monitor.scans, -1);
+    send_line(
+        json_pack("{s:s, s:o}", "resource", scan.resource, "inventory", inventory_to_json(found)));
+}
+
+static void hand_on(const char *line, size_t len, GThreadPool **threads)
+{
+    g_autoptr(json_t) question = json_parse(line, len, NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
+        if (g_strcmp0(json_get_string(question, "resource"), resources[i]) != 0)
+            continue;
+        g_atomic_int_inc(&monitor.scans);
+        g_thread_pool_push(threads[i], g_steal_pointer(&question), NULL);
+    }
+}
+
+void device_monitor_serve(int channel)
+{
+    GThreadPool *threads[G_N_ELEMENTS(resources)];
+    AUTO_BUFFER heard = {0};
+
+    monitor.channel = channel;
+    /* Exclusive ones, since GLib's shared threads wake up to see whether they are still wanted. */
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+        threads[i] = g_thread_pool_new(answer, NULL, 1, true, NULL);
+    while (buffer_read(&heard, channel) > 0) {
+        for (const char *end; (end = strchr(heard.data, '\n'));
+             buffer_drop(&heard, end + 1 - heard.data))
+            hand_on(heard.data, end - heard.data, threads);
+    }
+    if (g_atomic_int_get(&monitor.scans) > 0)
+        _exit(EXIT_SUCCESS);
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+        g_thread_pool_free(threads[i], false, true);
+}
