@@ -46,6 +46,7 @@ export function detailsSection(job) {
   const after = spec.after ?? [];
   return section("Details", null, list([
     [job.sweep ? "Each takes" : "Resources", resources.length > 0 && resources],
+    ["GPUs asked for", typeof spec.gpus === "string" && code(spec.gpus)],
     ["Named TPU", code(job.tpu_name)],
     ["User", job.shared && job.user],
     ["Pool", job.pool],

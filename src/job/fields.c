@@ -49,7 +49,8 @@ static const char *const frameworks[] = {"torch",       "torch-xla", "jax",  "te
 #define AT(member) .offset = offsetof(Spec, member)
 
 const Field job_fields[] = {
-    {"gpus", "N", resources, "GPUs", &type_resource, .resource = "gpu"},
+    {"gpus", "[MODEL:]N", resources, "GPUs, as in 2, 0.5, A100:2 or all", &type_gpus,
+     .resource = "gpu"},
     {"tpus", "N", resources, "TPU chips", &type_resource, .resource = "tpu"},
     {"ipus", "N", resources, "IPUs", &type_resource, .resource = "ipu"},
     {"cpus", "N", resources, "CPU cores", &type_resource, .resource = "cpu"},

@@ -45,10 +45,10 @@ static json_t *count(const Field *field)
                      "^[-+]?[0-9]+$");
 }
 
-static json_t *quantity(void)
+static json_t *quantity(const char *pattern)
 {
     return json_pack("{s:[s, s, s], s:i, s:s}", "type", "number", "string", "null", "minimum", 0,
-                     "pattern", "^[0-9.]");
+                     "pattern", pattern);
 }
 
 static json_t *on_or_off(void)
@@ -78,7 +78,9 @@ static json_t *schema_of(const Field *field)
     if (type == &type_count)
         return count(field);
     if (type == &type_resource || type == &type_size || type == &type_duration)
-        return quantity();
+        return quantity("^[0-9.]");
+    if (type == &type_gpus)
+        return quantity("^([^:]+:)?([0-9.]|all$)");
     if (type == &type_switch)
         return on_or_off();
     return field->choices ? choice(field) : word();

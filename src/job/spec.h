@@ -8,6 +8,7 @@ enum {
     SPEC_MAX_HOSTS = 2048,
     SPEC_MAX_PRIORITY = 1000000,
     SPEC_MAX_NAME = 256,
+    SPEC_MAX_GPU_MODEL = 47,
     /* Linux refuses to start a program with a longer argument or variable. */
     SPEC_MAX_STRING = 128 * 1024 - 1,
 };

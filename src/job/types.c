@@ -157,11 +157,67 @@ static json_t *resource_to_json(const Field *field, const Spec *spec)
     return found ? json_thousandths(found->amount) : json_null();
 }
 
+static bool is_gpu_model(const char *text)
+{
+    size_t len = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS " _-.+");
+
+    return g_ascii_isalnum(*text) && !text[len] && len <= SPEC_MAX_GPU_MODEL;
+}
+
+static bool refuse_gpus(const char *text, Error **err)
+{
+    g_autofree char *one = g_strconcat(text, ":1", NULL);
+    g_autofree char *quoted = text_quote(one);
+
+    fail(err, ERROR_INVALID, "'%s' is not a number of GPUs", text);
+    if (is_gpu_model(text) && strpbrk(text, G_CSET_a_2_z G_CSET_A_2_Z))
+        return error_remedy(err, "if it is a model, add how many, as in %s", quoted);
+    return error_remedy(err, "give N, all, MODEL:N or MODEL:all, as in 2, 0.5 or A100:2");
+}
+
+/* [MODEL:]N or [MODEL:]all, in place of all that was said of GPUs before. */
+static bool parse_gpus(const Field *field G_GNUC_UNUSED, Spec *spec, const char *text, Error **err)
+{
+    const char *colon = strrchr(text, ':');
+    const char *count = colon ? colon + 1 : text;
+    g_autofree char *model = colon ? g_strstrip(g_strndup(text, colon - text)) : NULL;
+    bool is_all = g_str_equal(count, "all");
+    int64_t amount = AMOUNT_ONE;
+
+    if (!is_all && !parse_amount(count, &amount, NULL))
+        return refuse_gpus(text, err);
+    if (model && !is_gpu_model(model)) {
+        fail(err, ERROR_INVALID, "'%s' cannot name a model of GPU", model);
+        return error_remedy(err, "use up to %d letters, digits, spaces and _-.+, as in A100:2",
+                            SPEC_MAX_GPU_MODEL);
+    }
+    if (!resources_parse(spec->resources, "gpu", is_all ? "1" : count, err))
+        return false;
+    g_free(spec->gpu_model);
+    spec->gpu_model = amount > 0 ? g_steal_pointer(&model) : NULL;
+    spec->all_gpus = is_all;
+    return true;
+}
+
+/* A number wherever that says it all, as an older server expects. */
+static json_t *gpus_to_json(const Field *field, const Spec *spec)
+{
+    if (!spec->gpu_model && !spec->all_gpus)
+        return resource_to_json(field, spec);
+
+    g_autofree char *amount = format_amount(resources_get(spec->resources, field->resource));
+    const char *count = spec->all_gpus ? "all" : amount;
+
+    return spec->gpu_model ? json_sprintf("%s:%s", spec->gpu_model, count) : json_string(count);
+}
+
 static bool parse_any_resource(const Field *field, Spec *spec, const char *text, Error **err)
 {
     const char *value = NULL;
     g_autofree char *name = assignment_split(text, &value, field->value_name, err);
 
+    if (g_strcmp0(name, "gpu") == 0)
+        return parse_gpus(field, spec, value, err);
     return name && resources_parse(spec->resources, name, value, err);
 }
 
@@ -185,4 +241,5 @@ const FieldType type_duration = {parse_time, time_to_json, JSON_STRING};
 const FieldType type_list = {parse_list, list_to_json, JSON_ARRAY};
 const FieldType type_variables = {parse_variable, variables_to_json, JSON_OBJECT};
 const FieldType type_resource = {parse_resource, resource_to_json, JSON_STRING};
+const FieldType type_gpus = {parse_gpus, gpus_to_json, JSON_STRING};
 const FieldType type_resources = {parse_any_resource, other_resources_to_json, JSON_OBJECT};
