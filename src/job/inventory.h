@@ -61,6 +61,12 @@ const char *inventory_why_fewer(const Inventory *inventory, const char *resource
 
 /* "2", or "2:1" for a slice. */
 char *device_number(const Device *device);
+/*
+ * Whether each word of what the user has typed is one of its model's, or several of them run
+ * together, in any case: "a100-80gb" and "RTX4090", but not "A10" for an A100. A slice has to be
+ * asked for by its profile, as in "1g.5gb".
+ */
+bool device_is_model(const Device *device, const char *wanted);
 
 json_t *inventory_to_json(const Inventory *inventory);
 /* Reads what inventory_to_json() wrote. NULL gives an empty inventory. */

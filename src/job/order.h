@@ -131,8 +131,9 @@ typedef struct {
     int64_t sweep; /* that the job is a member of, or 0 */
     GStrv values;  /* the member's, as NAME=VALUE */
 
-    Inventory *inventory; /* the devices that chipq hands out on this machine */
-    Inventory *counted;   /* the others, which every job that asks for their resource may use */
+    /* The devices that chipq hands out here, with counts of all devices and of the real cores. */
+    Inventory *inventory;
+    Inventory *counted; /* the others, which every job that asks for their resource may use */
     json_t *staged;   /* from TASK_STAGE. The daemon reads {job_dir}, and what an Attempt keeps. */
     json_t *handle;   /* what `staged` had under that name for its last attempt; or NULL */
     json_t *question; /* TASK_CLOUD and TASK_DOCTOR; for TASK_SURVEY, {notice_at} */

@@ -58,9 +58,18 @@ void resources_set(Resources *resources, const char *name, int64_t amount)
         resources->items = g_renew(Resource, resources->items, resources->count + 1);
         memmove(&resources->items[i + 1], &resources->items[i],
                 (resources->count++ - i) * sizeof(Resource));
+        resources->items[i] = (Resource){0};
         g_strlcpy(resources->items[i].name, name, RESOURCE_NAME_SIZE);
     }
     resources->items[i].amount = amount;
+}
+
+void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards)
+{
+    Resource *one = &resources->items[position(resources, name)];
+
+    g_strlcpy(one->model, model ? model : "", sizeof one->model);
+    one->cards = cards;
 }
 
 void resources_remove(Resources *resources, const char *name)
@@ -116,9 +125,13 @@ char *resources_encode(const Resources *resources)
 {
     GString *text = g_string_new(NULL);
 
-    for (size_t i = 0; i < resources->count; i++)
-        g_string_append_printf(text, "%s%s=%" PRId64, i ? "," : "", resources->items[i].name,
-                               resources->items[i].amount);
+    for (size_t i = 0; i < resources->count; i++) {
+        const Resource *one = &resources->items[i];
+
+        g_string_append_printf(text, "%s%s=%" PRId64, i ? "," : "", one->name, one->amount);
+        if (one->cards || *one->model)
+            g_string_append_printf(text, ":%" PRIu64 ":%s", one->cards, one->model);
+    }
     return g_string_free(text, false);
 }
 
@@ -127,8 +140,16 @@ Resources *resources_decode(const char *text)
     g_auto(GStrv) words = g_strsplit_set(text, ",=", 0);
     Resources *resources = resources_new();
 
-    for (char **word = words; word[0] && word[1]; word += 2)
-        resources_set(resources, word[0], g_ascii_strtoll(word[1], NULL, 10));
+    for (char **word = words; word[0] && word[1]; word += 2) {
+        char *rest;
+
+        resources_set(resources, word[0], g_ascii_strtoll(word[1], &rest, 10));
+
+        uint64_t cards = *rest == ':' ? g_ascii_strtoull(rest + 1, &rest, 10) : 0;
+
+        if (*rest == ':')
+            resources_restrict(resources, word[0], rest + 1, cards);
+    }
     return resources;
 }
 

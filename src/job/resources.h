@@ -12,6 +12,9 @@ enum {
 typedef struct {
     char name[RESOURCE_NAME_SIZE];
     int64_t amount; /* in thousandths; for "memory", of a byte */
+    /* In a need, which of the discovered devices will do. */
+    char model[RESOURCE_NAME_SIZE]; /* as for device_is_model(); empty for any */
+    uint64_t cards;                 /* a bit for each index; 0 for any */
 } Resource;
 
 typedef struct {
@@ -28,6 +31,8 @@ const Resource *resources_find(const Resources *resources, const char *name);
 /* 0 if it is absent. */
 int64_t resources_get(const Resources *resources, const char *name);
 void resources_set(Resources *resources, const char *name, int64_t amount);
+/* For one that it has. The model may be NULL, and has none of ",=:". */
+void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards);
 void resources_remove(Resources *resources, const char *name);
 
 /* Checks the name, and reads the value as a size if that is "memory". */

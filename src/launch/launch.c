@@ -8,6 +8,7 @@
 #include "job/quoting.h"
 #include "launch/cloud.h"
 #include "launch/container.h"
+#include "launch/cores.h"
 #include "launch/directories.h"
 #include "launch/frameworks.h"
 #include "wire/shared.h"
@@ -121,7 +122,6 @@ static void inherit(const Order *order, Plan *plan)
         buffer_append(&plan->input, input, size);
     plan->umask = order->origin->umask;
     plan->nice = order->origin->nice;
-    plan->cpus = string_copy(order->origin->cpus);
     if (order->spec->container.image)
         inherit_from_image(order, plan);
     else
@@ -132,10 +132,6 @@ static void inherit(const Order *order, Plan *plan)
 
 static void set_own_variables(const Order *order, const char *job_dir, Plan *plan)
 {
-    int64_t cpus = resources_get(order->spec->resources, "cpu");
-    int64_t gpus = resources_get(order->spec->resources, "gpu");
-    g_autofree char *threads = g_strdup_printf("%" PRId64, MAX(cpus / MAX(gpus, AMOUNT_ONE), 1));
-
     plan_setenv(plan, "CHIPQ_JOB_ID", "%" PRId64, order->job_id);
     plan_setenv(plan, "CHIPQ_JOB_NAME", "%s", order->spec->name);
     plan_setenv(plan, "CHIPQ_JOB_DIR", "%s", job_dir);
@@ -145,10 +141,6 @@ static void set_own_variables(const Order *order, const char *job_dir, Plan *pla
     plan_fillenv(plan, "CHIPQ_HOSTS", "<hosts>");
     plan_fillenv(plan, "CHIPQ_PORT", "<port0:%d>", plan_add_port(plan));
     plan_setenv(plan, "PYTHONUNBUFFERED", "1");
-    /* Or each process, usually one for each GPU, would start a thread on every core. */
-    if (cpus > 0 &&
-        (order->spec->container.image || !g_environ_getenv(order->origin->env, "OMP_NUM_THREADS")))
-        plan_change_env(plan, ENV_FILL_IF_UNSET, "OMP_NUM_THREADS", threads);
 }
 
 static void set_user_variables(const Order *order, Plan *plan)
@@ -209,6 +201,7 @@ void launch_plan(const Order *order, int rank, Plan *plan)
     /* Each of these overrides those before it. */
     inherit(order, plan);
     set_own_variables(order, job_dir, plan);
+    cores_expose(order, &grant, plan);
     cloud_expose(order, plan);
     devices_expose(&grant, plan);
     framework_expose(order->spec, &grant, plan);
@@ -252,7 +245,7 @@ json_t *launch_plan_to_json(const Plan *plan)
         else
             json_object_set_new(env, change->name, value_to_json(change, plan->rank));
     }
-    return json_pack("{s:i, s:o, s:o, s:o, s:o}", "rank", plan->rank, "argv",
-                     json_bytes_list((const char *const *)plan->argv.items), "directory",
+    return json_pack("{s:i, s:s*, s:o, s:o, s:o, s:o}", "rank", plan->rank, "cpus", plan->cpus,
+                     "argv", json_bytes_list((const char *const *)plan->argv.items), "directory",
                      json_bytes(plan->directory), "env", env, "unset", unset);
 }

@@ -6,7 +6,7 @@
 
 static bool refuse_absent(const Ledger *ledger, const char *name, const char *wanted, Error **err)
 {
-    const char *problem = json_get_string(ledger->inventory->problems, name);
+    const char *problem = inventory_why_fewer(ledger->inventory, name);
     g_auto(GStrv) names = g_new0(char *, 1);
 
     if (pool_of_stock(name)) {
@@ -61,10 +61,52 @@ static bool check_devices(const Stock *stock, int64_t amount, int64_t hosts, Err
     return true;
 }
 
+/* "2 x NVIDIA A100-SXM4-80GB, 1 x Tesla T4" */
+static char *list_models(const Stock *stock)
+{
+    GString *list = g_string_new(NULL);
+    DeviceSet listed = 0;
+
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const char *model = ((Device *)stock->devices->pdata[i])->model;
+        DeviceSet alike = 0;
+
+        for (guint n = i; n < stock->devices->len; n++)
+            if (g_str_equal(((Device *)stock->devices->pdata[n])->model, model))
+                alike |= device_bit(n);
+        if (!(listed & alike))
+            g_string_append_printf(list, "%s%d x %s", i ? ", " : "", device_count(alike), model);
+        listed |= alike;
+    }
+    return g_string_free(list, false);
+}
+
+static bool check_suitable(const Stock *stock, const Resource *need, Error **err)
+{
+    DeviceSet suitable = stock_suitable(stock, need);
+
+    if (!stock->aligned && !stock_first_fit(stock, suitable, need->amount)) {
+        g_autofree char *wanted = format_amount(need->amount);
+        g_autofree char *which = stock_describe_suitable(stock, need);
+        g_autofree char *models = list_models(stock);
+
+        fail(err, ERROR_INVALID, "the job needs %s %s (%s), but this machine has %d of those",
+             wanted, stock->name, which, device_count(suitable));
+        if (need->cards)
+            return error_remedy(err,
+                                "those numbers are from the CUDA_VISIBLE_DEVICES, or its like, "
+                                "that it was submitted under; unset that, or ask for fewer");
+        return error_remedy(err, "it has %s; %s", models,
+                            *need->model ? "name one by any words of that, as in --gpus A100:2"
+                                         : "a process can use only one MIG slice");
+    }
+    return true;
+}
+
 static bool refuse_excess(const Ledger *ledger, const Stock *stock, const char *wanted,
                           int64_t hosts, Error **err)
 {
-    const char *problem = json_get_string(ledger->inventory->problems, stock->name);
+    const char *problem = inventory_why_fewer(ledger->inventory, stock->name);
     g_autofree char *total = resource_format(stock->name, stock->total);
 
     fail(err, ERROR_INVALID, "the job needs %s %s%s, but this machine has %s", wanted, stock->name,
@@ -89,7 +131,8 @@ static bool check_one(const Ledger *ledger, const Resource *need, int64_t hosts,
     const Stock *stock = ledger_stock(ledger, need->name);
 
     if (stock && need->amount <= stock->total)
-        return stock->devices->len == 0 || check_devices(stock, need->amount, hosts, err);
+        return stock->devices->len == 0 ||
+               (check_devices(stock, need->amount, hosts, err) && check_suitable(stock, need, err));
 
     g_autofree char *wanted = resource_format(need->name, need->amount);
 

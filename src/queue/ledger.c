@@ -61,7 +61,7 @@ Stock *ledger_add_tpu(Ledger *ledger, const char *name)
 
 static void add_device(Stock *stock, Device *device)
 {
-    if (stock->devices->len == STOCK_MAX_DEVICES)
+    if (stock->devices->len == MAX_DEVICES)
         return;
     if (device->holder)
         stock->outside |= device_bit(stock->devices->len);
@@ -236,7 +236,7 @@ const Stock *ledger_find_drained(const Ledger *ledger, const Resources *need)
     for (size_t i = 0; i < need->count; i++) {
         const Stock *stock = find_stock(ledger, need->items[i].name);
 
-        if (stock && stock_is_drained_for(stock, need->items[i].amount))
+        if (stock && stock_is_drained_for(stock, &need->items[i]))
             return stock;
     }
     return NULL;

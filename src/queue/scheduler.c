@@ -1,6 +1,7 @@
 #include "queue/scheduler.h"
 
 #include "base/text.h"
+#include "queue/placement.h"
 
 /* What is left of a stock for the rest of the line. There is one for each stock, in order. */
 typedef struct {
@@ -112,20 +113,34 @@ static Offer *offer_for(Offer *offers, const Ledger *ledger, const Resource *nee
     return &offers[ledger_index(ledger, need->name)];
 }
 
-static DeviceSet choose(const Offer *offer, int64_t amount)
+typedef DeviceSet Chooser(const Stock *stock, DeviceSet free, int64_t amount);
+
+static DeviceSet choose(const Offer *offer, const Resource *need, Chooser *among_free)
 {
     if (offer->stock->devices->len == 0)
         return 0;
 
-    DeviceSet shared = stock_choose_shared(offer->stock, offer->shared, amount);
+    DeviceSet suitable = stock_suitable(offer->stock, need);
+    DeviceSet shared = stock_choose_shared(offer->stock, offer->shared & suitable, need->amount);
 
-    return shared ? shared
-                  : stock_choose(offer->stock, offer->devices, (int)MAX(amount / AMOUNT_ONE, 1));
+    return shared ? shared : among_free(offer->stock, offer->devices & suitable, need->amount);
 }
 
-static bool is_short(const Offer *offer, int64_t amount)
+static bool is_short(const Offer *offer, const Resource *need)
 {
-    return amount > offer->free || (offer->stock->devices->len > 0 && !choose(offer, amount));
+    return need->amount > offer->free ||
+           (offer->stock->devices->len > 0 && !choose(offer, need, stock_first_fit));
+}
+
+/* Devices that are of no use to it are left to the jobs behind it. */
+static void keep_all(Offer *offer, const Resource *need)
+{
+    DeviceSet suitable = stock_suitable(offer->stock, need);
+
+    offer->devices &= ~suitable;
+    offer->shared &= ~suitable;
+    if (offer->stock->devices->len == 0)
+        offer->free = 0;
 }
 
 static bool is_short_of_any(Offer *offers, const Ledger *ledger, const Resources *need,
@@ -134,8 +149,7 @@ static bool is_short_of_any(Offer *offers, const Ledger *ledger, const Resources
     for (size_t i = 0; i < need->count; i++) {
         const Resource *one = &need->items[i];
 
-        if ((count_general || !is_general(one)) &&
-            is_short(offer_for(offers, ledger, one), one->amount))
+        if ((count_general || !is_general(one)) && is_short(offer_for(offers, ledger, one), one))
             return true;
     }
     return false;
@@ -149,13 +163,12 @@ static void keep_for(Offer *offers, const Ledger *ledger, const Waiter *waiter)
         const Resource *one = &waiter->need->items[i];
         Offer *offer = offer_for(offers, ledger, one);
 
-        if (is_short(offer, one->amount)) {
-            offer->free = 0;
-            offer->devices = offer->shared = 0;
+        if (is_short(offer, one)) {
+            keep_all(offer, one);
         } else if (awaits_device && is_general(one)) {
             continue;
         } else {
-            DeviceSet chosen = choose(offer, one->amount);
+            DeviceSet chosen = choose(offer, one, placement_choose);
 
             offer->free -= one->amount;
             offer->devices &= ~chosen;
@@ -173,7 +186,7 @@ static GStrv assign_devices(Offer *offers, const Ledger *ledger, const Resources
     for (size_t i = 0; i < need->count; i++) {
         const Offer *offer = offer_for(offers, ledger, &need->items[i]);
         const GPtrArray *devices = offer->stock->devices;
-        DeviceSet chosen = choose(offer, need->items[i].amount);
+        DeviceSet chosen = choose(offer, &need->items[i], placement_choose);
 
         for (guint n = 0; n < devices->len; n++)
             if (chosen & device_bit(n))
@@ -226,9 +239,8 @@ GArray *scheduler_explain(const Ledger *ledger, const GArray *heads, const Waite
         const Resource *one = &job->need->items[i];
         const Offer *offer = offer_for(offers, ledger, one);
 
-        if (is_short(offer, one->amount))
-            g_array_append_vals(shortages, &(Shortage){offer->stock, one->amount, offer->kept_for},
-                                1);
+        if (is_short(offer, one))
+            g_array_append_vals(shortages, &(Shortage){offer->stock, one, offer->kept_for}, 1);
     }
     return shortages;
 }

@@ -3,7 +3,8 @@
  *
  * A job that must wait keeps what it needs from the jobs behind it, so none of them can delay it.
  * The exception: while it waits for a device or a named resource, it leaves them any cpu, memory
- * and turn in a pool that it is not short of. A job that may not run keeps nothing.
+ * and turn in a pool that it is not short of. Nor does it keep devices that would not do for it. A
+ * job that may not run keeps nothing.
  *
  * Only the first job of each lane, its head, is looked at: see queue/line.h. A head that is unready
  * waits as if it were short of nothing, and the next of its lane is a head too.
@@ -39,7 +40,7 @@ typedef struct {
 /* A resource that keeps a job from starting. */
 typedef struct {
     const Stock *stock;
-    int64_t need;
+    const Resource *need;
     int64_t kept_for; /* an earlier job that has first call on it, or 0 */
 } Shortage;
 

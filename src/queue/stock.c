@@ -61,7 +61,7 @@ char *stock_label(const Stock *stock)
 
 static DeviceSet first_devices(guint count)
 {
-    return count >= STOCK_MAX_DEVICES ? ~(DeviceSet)0 : device_bit(count) - 1;
+    return count >= MAX_DEVICES ? ~(DeviceSet)0 : device_bit(count) - 1;
 }
 
 DeviceSet stock_free_devices(const Stock *stock)
@@ -69,19 +69,29 @@ DeviceSet stock_free_devices(const Stock *stock)
     return first_devices(stock->devices->len) & ~(stock->taken | stock->drained | stock->outside);
 }
 
-int64_t stock_free(const Stock *stock)
+static int64_t free_among(const Stock *stock, DeviceSet among)
 {
     int64_t unused = stock->is_away || stock->is_drained ? 0 : MAX(stock->total - stock->used, 0);
 
     if (stock->devices->len == 0)
         return unused;
 
-    int64_t free = __builtin_popcountll(stock_free_devices(stock)) * AMOUNT_ONE;
+    int64_t free = device_count(stock_free_devices(stock) & among) * AMOUNT_ONE;
 
     for (guint i = 0; i < stock->devices->len; i++)
-        if (stock->shared & ~stock->drained & device_bit(i))
+        if (stock->shared & ~stock->drained & among & device_bit(i))
             free += stock->spare[i];
     return MIN(unused, free);
+}
+
+int64_t stock_free(const Stock *stock)
+{
+    return free_among(stock, ~(DeviceSet)0);
+}
+
+int64_t stock_free_for(const Stock *stock, const Resource *need)
+{
+    return free_among(stock, stock_suitable(stock, need));
 }
 
 DeviceSet stock_choose_shared(const Stock *stock, DeviceSet shared, int64_t amount)
@@ -95,8 +105,42 @@ DeviceSet stock_choose_shared(const Stock *stock, DeviceSet shared, int64_t amou
     return best < 0 ? 0 : device_bit(best);
 }
 
-DeviceSet stock_choose(const Stock *stock, DeviceSet free, int count)
+DeviceSet stock_suitable(const Stock *stock, const Resource *need)
 {
+    DeviceSet suitable = 0;
+
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const Device *device = stock->devices->pdata[i];
+        bool is_kind = *need->model ? device_is_model(device, need->model)
+                                    : device->slice == NO_SLICE || need->amount <= AMOUNT_ONE;
+
+        if (is_kind && (!need->cards ||
+                        (device->index < MAX_DEVICES && need->cards & device_bit(device->index))))
+            suitable |= device_bit(i);
+    }
+    return suitable;
+}
+
+char *stock_describe_suitable(const Stock *stock, const Resource *need)
+{
+    if (stock_suitable(stock, need) == first_devices(stock->devices->len))
+        return NULL;
+
+    GString *text = g_string_new(need->cards || *need->model ? need->model : "whole cards");
+    const char *joint = text->len ? ", number " : "number ";
+
+    for (guint i = 0; i < MAX_DEVICES; i++) {
+        if (need->cards & device_bit(i)) {
+            g_string_append_printf(text, "%s%u", joint, i);
+            joint = " or ";
+        }
+    }
+    return g_string_free(text, false);
+}
+
+DeviceSet stock_first_fit(const Stock *stock, DeviceSet free, int64_t amount)
+{
+    int count = (int)CLAMP(amount / AMOUNT_ONE, 1, MAX_DEVICES + 1);
     DeviceSet chosen = 0;
 
     if (stock->aligned) {
@@ -112,10 +156,9 @@ DeviceSet stock_choose(const Stock *stock, DeviceSet free, int count)
     return count == 0 ? chosen : 0;
 }
 
-bool stock_is_drained_for(const Stock *stock, int64_t amount)
+bool stock_is_drained_for(const Stock *stock, const Resource *need)
 {
-    DeviceSet usable = first_devices(stock->devices->len) & ~stock->drained;
-
     return stock->is_drained ||
-           (stock->drained && !stock_choose(stock, usable, (int)MAX(amount / AMOUNT_ONE, 1)));
+           (stock->drained &&
+            !stock_first_fit(stock, stock_suitable(stock, need) & ~stock->drained, need->amount));
 }

@@ -1,10 +1,10 @@
 /* All that there is of one resource: devices, a count, the turns of a pool, or a named TPU. */
 #pragma once
 
+#include "job/inventory.h"
 #include "job/spec.h"
 
 enum {
-    STOCK_MAX_DEVICES = 64,
     MAX_REMOTE_POOL_NAME = RESOURCE_NAME_SIZE - 2,
 };
 
@@ -24,9 +24,9 @@ typedef struct {
     bool aligned;
     DeviceSet drained;
     DeviceSet taken;
-    DeviceSet outside;                /* not taken, but held by a process that is not chipq's */
-    DeviceSet shared;                 /* taken, but only by fractions */
-    int16_t spare[STOCK_MAX_DEVICES]; /* what is left of each of those */
+    DeviceSet outside;          /* not taken, but held by a process that is not chipq's */
+    DeviceSet shared;           /* taken, but only by fractions */
+    int16_t spare[MAX_DEVICES]; /* what is left of each of those */
 } Stock;
 
 /* All but a named TPU that a job in a remote pool needs from the ledger: see server/pools.h. */
@@ -45,15 +45,26 @@ bool stock_is_local(const Stock *stock);
 /* "gpu", or "the TPU NAME". */
 char *stock_label(const Stock *stock);
 
-/* Chooses that many of the free devices, or returns 0 if they do not allow it. */
-DeviceSet stock_choose(const Stock *stock, DeviceSet free, int count);
+/* The devices that would do for the need. A process can use only one slice of a split card. */
+DeviceSet stock_suitable(const Stock *stock, const Resource *need);
+/* What sets those apart, as in "A100, number 2 or 3"; NULL if any device would do. */
+char *stock_describe_suitable(const Stock *stock, const Resource *need);
+/* The first of the free devices that make up the amount, or 0 if they do not allow it. */
+DeviceSet stock_first_fit(const Stock *stock, DeviceSet free, int64_t amount);
 /* For an amount below one: the fullest of those shared devices that has room, or 0. */
 DeviceSet stock_choose_shared(const Stock *stock, DeviceSet shared, int64_t amount);
 /* Not taken, drained or held outside. */
 DeviceSet stock_free_devices(const Stock *stock);
 int64_t stock_free(const Stock *stock);
-/* Whether so much is drained that the amount could not be had even if all were free. */
-bool stock_is_drained_for(const Stock *stock, int64_t amount);
+/* The part of that which would do for the need. */
+int64_t stock_free_for(const Stock *stock, const Resource *need);
+/* Whether so much is drained that the need could not be met even if all were free. */
+bool stock_is_drained_for(const Stock *stock, const Resource *need);
+
+static inline int device_count(DeviceSet devices)
+{
+    return __builtin_popcountll(devices);
+}
 
 static inline DeviceSet device_bit(guint index)
 {

@@ -48,15 +48,40 @@ static Explanation explain_gated(const Standing *standing, const Job *job)
                              g_strdup("it starts by itself when the earlier members have ended")};
 }
 
-/* Jobs first, then processes outside chipq, each once. */
-static GStrv list_holders(const Ledger *ledger, const Stock *stock)
+/* "gpu", or "gpu (A100, number 2 or 3)". */
+static char *describe_wanted(const Shortage *shortage)
 {
+    g_autofree char *what = stock_label(shortage->stock);
+    g_autofree char *which = stock_describe_suitable(shortage->stock, shortage->need);
+
+    return which ? g_strdup_printf("%s (%s)", what, which) : g_steal_pointer(&what);
+}
+
+static bool is_in_the_way(const Claim *claim, const Stock *stock, DeviceSet suitable)
+{
+    bool has_any = false;
+
+    for (guint i = 0; i < stock->devices->len; i++) {
+        if (!claim_has_device(claim, ((Device *)stock->devices->pdata[i])->id))
+            continue;
+        if (suitable & device_bit(i))
+            return true;
+        has_any = true;
+    }
+    return !has_any && resources_get(claim->need, stock->name) > 0;
+}
+
+/* Jobs first, then processes outside chipq, each once. */
+static GStrv list_holders(const Ledger *ledger, const Shortage *shortage)
+{
+    const Stock *stock = shortage->stock;
+    DeviceSet suitable = stock_suitable(stock, shortage->need);
     GStrv holders = g_new0(char *, 1);
 
     for (guint i = 0; i < ledger->claims->len; i++) {
         const Claim *claim = ledger->claims->pdata[i];
 
-        if (resources_get(claim->need, stock->name) > 0) {
+        if (is_in_the_way(claim, stock, suitable)) {
             g_autofree char *label =
                 g_strdup_printf("job %" PRId64 " (%s)", claim->job_id, claim->job_name);
 
@@ -66,7 +91,7 @@ static GStrv list_holders(const Ledger *ledger, const Stock *stock)
     for (guint i = 0; i < stock->devices->len; i++) {
         const Device *device = stock->devices->pdata[i];
 
-        if (stock->outside & device_bit(i) &&
+        if (stock->outside & suitable & device_bit(i) &&
             !g_strv_contains((const char *const *)holders, device->holder))
             strv_append(&holders, device->holder);
     }
@@ -75,9 +100,9 @@ static GStrv list_holders(const Ledger *ledger, const Stock *stock)
 
 static void summarise(GString *reason, const Standing *standing, const Shortage *shortage)
 {
-    g_auto(GStrv) holders = list_holders(standing->ledger, shortage->stock);
+    g_auto(GStrv) holders = list_holders(standing->ledger, shortage);
     guint count = g_strv_length(holders);
-    g_autofree char *what = stock_label(shortage->stock);
+    g_autofree char *what = describe_wanted(shortage);
 
     g_string_append_printf(reason, "%s%s", reason->len ? "; and for " : "waiting for ", what);
     for (guint i = 0; i < MIN(count, MAX_HOLDERS_IN_REASON); i++)
@@ -85,7 +110,8 @@ static void summarise(GString *reason, const Standing *standing, const Shortage 
     if (count > MAX_HOLDERS_IN_REASON)
         g_string_append_printf(reason, " and %u more", count - MAX_HOLDERS_IN_REASON);
     /* Otherwise it would be baffling to wait for something that is free. */
-    if (shortage->kept_for && stock_free(shortage->stock) >= shortage->need) {
+    if (shortage->kept_for &&
+        stock_free_for(shortage->stock, shortage->need) >= shortage->need->amount) {
         g_autofree char *label = label_of(standing->store, shortage->kept_for);
 
         g_string_append_printf(reason, ", kept for the earlier %s", label);
@@ -147,15 +173,17 @@ static const char *scattered_words(const Stock *stock)
 static json_t *detail_shortage(Explanation *why, const Standing *standing, const Shortage *shortage)
 {
     const Stock *stock = shortage->stock;
-    g_autofree char *need = resource_format(stock->name, shortage->need);
-    g_autofree char *unused = resource_format(stock->name, stock_free(stock));
+    int64_t free = stock_free_for(stock, shortage->need);
+    g_autofree char *wanted = describe_wanted(shortage);
+    g_autofree char *need = resource_format(stock->name, shortage->need->amount);
+    g_autofree char *unused = resource_format(stock->name, free);
     g_autofree char *total = resource_format(stock->name, stock->total);
-    bool scattered = stock_free(stock) >= shortage->need && !shortage->kept_for;
+    bool scattered = free >= shortage->need->amount && !shortage->kept_for;
     g_autofree char *what = stock_label(stock);
 
     if (stock_is_local(stock))
-        explanation_add_detail(why, "%s: needs %s, with %s of %s free%s", what, need, unused, total,
-                               scattered ? scattered_words(stock) : "");
+        explanation_add_detail(why, "%s: needs %s, with %s of %s free%s", wanted, need, unused,
+                               total, scattered ? scattered_words(stock) : "");
 
     json_t *holders = detail_jobs(why, standing->ledger, stock);
     json_t *outsiders = detail_outsiders(why, stock);
@@ -167,7 +195,7 @@ static json_t *detail_shortage(Explanation *why, const Standing *standing, const
         explanation_add_detail(why, "  %s is earlier in line and needs it too", label);
     }
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "resource", what, "need",
-                     json_thousandths(shortage->need), "free", json_thousandths(stock_free(stock)),
+                     json_thousandths(shortage->need->amount), "free", json_thousandths(free),
                      "total", json_thousandths(stock->total), "holders", holders, "outside",
                      outsiders, "kept_for",
                      shortage->kept_for ? json_integer(shortage->kept_for) : json_null());

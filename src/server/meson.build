@@ -16,6 +16,7 @@ server_sources = files(
   'events.c',
   'feed.c',
   'files.c',
+  'gpu_request.c',
   'guard.c',
   'inherit.c',
   'intake.c',

@@ -52,6 +52,7 @@ void job_order_add_devices(JobOrder *order, const Server *server, const Ledger *
                            GStrv devices)
 {
     static const char *const resources[] = {DEVICE_RESOURCES};
+    const Stock *cpu = ledger_stock(ledger, "cpu");
 
     order->inventory = inventory_new();
     order->counted = inventory_new();
@@ -61,7 +62,12 @@ void job_order_add_devices(JobOrder *order, const Server *server, const Ledger *
 
         inventory_copy_resource(stock && stock->configured ? order->counted : order->inventory,
                                 server->inventory, resources[i]);
+        if (stock)
+            resources_set(order->inventory->counts, stock->name, stock->total);
     }
+    if (cpu && !order->engine->is_remote)
+        resources_set(order->inventory->counts, "cpu",
+                      MIN(cpu->total, resources_get(server->inventory->counts, "cpu")));
     /* They come and go. */
     inventory_forget_holders(order->inventory);
     inventory_forget_holders(order->counted);

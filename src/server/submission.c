@@ -12,6 +12,8 @@
 #include "queue/headcount.h"
 #include "queue/queue.h"
 #include "queue/results.h"
+#include "server/gpu_request.h"
+#include "server/monitor.h"
 #include "server/people.h"
 #include "server/pools.h"
 #include "server/sweep_warnings.h"
@@ -140,6 +142,29 @@ static void place_tpu(Spec *spec, const CloudSettings *pool, const json_t *locat
         spec->zone = g_strdup(pool->zone ? pool->zone : json_get_string(location, "zone"));
 }
 
+/* While a driver has never answered, nobody knows that the job cannot fit, so it may wait. */
+static bool check_fit(const Server *server, Submission *submission, Error **err)
+{
+    if (!gpu_request_settle(server, submission, err))
+        return false;
+
+    g_autoptr(Resources) known = resources_copy(submission->need);
+
+    for (size_t i = 0; i < submission->need->count; i++) {
+        const char *name = submission->need->items[i].name;
+
+        if (!ledger_stock(submission->idle, name) && !monitor_knows(server->monitor, name))
+            resources_remove(known, name);
+    }
+    return ledger_could_fit(submission->idle, known, submission->spec->hosts, err);
+}
+
+static bool is_sure_to_fit(const Server *server, Submission *submission)
+{
+    return gpu_request_settle(server, submission, NULL) &&
+           ledger_could_fit(submission->idle, submission->need, submission->spec->hosts, NULL);
+}
+
 bool submission_admit(const Call *call, Submission *submission, Error **err)
 {
     Server *server = call->server;
@@ -165,8 +190,7 @@ bool submission_admit(const Call *call, Submission *submission, Error **err)
     submission->idle = server_idle_ledger(server);
     if (spec->tpu_name)
         ledger_add_tpu(submission->idle, tpu_of_need(submission->need));
-    if (ledger_could_fit(submission->idle, submission->need, spec->hosts,
-                         call->surveyed ? err : NULL))
+    if (call->surveyed ? check_fit(server, submission, err) : is_sure_to_fit(server, submission))
         return true;
     /* A driver may have been loaded since the last look. */
     if (!call->surveyed)

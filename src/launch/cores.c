@@ -1,0 +1,98 @@
+#include "launch/cores.h"
+
+#include <sched.h>
+
+static const char *const resources[] = {DEVICE_RESOURCES};
+
+/* In thousandths; 0 if it is not known. The order's counts are the pool's totals. */
+static int64_t find_part(const Order *order)
+{
+    const Resources *totals = order->inventory->counts;
+    int64_t part = resources_get(order->spec->resources, "cpu");
+
+    if (part > 0)
+        return part;
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
+        int64_t asked = resources_get(order->spec->resources, resources[i]);
+        int64_t total = resources_get(totals, resources[i]);
+
+        if (asked > 0 && total > 0)
+            part = MAX(part, (int64_t)((double)resources_get(totals, "cpu") * (double)asked /
+                                       (double)total));
+    }
+    return part;
+}
+
+/* Or each process, usually one for each GPU, would start a thread on every core. */
+static void limit_threads(const Order *order, int64_t part, Plan *plan)
+{
+    const Spec *spec = order->spec;
+    int64_t gpus = resources_get(spec->resources, "gpu");
+    bool has_machine = !resources_get(spec->resources, "cpu") &&
+                       part >= resources_get(order->inventory->counts, "cpu");
+    g_autofree char *threads =
+        g_strdup_printf("%" G_GINT64_FORMAT, MAX(part / MAX(gpus, AMOUNT_ONE), 1));
+
+    if (part > 0 && !has_machine &&
+        (spec->container.image || !g_environ_getenv(order->origin->env, "OMP_NUM_THREADS")))
+        plan_change_env(plan, ENV_FILL_IF_UNSET, "OMP_NUM_THREADS", threads);
+}
+
+/* As in "0-15,32-47". */
+static void add_cores(cpu_set_t *cores, char *list)
+{
+    while (g_ascii_isdigit(*list)) {
+        uint64_t first = g_ascii_strtoull(list, &list, 10);
+        uint64_t last = *list == '-' ? g_ascii_strtoull(list + 1, &list, 10) : first;
+
+        for (uint64_t core = first; core <= last && core < CPU_SETSIZE; core++)
+            CPU_SET(core, cores);
+        list += *list == ',';
+    }
+}
+
+/* Returns false if that is not known of one of them. */
+static bool find_near_cores(const Grant *grant, cpu_set_t *near)
+{
+    CPU_ZERO(near);
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
+        g_autoptr(GPtrArray) mine = grant_devices(grant, resources[i]);
+
+        for (guint n = 0; n < mine->len; n++) {
+            const Device *device = mine->pdata[n];
+
+            if (!device->cpus)
+                return false;
+            add_cores(near, device->cpus);
+        }
+    }
+    return CPU_COUNT(near) > 0;
+}
+
+/* Not if those are too few, as where every card hangs on one socket. */
+static void keep_near_devices(const Grant *grant, int64_t part, Plan *plan)
+{
+    cpu_set_t near;
+    cpu_set_t allowed;
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    if (!find_near_cores(grant, &near) || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    CPU_AND(&near, &near, &allowed);
+    if (CPU_COUNT(&near) == 0 || CPU_EQUAL(&near, &allowed) || CPU_COUNT(&near) * AMOUNT_ONE < part)
+        return;
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &near))
+            g_string_append_printf(list, "%s%d", list->len ? "," : "", core);
+    string_replace(&plan->cpus, list->str);
+}
+
+void cores_expose(const Order *order, const Grant *grant, Plan *plan)
+{
+    int64_t part = find_part(order);
+
+    limit_threads(order, part, plan);
+    plan->cpus = string_copy(order->origin->cpus);
+    if (!plan->cpus)
+        keep_near_devices(grant, part, plan);
+}

@@ -1,0 +1,99 @@
+#include "server/gpu_request.h"
+
+#include "job/visibility.h"
+#include "server/monitor.h"
+
+static bool refuse_list(const Visibility *visibility, const char *fault, Error **err)
+{
+    fail(err, ERROR_INVALID, "your environment has %s, which names %s", visibility->assignment,
+         fault);
+    return error_remedy(err, "to let chipq choose, run `unset %s` and submit again",
+                        visibility->name);
+}
+
+/* Leaves it 0 if they may have any. */
+static bool find_cards(const Stock *stock, const Visibility *visibility, uint64_t *cards,
+                       Error **err)
+{
+    uint64_t listed = 0;
+    uint64_t unlisted = 0;
+
+    for (guint i = 0; i < stock->devices->len; i++) {
+        const Device *gpu = stock->devices->pdata[i];
+
+        *(visibility_includes(visibility, gpu) ? &listed : &unlisted) |=
+            device_bit(gpu->index % MAX_DEVICES);
+    }
+    if (!listed)
+        return refuse_list(visibility, "none of the queue's GPUs", err);
+    if (listed & unlisted)
+        return refuse_list(visibility, "only some of a card's MIG slices", err);
+    *cards = unlisted ? listed : 0;
+    return true;
+}
+
+static DeviceSet find_slices(const Stock *stock)
+{
+    DeviceSet slices = 0;
+
+    for (guint i = 0; i < stock->devices->len; i++)
+        slices |= ((Device *)stock->devices->pdata[i])->slice == NO_SLICE ? 0 : device_bit(i);
+    return slices;
+}
+
+/* If there are too few for one on each host, asking for that gets the refusal that says so. */
+static void count_all(Submission *submission, const Stock *stock)
+{
+    Spec *spec = submission->spec;
+    DeviceSet suitable = stock_suitable(stock, resources_find(submission->need, "gpu"));
+    int64_t count = stock->configured ? stock->total / AMOUNT_ONE
+                                      : device_count(suitable & ~find_slices(stock));
+    int64_t each = MAX(count / spec->hosts, 1) * AMOUNT_ONE;
+
+    spec->all_gpus = false;
+    resources_set(spec->resources, "gpu", each);
+    resources_set(submission->need, "gpu", each * spec->hosts);
+}
+
+static bool check_one_slice(const Submission *submission, const Stock *stock, Error **err)
+{
+    const Spec *spec = submission->spec;
+
+    if (resources_get(spec->resources, "gpu") <= AMOUNT_ONE ||
+        !(stock_suitable(stock, resources_find(submission->need, "gpu")) & find_slices(stock)))
+        return true;
+    fail(err, ERROR_INVALID, "%s names MIG slices, of which a process can use only one",
+         spec->gpu_model);
+    return error_remedy(err, "ask for one, and with --hosts for more processes");
+}
+
+static bool refuse_model(const Spec *spec, Error **err)
+{
+    fail(err, ERROR_INVALID, "the GPUs here are only counted, so chipq cannot tell which is a %s",
+         spec->gpu_model);
+    return error_remedy(err, "leave the model out, or have them found: chipq server start "
+                             "--resource gpu=auto");
+}
+
+bool gpu_request_settle(const Server *server, Submission *submission, Error **err)
+{
+    const Spec *spec = submission->spec;
+    const Stock *stock = ledger_stock(submission->idle, "gpu");
+    const char *kind = json_get_string(server->inventory->kinds, "gpu");
+    g_auto(Visibility) visibility = visibility_read(kind, submission->origin->env);
+    uint64_t cards = 0;
+
+    if (!resources_find(submission->need, "gpu"))
+        return true;
+    if (stock && stock->configured && spec->gpu_model)
+        return refuse_model(spec, err);
+    if (!stock && (spec->all_gpus || visibility.entries) &&
+        !monitor_check(server->monitor, "gpu", err))
+        return false;
+    if (stock && !stock->configured && !find_cards(stock, &visibility, &cards, err))
+        return false;
+    resources_restrict(submission->need, "gpu", spec->gpu_model, cards);
+    if (stock && spec->all_gpus)
+        count_all(submission, stock);
+    return !stock || check_one_slice(submission, stock, err);
+}
