@@ -34,21 +34,39 @@ def caller(**variables: str) -> Callable[..., object]:
     return lambda *argv: subprocess.run(argv, env=env, capture_output=True, check=True)
 
 
+def stand_in_gpus(directory: Path, program: str, cards: int) -> dict[str, str]:
+    """The variables for a machine whose driver takes half a second to open. Needs a build."""
+    nvml = directory / "sysroot/nvml"
+    for card in range(cards):
+        (nvml / str(card)).mkdir(parents=True)
+        (nvml / f"{card}/uuid").write_text(f"GPU-{card:08x}-aaaa-bbbb-cccc-000000000000")
+        (nvml / f"{card}/nvlinks").write_text(str(card ^ 1 if cards > 1 else ""))
+    (nvml / "init_ms").write_text("500")
+    library = Path(program).parent / "tests"
+    return {"CHIPQ_SYSROOT": str(nvml.parent), "LD_LIBRARY_PATH": str(library)}
+
+
 @contextlib.contextmanager
-def chipq(directory: Path, program: str) -> Iterator[Peer]:
-    queue = Chipq(program, directory)
-    call = caller(CHIPQ_HOME=str(directory))
-    call(program, "server", "start", "--resource=tpu=1")
+def chipq(
+    directory: Path, program: str, *options: str, cards: int = 1, is_counted: bool = False
+) -> Iterator[Peer]:
+    """Its jobs have those options, or take the one GPU."""
+    queue = Chipq(program, directory / "home")
+    machine = stand_in_gpus(directory, program, cards)
+    counts = [f"--resource=gpu={cards}"] if is_counted else []
+    caller(CHIPQ_HOME=str(queue.home), **machine)(program, "server", "start", *counts)
+    call = caller(CHIPQ_HOME=str(queue.home))
+    submit = [program, "submit", *(options or ["--gpus=1"]), "sh", "-c"]
     try:
-        yield Peer(lambda line: call(program, "submit", "--tpus=1", "sh", "-c", line), queue.mark)
+        yield Peer(lambda line: call(*submit, line), queue.mark)
     finally:
         call(program, "server", "stop")
 
 
 @contextlib.contextmanager
-def task_spooler(directory: Path) -> Iterator[Peer]:
+def task_spooler(directory: Path, slots: int = 1) -> Iterator[Peer]:
     call = caller(TS_SOCKET=f"{directory}/socket", TMPDIR=str(directory))
-    call("tsp", "-S", "1")
+    call("tsp", "-S", str(slots))
     try:
         yield Peer(lambda line: call("tsp", "sh", "-c", line), f"TMPDIR={directory}")
     finally:
@@ -102,4 +120,9 @@ def ray(_: Path) -> Iterator[Peer]:
     yield Peer(submit, "CHIPQ_RIG=ray", period_s=1)
 
 
-RIVALS = {"task-spooler": task_spooler, "pueue": pueue, "Slurm": slurm, "Ray": ray}
+RIVALS: dict[str, Callable[[Path], contextlib.AbstractContextManager[Peer]]] = {
+    "task-spooler": task_spooler,
+    "pueue": pueue,
+    "Slurm": slurm,
+    "Ray": ray,
+}

@@ -7,7 +7,7 @@ shared_library(
 shared_library('clock', 'stand_ins/clock.c', override_options: 'b_sanitize=none')
 
 seed = '--seed=R02S0123456789abcdef0123456789abcdef'
-foreach name : ['base', 'wire', 'job', 'scheduler', 'forecast', 'simulation']
+foreach name : ['base', 'wire', 'job', 'scheduler', 'placement', 'forecast', 'simulation']
   unit = executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: queue)
   test(name, unit, args: seed, protocol: 'tap', timeout: 300)
 endforeach

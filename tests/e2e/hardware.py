@@ -49,6 +49,12 @@ def gpu_process(q, card, pid, kind="C", mib=20000):
     return write(q, f"nvml/{card}/processes/{pid}", f"{kind} {mib}")
 
 
+def on_socket(q, card, number, cores):
+    write(q, f"nvml/{card}/numa", number)
+    address = f"0000:{0x1A + 8 * card:02x}:00.0"
+    write(q, f"sys/bus/pci/devices/{address}/local_cpulist", f"{cores[0]}-{cores[-1]}")
+
+
 def split(q, card, slices, model="NVIDIA A100-SXM4-40GB MIG 1g.5gb"):
     """Gives the card MIG slices with those numbers, of which 0 must be one. Returns their UUIDs."""
     uuids = [f"MIG-{card:04x}{number:04x}-aaaa-bbbb-cccc-000000000000" for number in slices]

@@ -133,6 +133,37 @@ def test_a_cdi_spec_may_name_gpus_by_index(q, runtime, name):
 
 
 @on("podman")
+def test_a_cdi_spec_that_has_only_all_serves_a_job_with_every_gpu(q, runtime):
+    hardware.nvidia(q, 2)
+    nodes = ["/dev/nvidia0", "/dev/nvidia1"]
+    edits = {"deviceNodes": [{"path": node} for node in nodes]}
+    spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu"}
+    spec["devices"] = [{"name": "all", "containerEdits": edits}]
+    (q.sysroot / "etc").mkdir()
+    (q.sysroot / "etc/cdi").symlink_to("/run/cdi")
+    with runtime.sandbox.devices(*nodes), runtime.sandbox.cdi(spec):
+        told = q("run", "--gpus=1", "--image", runtime.image("busybox"), "true", code=125).stderr
+        assert "--gpus all" in told
+        assert seen(q, runtime, "--gpus=all") == nodes
+
+
+@on("podman")
+def test_cdi_names_keep_their_numbers_beside_a_lost_card(q, runtime):
+    with nvidia_cards(q, runtime, lambda card, _: str(card)):
+        hardware.write(q, "nvml/0/error", 15)
+        script = f"{LIST}; echo $CUDA_VISIBLE_DEVICES"
+        assert seen(q, runtime, "--gpus=1", script=script) == ["/dev/nvidia1", "0"]
+
+
+@on("podman")
+def test_a_privileged_container_sees_every_card_so_its_own_keeps_its_number(q, runtime):
+    with nvidia_cards(q, runtime):
+        q.await_state(q.submit("--gpus=1", *FOREVER), "running")
+        script = "echo $CUDA_VISIBLE_DEVICES"
+        assert seen(q, runtime, "--gpus=1", "--privileged", script=script) == ["1"]
+
+
+@on("podman")
 def test_podman_without_a_cdi_spec_is_not_trusted_with_gpus(q, runtime):
     hardware.nvidia(q, 1)
     told = q("run", "--gpus=1", "--image", runtime.image("busybox"), "true", code=125).stderr

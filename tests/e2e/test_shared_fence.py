@@ -91,6 +91,19 @@ def test_amd_cards_without_serial_numbers_are_counted_within_the_fence(lab):
     assert (env["CHIPQ_GPUS"], env["ROCR_VISIBLE_DEVICES"]) == ("1", "0")
 
 
+@pytest.mark.parametrize("freed", [0, 1])
+def test_nvidia_cards_are_counted_within_the_fence_whichever_comes_free(lab, freed):
+    hardware.nvidia(lab.q, 2)
+    nodes = hardware.make_real([hardware.write(lab.q, f"dev/nvidia{card}") for card in range(2)])
+    holders = [lab.first.submit("--gpus=1", *FOREVER) for _ in nodes]
+    lab.first.await_state(holders[1], "running")
+    script = f"echo $CHIPQ_GPUS $CUDA_VISIBLE_DEVICES; : <{nodes[freed]}; ! cat {nodes[1 - freed]}"
+    job = lab.second.submit("--gpus=1", "--shell", script)
+    lab.first("stop", holders[freed])
+    lab.second("wait", job)
+    assert lab.second.logs(job).startswith(f"{freed} 0\n")
+
+
 def test_without_cgroups_jobs_run_and_the_status_says_so(lab):
     nodes = two_ipus(lab)
 
