@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 import tempfile
 import time
 from collections.abc import Callable
@@ -67,7 +68,8 @@ def behind_driver(top: Path, program: str, stamps: Stamps, rounds: int) -> None:
             for _ in range(5):
                 time.sleep(REST_S)
                 samples.append(stamps.submit_to_start(peer.submit))
-            assert " queued" in queue("ls", first), "the driver has answered too soon"
+            if json.loads(queue("show", "--json", first))["attempts"]:
+                raise SystemExit("the driver answered before the samples were taken")
             queue("stop", first)
             return samples
 

@@ -3,6 +3,7 @@
 import signal
 
 import hardware
+import pytest
 from harness import FOREVER, STRANGER, is_alive, kill, until
 from rigs.runtimes import Runtime
 
