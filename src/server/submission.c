@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "job/fields.h"
+#include "job/gpu_choice.h"
 #include "job/grid.h"
 #include "job/import/xla_dist/shell.h"
 #include "job/places.h"
@@ -165,6 +166,26 @@ static bool is_sure_to_fit(const Server *server, Submission *submission)
            ledger_could_fit(submission->idle, submission->need, submission->spec->hosts, NULL);
 }
 
+/* Then any number names one of its own. A server in an allocation has left some out. */
+static bool has_all_gpus(const Submission *submission, const Stock *gpus)
+{
+    return resources_get(submission->spec->resources, "gpu") >= gpus->total &&
+           !json_has(submission->idle->inventory->notes, "gpu");
+}
+
+/* A container has only the job's GPUs, numbered from 0, unless it is given the host's /dev. */
+static bool could_reach_others_gpus(const Submission *submission)
+{
+    const Spec *spec = submission->spec;
+    const Stock *gpus = ledger_stock(submission->idle, "gpu");
+
+    if (spec->container.image && !spec->container.privileged &&
+        !runtime_is_apptainer(submission->pool->settings.container_runtime))
+        return false;
+    return submission->pool->engine->is_remote ||
+           (gpus && gpus->devices->len > 0 && !has_all_gpus(submission, gpus));
+}
+
 bool submission_admit(const Call *call, Submission *submission, Error **err)
 {
     Server *server = call->server;
@@ -191,7 +212,7 @@ bool submission_admit(const Call *call, Submission *submission, Error **err)
     if (spec->tpu_name)
         ledger_add_tpu(submission->idle, tpu_of_need(submission->need));
     if (call->surveyed ? check_fit(server, submission, err) : is_sure_to_fit(server, submission))
-        return true;
+        return !could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err);
     /* A driver may have been loaded since the last look. */
     if (!call->surveyed)
         call_again_after_survey(call);

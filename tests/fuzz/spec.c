@@ -2,6 +2,7 @@
 #include "fuzz.h"
 #include "job/engines.h"
 #include "job/fields.h"
+#include "job/gpu_choice.h"
 
 void fuzz(const char *input, size_t size)
 {
@@ -13,6 +14,7 @@ void fuzz(const char *input, size_t size)
         return;
     fuzz_check_spec(spec);
     resources_free(spec_need(spec));
+    fuzz_accepted(spec_check_no_gpu_choice(spec, &err), &err);
     for (const EngineKind *const *kind = engine_kinds; *kind; kind++)
         fuzz_accepted(engine_kind_accepts(*kind, spec, NULL, &err), &err);
 }
