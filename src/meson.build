@@ -105,6 +105,7 @@ launch_sources = files(
   'launch/directories.c',
   'launch/frameworks.c',
   'launch/launch.c',
+  'launch/launcher_flags.c',
   'launch/node.c',
 )
 launch = declare_dependency(

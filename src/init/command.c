@@ -157,9 +157,29 @@ static void arrange_files(posix_spawn_file_actions_t *actions, const Files *file
         posix_spawn_file_actions_adddup2(actions, files->set_up, SETUP_FD);
 }
 
+/* Above the command's own descriptors, so that arranging those cannot replace it. */
+static int open_hostfile(const char *text)
+{
+    AUTO_BUFFER content = {0};
+
+    buffer_printf(&content, "%s", text);
+
+    int first = buffer_to_file(&content);
+    int fd = first < 0 ? -1 : fcntl(first, F_DUPFD_CLOEXEC, SETUP_FD + 1);
+
+    if (first >= 0)
+        close(first);
+    return fd;
+}
+
 /* Returns 0 or an error number. */
 static int spawn(pid_t *pid, const char *program, char **argv, const Files *files)
 {
+    int hostfile = files->hostfile ? open_hostfile(files->hostfile) : -1;
+
+    if (files->hostfile && hostfile < 0)
+        return EMFILE;
+
     Strings env = files->variables ? environment_with(files->variables) : (Strings){0};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -167,6 +187,8 @@ static int spawn(pid_t *pid, const char *program, char **argv, const Files *file
 
     posix_spawn_file_actions_init(&actions);
     arrange_files(&actions, files);
+    if (hostfile >= 0)
+        posix_spawn_file_actions_adddup2(&actions, hostfile, HOSTFILE_FD);
     posix_spawnattr_init(&attributes);
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
@@ -181,6 +203,8 @@ static int spawn(pid_t *pid, const char *program, char **argv, const Files *file
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     strings_clear(&env);
+    if (hostfile >= 0)
+        close(hostfile);
     return error;
 }
 

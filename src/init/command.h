@@ -14,6 +14,7 @@ typedef struct {
     int standard[3];          /* input, output and error; for input, -1 gives /dev/null */
     const char *terminal;     /* if not NULL, this is all three, and its controlling terminal */
     int set_up;               /* becomes SETUP_FD, unless it is -1 */
+    const char *hostfile;     /* the text of a file for HOSTFILE_FD, or NULL */
     const Strings *variables; /* or NULL */
 } Files;
 

@@ -150,6 +150,42 @@ void environment_complete(const Plan *plan, const Host *roster)
         setenv(OWN_VARIABLES, own.data, true);
 }
 
+static void expand(char **argument)
+{
+    AUTO_BUFFER result = {0};
+    char *rest = *argument;
+    char *open;
+    char *close;
+
+    while ((open = strstr(rest, "${")) && (close = strchr(open, '}'))) {
+        *open = *close = '\0';
+
+        char *fallback = strstr(open + 2, ":-");
+
+        if (fallback)
+            *fallback = '\0';
+
+        const char *value = getenv(open + 2);
+
+        buffer_printf(&result, "%s%s", rest,
+                      value && *value ? value
+                      : fallback      ? fallback + 2
+                                      : "");
+        rest = close + 1;
+    }
+    buffer_printf(&result, "%s", rest);
+    string_replace(argument, result.data);
+}
+
+void environment_expand_arguments(Plan *plan)
+{
+    long end = (long)plan->argv.count - plan->expanded_before;
+
+    for (long i = end - plan->expanded_count; i >= 0 && i < end && end <= (long)plan->argv.count;
+         i++)
+        expand(&plan->argv.items[i]);
+}
+
 bool environment_has(const Strings *list, const char *entry)
 {
     for (size_t i = 0; i < list->count; i++)

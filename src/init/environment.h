@@ -10,6 +10,8 @@
 void environment_begin(const Plan *plan);
 /* Adds the variables that have placeholders, and OWN_VARIABLES. The roster has each rank. */
 void environment_complete(const Plan *plan, const Host *roster);
+/* After that: puts their values into the plan's expanded arguments. */
+void environment_expand_arguments(Plan *plan);
 
 /* For when a set-up has changed it. The entries must outlive it. */
 void environment_replace(const Strings *entries);

@@ -138,10 +138,12 @@ static void launch(Init *init)
 
     int input_fd = plan->input.len > 0 ? buffer_to_file(&plan->input) : -1;
     Files files = {{input_fd, output_fd, output_fd},
-                   .set_up = init->is_set_up ? -1 : door_connect(&init->door)};
+                   .set_up = init->is_set_up ? -1 : door_connect(&init->door),
+                   .hostfile = plan->hostfile};
     Outcome failure;
 
     environment_complete(plan, init->gang->roster);
+    environment_expand_arguments(init->plan);
     if (plan->setup && plan->rank == 0)
         record_activity(INIT_FD_RECORD, "running --setup");
 

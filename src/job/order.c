@@ -178,6 +178,7 @@ Order *order_from_json(const json_t *object, Error **err)
                  cluster_from_json(json_object_get(object, "cluster")),
                  cloud_from_json(json_object_get(object, "cloud")),
                  json_get_int(object, "log_limit")},
+        .is_remote = json_has(object, "cluster"),
         .is_shared = json_get_bool(object, "is_shared"),
         .state_dir = json_dup_bytes(json_object_get(object, "state_dir")),
         .abilities = json_incref(json_object_get(object, "abilities")),

@@ -113,6 +113,7 @@ void pool_settings_clear(PoolSettings *settings);
 typedef struct {
     Task task;
     const EngineKind *engine; /* whose worker gets it */
+    bool is_remote;           /* all that the worker learns of that */
     PoolSettings pool;
     json_t *abilities; /* from the engine's first survey, and opaque to the daemon; or NULL */
 

@@ -2,6 +2,7 @@
 
 #include "job/roles.h"
 #include "launch/cluster.h"
+#include "launch/launcher_flags.h"
 
 enum {
     /* How long torchrun waits for its ranks, by default, after a signal of its own. */
@@ -10,9 +11,10 @@ enum {
 
 typedef struct {
     const Spec *spec;
-    int gpus;       /* of this rank */
-    bool wants_tpu; /* discovered or merely counted */
-    bool has_chips; /* discovered */
+    int gpus;          /* of this rank */
+    bool wants_tpu;    /* discovered or merely counted */
+    bool has_chips;    /* discovered */
+    bool shares_chips; /* the machine has others */
 } Needs;
 
 /* Left over from a launcher around the submitter, these would describe the wrong world. */
@@ -20,6 +22,24 @@ static const char *const stale_variables[] = {
     "RANK",      "WORLD_SIZE", "LOCAL_RANK",          "LOCAL_WORLD_SIZE",
     "NODE_RANK", "GROUP_RANK", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE",
 };
+
+static bool starts_with_any(const char *entry, const char *const *starts)
+{
+    for (; *starts; starts++)
+        if (g_str_has_prefix(entry, *starts))
+            return true;
+    return false;
+}
+
+bool is_allocation_variable(const char *entry)
+{
+    static const char *const starts[] = {"SLURM_", "SLURMD_", "SRUN_", "PMI_", "PMIX_", NULL};
+    /* How Slurm's commands reach the cluster, and where the node has room. */
+    static const char *const others[] = {
+        "SLURM_CONF=", "SLURM_CONF_SERVER=", "SLURM_JWT=", "SLURM_TMPDIR=", NULL};
+
+    return starts_with_any(entry, starts) && !starts_with_any(entry, others);
+}
 
 static void expose_torch_world(const Needs *needs, Plan *plan)
 {
@@ -77,7 +97,7 @@ static void expose_jax(const Needs *needs, Plan *plan)
     g_autoptr(GString) positions = g_string_new("0");
 
     /* Its TPU detector knows better: this host may be one of a larger slice. */
-    if (needs->has_chips && plan->hosts == 1)
+    if (needs->has_chips && !needs->shares_chips && plan->hosts == 1)
         return;
 
     int port = plan_add_port(plan);
@@ -138,14 +158,39 @@ static void expose_roles(const char *text, Plan *plan)
     plan_fillenv(plan, "CHIPQ_ROLE", "<role:%s>", counts->str);
 }
 
-void framework_expose(const Spec *spec, const Grant *grant, Plan *plan)
+/* By default every job on a host would answer for its NCCL's status on the same port. */
+static void expose_nccl(Plan *plan)
 {
+    g_autofree char *address = g_strdup_printf("localhost:<port:%d>", plan_add_port(plan));
+
+    plan_change_env(plan, ENV_FILL_IF_UNSET, "NCCL_RAS_ADDR", address);
+}
+
+static void expose_to_launchers(const Order *order, const Needs *needs, Plan *plan)
+{
+    Layout layout = {
+        /* Where torchrun has been told of a world, so are the others. */
+        .has_world = plan_sets(plan, "PET_NNODES"),
+        .hosts = plan->hosts - plan->helpers,
+        .processes = MAX(needs->gpus, 1),
+        .has_assigned_gpus = order->is_remote || inventory_count(order->inventory, "gpu") > 0,
+    };
+
+    /* A script is the last of `bash -ec SCRIPT`. */
+    launcher_flags_add(&layout, plan->shell ? 3 : g_strv_length(order->spec->command), plan);
+}
+
+void framework_expose(const Order *order, const Grant *grant, Plan *plan)
+{
+    const Spec *spec = order->spec;
+    const char *framework = spec_framework(spec);
     g_autoptr(GPtrArray) chips = grant_devices(grant, "tpu");
     Needs needs = {
         .spec = spec,
         .gpus = (int)MIN(resources_get(spec->resources, "gpu") / AMOUNT_ONE, 1024),
         .wants_tpu = resources_get(spec->resources, "tpu") > 0,
         .has_chips = chips->len > 0,
+        .shares_chips = chips->len > 0 && chips->len < inventory_count(grant->inventory, "tpu"),
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(stale_variables); i++)
@@ -153,6 +198,12 @@ void framework_expose(const Spec *spec, const Grant *grant, Plan *plan)
     if (spec->roles)
         expose_roles(spec->roles, plan);
     for (size_t i = 0; i < G_N_ELEMENTS(frameworks); i++)
-        if (g_str_equal(frameworks[i].name, spec_framework(spec)))
+        if (g_str_equal(frameworks[i].name, framework))
             frameworks[i].expose(&needs, plan);
+    /* Left to its TPU detector, JAX would take the whole host's layout and port in every share. */
+    if (needs.shares_chips && !g_str_equal(framework, "jax"))
+        expose_jax(&needs, plan);
+    if (resources_get(spec->resources, "gpu") > 0 && !g_str_equal(framework, "none"))
+        expose_nccl(plan);
+    expose_to_launchers(order, &needs, plan);
 }

@@ -2,6 +2,13 @@
 #pragma once
 
 #include "device/device.h"
-#include "job/spec.h"
+#include "job/order.h"
 
-void framework_expose(const Spec *spec, const Grant *grant, Plan *plan);
+/* The plan must have its command, to which a launcher's flags may be added. */
+void framework_expose(const Order *order, const Grant *grant, Plan *plan);
+
+/*
+ * True for NAME=VALUE that describes a Slurm allocation which the submitter was in. Frameworks take
+ * those as a sign that srun has started each of their processes.
+ */
+bool is_allocation_variable(const char *entry);

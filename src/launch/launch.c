@@ -87,6 +87,13 @@ static void set_command(const Order *order, Plan *plan)
     }
 }
 
+static bool is_secret(const Spec *spec, const char *entry)
+{
+    g_autofree char *name = g_strndup(entry, strcspn(entry, "="));
+
+    return spec->secrets && g_strv_contains((const char *const *)spec->secrets, name);
+}
+
 static void inherit_from_submitter(const Order *order, Plan *plan)
 {
     const Origin *origin = order->origin;
@@ -94,7 +101,8 @@ static void inherit_from_submitter(const Order *order, Plan *plan)
 
     plan->directory = string_copy(copy ? copy : origin->directory);
     for (char **entry = origin->env; *entry; entry++)
-        strings_add(&plan->inherited, *entry);
+        if (!is_allocation_variable(*entry) || is_secret(order->spec, *entry))
+            strings_add(&plan->inherited, *entry);
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++)
         if (origin->limits[i] != ORIGIN_LIMIT_UNKNOWN)
             plan_add_limit(plan, origin_limits[i].resource, origin->limits[i]);
@@ -204,7 +212,7 @@ void launch_plan(const Order *order, int rank, Plan *plan)
     cores_expose(order, &grant, plan);
     cloud_expose(order, plan);
     devices_expose(&grant, plan);
-    framework_expose(order->spec, &grant, plan);
+    framework_expose(order, &grant, plan);
     set_user_variables(order, plan);
 }
 

@@ -52,6 +52,7 @@ void plan_clear(Plan *plan)
     free(plan->limits);
     buffer_free(&plan->input);
     free(plan->door);
+    free(plan->hostfile);
     free(plan->setup);
     free(plan->conda_env);
     free(plan->container.user);
@@ -78,6 +79,9 @@ static void encode_header(const Plan *plan, Buffer *out)
     line_add_int(out, "hosts", plan->hosts);
     line_add_int(out, "helpers", plan->helpers);
     line_add_int(out, "ports", plan->ports);
+    line_add_int(out, "expanded_count", plan->expanded_count);
+    line_add_int(out, "expanded_before", plan->expanded_before);
+    line_add(out, "hostfile", plan->hostfile);
     line_add_int(out, "shell", plan->shell);
     line_add(out, "setup", plan->setup);
     line_add(out, "conda_env", plan->conda_env);
@@ -182,6 +186,9 @@ static bool decode_header(Plan *plan, const Line *line)
     plan->hosts = (int)line_get_int(line, "hosts", 0);
     plan->helpers = (int)line_get_int(line, "helpers", 0);
     plan->ports = (int)line_get_int(line, "ports", 0);
+    plan->expanded_count = (int)line_get_int(line, "expanded_count", 0);
+    plan->expanded_before = (int)line_get_int(line, "expanded_before", 0);
+    plan->hostfile = string_copy(line_get(line, "hostfile", NULL));
     plan->shell = line_get_int(line, "shell", 0);
     plan->setup = string_copy(line_get(line, "setup", NULL));
     plan->conda_env = string_copy(line_get(line, "conda_env", NULL));

@@ -7,6 +7,8 @@
 enum {
     PLAN_MAX_HOSTS = 2048,
     PLAN_MAX_PORTS = 32,
+    /* The command's. Scripts use those up to 9, and shells the next few. */
+    HOSTFILE_FD = 18,
 };
 
 /* Descriptors that the engine opens for the init, beside the plan on 0 and the log on 1. */
@@ -125,6 +127,13 @@ typedef struct {
     int ports;   /* how many free ports each rank finds for its command */
 
     Strings argv;
+    /*
+     * So many arguments are chipq's own, and stand before the last so many. In those, the init
+     * replaces ${NAME} and ${NAME:-DEFAULT} as a shell would.
+     */
+    int expanded_count;
+    int expanded_before;
+    char *hostfile;  /* the text of a file that the command has open as HOSTFILE_FD; or NULL */
     bool shell;      /* argv ends with bash, its options and a script; see init/setup.h */
     char *setup;     /* a script to run first, in the command's own shell; or NULL */
     char *conda_env; /* a name or a path, or NULL */

@@ -53,7 +53,7 @@ fuzz_targets = {
   },
   'origin': {},
   'plan': {},
-  'quoting': {},
+  'quoting': {'sources': [src / 'launch/launcher_flags.c']},
   'ray_request': {'sources': [src / 'server/ray/request.c']},
   'record': {},
   'spec': {},

@@ -1,12 +1,33 @@
-/* A shell script, into which values are put. */
+/* A shell script, into which values and a launcher's flags are put. */
 #include "job/quoting.h"
 #include "fuzz.h"
+#include "launch/launcher_flags.h"
+
+/* No word is lost, and those that the init is to expand are chipq's own. */
+static void add_flags(const char *const *words)
+{
+    AUTO_PLAN plan = {0};
+
+    for (; *words; words++)
+        strings_add(&plan.argv, *words);
+
+    size_t count = plan.argv.count;
+
+    launcher_flags_add(&(Layout){true, 2, 2, true}, count, &plan);
+    g_assert_cmpuint(plan.argv.count, ==, count + plan.expanded_count);
+    for (int i = 1; i <= plan.expanded_count; i++)
+        g_assert_true(
+            g_str_has_prefix(plan.argv.items[plan.argv.count - plan.expanded_before - i], "--"));
+}
 
 /* Wherever it stands, a plain word stays as it is, and any value is still all there. */
 void fuzz(const char *input, size_t size G_GNUC_UNUSED)
 {
     g_autoptr(Quoting) quoting = quoting_new(input);
+    g_auto(GStrv) words = g_strsplit(input, " ", -1);
 
+    add_flags((const char *const *)words);
+    add_flags((const char *[]){"bash", "-c", input, NULL});
     for (const char *at = input; *at; at++) {
         g_autofree char *plain = quoting_protect(quoting, at, "0.1");
         g_autofree char *odd = quoting_protect(quoting, at, "a 'b' $c");

@@ -10,7 +10,10 @@ model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters()
 accelerator.backward(model(torch.ones(1, 1)).sum())
 optimizer.step()
 total = accelerator.reduce(torch.tensor([accelerator.process_index + 1]), "sum").item()
-print(f"RESULT rank={accelerator.process_index} world={accelerator.num_processes} sum={total}")
+# In one write, since a launcher's processes share their output.
+sys.stdout.write(
+    f"RESULT rank={accelerator.process_index} world={accelerator.num_processes} sum={total}\n"
+)
 accelerator.end_training()
 # A thread of gloo's that frees a tensor while Python is shutting down would abort the process.
 sys.stdout.flush()

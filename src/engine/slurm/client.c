@@ -74,12 +74,6 @@ static bool matches(const char *pattern, const char *entry)
     return g_regex_match_simple(pattern, entry, G_REGEX_RAW | G_REGEX_ANCHORED, 0);
 }
 
-bool is_allocation_variable(const char *entry)
-{
-    return matches("(SLURMD?|SRUN|PMIX?)_", entry) &&
-           !matches("SLURM_(CONF|CONF_SERVER|JWT)=", entry);
-}
-
 static bool is_needed(const char *entry)
 {
     return matches("(PATH|HOME|USER|LOGNAME|TMPDIR|LD_LIBRARY_PATH|KRB5CCNAME|TERM)=|"

@@ -20,9 +20,6 @@ bool client_check(const Client *client, Error **err);
 /* Milliseconds, from [[DAYS-]HOURS:]MINUTES:SECONDS; 0 for a word such as "infinite". */
 int64_t client_read_duration(const char *text);
 
-/* True for NAME=VALUE that describes an allocation which the submitter was in. */
-bool is_allocation_variable(const char *entry);
-
 /*
  * As tool_run(), for a tool whose argv begins with a program's bare name. An error has its remedy,
  * and is ERROR_BUSY if waiting can help.

@@ -11,6 +11,7 @@
 #include "engine/remote/remote.h"
 #include "engine/slurm/client.h"
 #include "job/places.h"
+#include "launch/frameworks.h"
 #include "wire/log.h"
 #include "wire/node.h"
 
@@ -40,9 +41,7 @@ typedef struct {
     Errand errand;
 } View;
 
-/*
- * Frameworks take any of Slurm's variables as a sign that srun has started each of their processes.
- */
+/* What describes the submitter's machine is left behind, also by a container's runtime. */
 static void view_init(View *view, const Order *order, const char *directory)
 {
     static const char *const kept[] = {"TMPDIR=", "SLURM_TMPDIR=", NULL};
@@ -52,7 +51,7 @@ static void view_init(View *view, const Order *order, const char *directory)
     view->origin.env = g_new0(char *, 1);
     for (char **entry = order->origin->env; *entry; entry++)
         if (!is_allocation_variable(*entry) && !is_device_variable(*entry) &&
-            !g_str_has_prefix(*entry, "TMPDIR="))
+            !g_str_has_prefix(*entry, kept[0]) && !g_str_has_prefix(*entry, kept[1]))
             strv_append(&view->origin.env, *entry);
     view->errand = errand_new(&view->order, 0, 0);
     view->site.runtime_env = view->errand.env;

@@ -1,0 +1,15 @@
+/* `accelerate launch` and `deepspeed` read no variables, so they get their job's layout as flags.
+ */
+#pragma once
+
+#include "wire/plan.h"
+
+typedef struct {
+    bool has_world; /* MASTER_ADDR and MASTER_PORT are set */
+    int hosts;
+    int processes;          /* on each */
+    bool has_assigned_gpus; /* chipq or the cluster says which it may use, even if that is none */
+} Layout;
+
+/* Adds those that the user has left out. The user's command is the last `words` of the argv. */
+void launcher_flags_add(const Layout *layout, size_t words, Plan *plan);
