@@ -8,6 +8,11 @@
 #include "wire/metadata.h"
 #include "wire/record.h"
 
+enum {
+    /* Between the end of the grace and the host's: for uploads, and for clocks that differ. */
+    MARGIN_MS = 2 * 60 * 1000
+};
+
 static Outcome explain(const Lookout *lookout, const Plan *plan, Cause cause)
 {
     Outcome notice = outcome_new(cause, NO_RANK);
@@ -43,9 +48,9 @@ static void outwait(NoticeWatch *watch, const Plan *plan, int signal_fd, Tether 
 bool lookout_post(Lookout *lookout, const Plan *plan, int signal_fd, Tether *tether,
                   Outcome *obstacle)
 {
-    lookout->metadata = plan->is_remote
-                            ? metadata_locate(getenv(METADATA_VARIABLE), getenv("CHIPQ_SYSROOT"))
-                            : string_copy(plan->metadata);
+    lookout->metadata =
+        plan->is_remote ? metadata_locate_any(getenv(METADATA_VARIABLE), getenv("CHIPQ_SYSROOT"))
+                        : string_copy(plan->metadata);
     lookout->watch = notice_watch_new(lookout->metadata);
     notice_await_answers(lookout->watch);
     if (notice_standing(lookout->watch) && plan->is_remote)
@@ -56,17 +61,47 @@ bool lookout_post(Lookout *lookout, const Plan *plan, int signal_fd, Tether *tet
     return false;
 }
 
-bool lookout_is_calm(Lookout *lookout, const Plan *plan, Outcome *notice)
+/* Says in the job's status when it will be stopped, or takes that back for 0. */
+static void announce(Lookout *lookout, int64_t stop_at_ms)
+{
+    if (stop_at_ms && !lookout->stop_at_ms) {
+        time_t when = time(NULL) + (stop_at_ms - now_ms()) / 1000;
+        char words[96];
+
+        strftime(words, sizeof words,
+                 "running until %H:%M UTC, since its host will shut down for maintenance",
+                 gmtime_r(&when, &(struct tm){0}));
+        record_activity(INIT_FD_RECORD, words);
+    } else if (!stop_at_ms && lookout->stop_at_ms) {
+        record_activity(INIT_FD_RECORD, NULL);
+    }
+    lookout->stop_at_ms = stop_at_ms;
+}
+
+bool lookout_is_calm(Lookout *lookout, const Plan *plan, bool has_started, Outcome *notice)
 {
     notice_step(lookout->watch);
-    if (!notice_standing(lookout->watch))
+
+    bool stands = notice_standing(lookout->watch) != NULL;
+    int64_t stop_at_ms = notice_goes_at(lookout->watch) - MARGIN_MS - plan->grace_ms;
+    bool has_time = stands && has_started && now_ms() < stop_at_ms;
+
+    announce(lookout, has_time ? stop_at_ms : 0);
+    if (!stands || has_time)
         return true;
     *notice = explain(lookout, plan, CAUSE_PREEMPTION);
     return false;
 }
 
+int64_t lookout_deadline(const Lookout *lookout)
+{
+    return earlier(notice_deadline(lookout->watch),
+                   lookout->stop_at_ms ? lookout->stop_at_ms : NEVER);
+}
+
 void lookout_clear(Lookout *lookout)
 {
+    announce(lookout, 0);
     notice_watch_free(lookout->watch);
     free(lookout->metadata);
     *lookout = (Lookout){0};

@@ -4,10 +4,11 @@
 #include "init/tether.h"
 #include "wire/notice.h"
 
-/* Zero-initialise before use. Both stay NULL where there is no metadata server. */
+/* Zero-initialise before use. The first two stay NULL where there is no metadata server. */
 typedef struct {
     char *metadata;
     NoticeWatch *watch; /* for the caller to poll */
+    int64_t stop_at_ms; /* while a notice leaves the command time to go on; otherwise 0 */
 } Lookout;
 
 /*
@@ -16,6 +17,10 @@ typedef struct {
  */
 bool lookout_post(Lookout *lookout, const Plan *plan, int signal_fd, Tether *tether,
                   Outcome *obstacle);
-/* For when the watch is readable or due. Returns false while a notice stands. */
-bool lookout_is_calm(Lookout *lookout, const Plan *plan, Outcome *notice);
+/*
+ * For when the watch is readable, and for the deadline. Returns false while a notice stands, unless
+ * the command has started and can go on and still have its grace before the host goes.
+ */
+bool lookout_is_calm(Lookout *lookout, const Plan *plan, bool has_started, Outcome *notice);
+int64_t lookout_deadline(const Lookout *lookout);
 void lookout_clear(Lookout *lookout);

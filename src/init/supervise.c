@@ -213,7 +213,7 @@ static void heed_notices(Init *init)
 {
     Outcome notice;
 
-    if (lookout_is_calm(&init->lookout, init->plan, &notice) || init->gang->failed)
+    if (lookout_is_calm(&init->lookout, init->plan, init->launched, &notice) || init->gang->failed)
         return;
     end_attempt(init, notice);
     /* The power may go before the grace is over, and the next boot must know why. */
@@ -278,7 +278,7 @@ static void await_event(Init *init)
 
     deadline = earlier(deadline, init->tether.due_ms);
     deadline = earlier(deadline, family_deadline(&init->family));
-    deadline = earlier(deadline, notice_deadline(init->lookout.watch));
+    deadline = earlier(deadline, lookout_deadline(&init->lookout));
     if (is_running(init))
         deadline = earlier(deadline, init->vigil.due_ms);
     poll(fds, sizeof fds / sizeof *fds, ms_until(deadline));

@@ -161,6 +161,7 @@ void launch_node_plan(const Order *given, const NodeSite *site, int rank, Plan *
     plan->node.is_used = true;
     plan->node.is_signalled = site->signals_all;
     strings_add(&plan->node.kept, METADATA_VARIABLE "=");
+    strings_add(&plan->node.kept, AWS_METADATA_PREFIX);
     add_all(&plan->node.kept, device_variables);
     if (resources_get(order.spec->resources, "tpu") > 0)
         plan_add_limit(plan, RLIMIT_MEMLOCK, -1); /* vfio pins memory */

@@ -161,7 +161,7 @@ static bool is_machines_notice(const Server *server, const Outcome *outcome)
 {
     g_autofree char *own =
         *outcome->noticed_at && server->home->shared_dir
-            ? metadata_locate(g_getenv(METADATA_VARIABLE), g_getenv("CHIPQ_SYSROOT"))
+            ? metadata_locate_any(g_getenv(METADATA_VARIABLE), g_getenv("CHIPQ_SYSROOT"))
             : NULL;
 
     return *outcome->noticed_at &&

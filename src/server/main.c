@@ -363,7 +363,7 @@ static bool is_needed(const char *entry)
             "^(PATH|HOME|USER|LOGNAME|LANG|LC_\\w+|TZ|TMPDIR|XDG_\\w+|DBUS_SESSION_BUS_ADDRESS|"
             "INVOCATION_ID|LD_LIBRARY_PATH|LD_PRELOAD|G_DEBUG|G_SLICE|(A|L|UB)SAN_OPTIONS|"
             "CHIPQ_(HOME|SYSROOT)|" VISIBILITY_VARIABLES "|" SHARED_VARIABLE "|" ENCLOSURE_VARIABLE
-            "|" METADATA_VARIABLE ")=",
+            "|" METADATA_VARIABLE "|" AWS_METADATA_PREFIX "\\w+)=",
             G_REGEX_RAW, 0, NULL);
     return g_regex_match(names, entry, 0, NULL);
 }

@@ -72,7 +72,12 @@ static void let_spawner_go(uid_t uid, int channel)
 /* A user can read all that their worker has, and these may be from root's shell. */
 static void drop_variables(void)
 {
-    static const char *const kept[] = {"PATH", "CHIPQ_SYSROOT", METADATA_VARIABLE};
+    static const char *const kept[] = {"PATH",
+                                       "CHIPQ_SYSROOT",
+                                       METADATA_VARIABLE,
+                                       AWS_DISABLED_VARIABLE,
+                                       AWS_ENDPOINT_VARIABLE,
+                                       AWS_MODE_VARIABLE};
     char *values[sizeof kept / sizeof *kept];
 
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)

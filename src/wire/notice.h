@@ -5,8 +5,8 @@
 
 typedef struct NoticeWatch NoticeWatch;
 
-/* The host is as from metadata_locate(). For NULL this returns NULL, which the others all take. */
-NoticeWatch *notice_watch_new(const char *host);
+/* The server is from metadata_locate_any(). For NULL this returns NULL, which the others take. */
+NoticeWatch *notice_watch_new(const char *server);
 void notice_watch_free(NoticeWatch *watch);
 
 /* Call notice_step() when this is readable, or by that time. It never blocks. */
@@ -19,3 +19,5 @@ void notice_await_answers(NoticeWatch *watch);
 
 /* "a preemption notice" or the like, while one stands; otherwise NULL. */
 const char *notice_standing(const NoticeWatch *watch);
+/* The earliest that the host may go, by now_ms(): 0 for at any moment, NEVER without a notice. */
+int64_t notice_goes_at(const NoticeWatch *watch);

@@ -1,7 +1,9 @@
 /* A metadata server's answers, parted by '|', in the order in which they are asked for. */
+#include "wire/metadata.h"
 #include "cloud/http.h"
 #include "cloud/vm.h"
 #include "fuzz.h"
+#include "wire/notice_feed.h"
 
 static char **answers;
 
@@ -28,12 +30,33 @@ void reply_free(Reply *reply)
     g_free(reply);
 }
 
+/* Here an answer is a whole reply. Whatever it holds, the next request is one request. */
+static void follow_feeds(const char *server, char **replies)
+{
+    Feed feeds[MAX_FEEDS];
+    const char *host;
+
+    for (int i = feeds_begin(server, feeds, &host) - 1; i >= 0; i--) {
+        for (char **each = replies; *each; each++) {
+            g_autofree char *reply = g_strdup(*each);
+            AUTO_BUFFER request = {0};
+
+            g_assert_cmpint(feed_hear(&feeds[i], reply), >=, 0);
+            feed_ask(&feeds[i], host, &request);
+            g_assert_cmpstr(strstr(request.data, "\r\n\r\n"), ==, "\r\n\r\n");
+        }
+    }
+}
+
 void fuzz(const char *input, size_t size G_GNUC_UNUSED)
 {
     Error *err = NULL;
     g_auto(GStrv) parts = g_strsplit(input, "|", 0);
     g_auto(Inquiry) inquiry = {.metadata_host = g_strdup("localhost")};
 
+    follow_feeds("localhost", parts);
+    follow_feeds(AWS_SCHEME "localhost", parts);
+    follow_feeds(AZURE_SCHEME "localhost", parts);
     answers = parts;
 
     g_autoptr(json_t) tpu = vm_describe_tpu(&inquiry, &err);

@@ -84,7 +84,8 @@ static char *locate_metadata(const Order *order)
 
     if (!given && !order->is_shared)
         given = g_environ_getenv(order->origin->env, METADATA_VARIABLE);
-    return metadata_locate(given ? given : g_getenv(METADATA_VARIABLE), g_getenv("CHIPQ_SYSROOT"));
+    return metadata_locate_any(given ? given : g_getenv(METADATA_VARIABLE),
+                               g_getenv("CHIPQ_SYSROOT"));
 }
 
 void gathering_plan(const Gathering *gathering, int rank, Plan *plan)
