@@ -181,15 +181,31 @@ static bool use_gcloud(Inquiry *inquiry, const char *login, bool afresh, Error *
     return lack_all(inquiry, cause->message, err);
 }
 
-bool credentials_find(Inquiry *inquiry, bool afresh, Error **err)
+static char *find_file(void)
 {
     g_autofree char *saved = gcloud_path("application_default_credentials.json");
 
-    credentials_clear(&inquiry->credentials);
     if (variable(FILE_VARIABLE))
-        return use_file(inquiry, variable(FILE_VARIABLE), afresh, err);
-    if (g_file_test(saved, G_FILE_TEST_EXISTS))
-        return use_file(inquiry, saved, afresh, err);
+        return g_strdup(variable(FILE_VARIABLE));
+    return g_file_test(saved, G_FILE_TEST_EXISTS) ? g_steal_pointer(&saved) : NULL;
+}
+
+char *credentials_project(void)
+{
+    g_autofree char *path = find_file();
+    g_autoptr(json_t) file = path ? read_file(path, NULL) : NULL;
+    const char *project = json_get_string(file, "project_id");
+    bool is_key = g_strcmp0(json_get_string(file, "type"), "service_account") == 0;
+
+    return is_key && project && *project ? g_strdup(project) : NULL;
+}
+
+static bool use_first_source(Inquiry *inquiry, bool afresh, Error **err)
+{
+    g_autofree char *path = find_file();
+
+    if (path)
+        return use_file(inquiry, path, afresh, err);
 
     g_autoptr(json_t) account = vm_account(inquiry);
     g_autofree char *login = gcloud_property("core", "account");
@@ -202,4 +218,22 @@ bool credentials_find(Inquiry *inquiry, bool afresh, Error **err)
     if (has_gcloud)
         return use_gcloud(inquiry, has_other ? login : NULL, afresh, err);
     return lack_all(inquiry, FILE_VARIABLE " is not set, and gcloud is not on PATH", err);
+}
+
+bool credentials_find(Inquiry *inquiry, bool afresh, Error **err)
+{
+    const char *payer = variable(QUOTA_VARIABLE);
+
+    credentials_clear(&inquiry->credentials);
+    if (payer && !check_project(payer, err)) {
+        error_remedy(err, "correct " QUOTA_VARIABLE ", or unset it");
+        return blame(inquiry, LINK_CREDENTIALS, QUOTA_VARIABLE);
+    }
+    if (!use_first_source(inquiry, afresh, err))
+        return false;
+    if (payer) {
+        g_free(inquiry->credentials.quota_project);
+        inquiry->credentials.quota_project = g_strdup(payer);
+    }
+    return true;
 }

@@ -12,6 +12,11 @@
 
 #include "cloud/inquiry.h"
 
+/* The project that pays for calls, in place of any that a file names. */
+#define QUOTA_VARIABLE "GOOGLE_CLOUD_QUOTA_PROJECT"
+
+/* The project_id of the file, if that is a service account's key; otherwise NULL. */
+char *credentials_project(void);
 /* Fills in the inquiry's credentials. `afresh` passes over a token that was kept. */
 bool credentials_find(Inquiry *inquiry, bool afresh, Error **err);
 /* The remedy for credentials that Google does not accept. */

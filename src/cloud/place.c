@@ -1,8 +1,11 @@
 #include "cloud/place.h"
 
+#include "cloud/credentials.h"
 #include "cloud/gcloud.h"
 #include "cloud/vm.h"
 #include "job/tpu_name.h"
+
+#define PROJECT_VARIABLE "GOOGLE_CLOUD_PROJECT"
 
 static void replace(char **slot, const char *value)
 {
@@ -37,12 +40,25 @@ bool place_check_query(Inquiry *inquiry, Error **err)
     return check_place(inquiry, err);
 }
 
-bool place_find(Inquiry *inquiry, Error **err)
+/* The first two are in google-auth's order, so that chipq looks where the job will. */
+static void find_project(Inquiry *inquiry)
 {
+    /* Even an empty one hides the older name. */
+    const char *name = g_getenv(PROJECT_VARIABLE) ? PROJECT_VARIABLE : "GCLOUD_PROJECT";
+
+    if (!inquiry->project && (inquiry->project = g_strdup(variable(name))))
+        inquiry->project_origin = name;
+    if (!inquiry->project && (inquiry->project = credentials_project()))
+        inquiry->project_origin = "the project_id of the service account's key";
     if (!inquiry->project && (inquiry->project = gcloud_property("core", "project")))
         inquiry->project_origin = "gcloud's core/project";
     if (!inquiry->project && (inquiry->project = vm_project(inquiry)))
         inquiry->project_origin = "this VM's metadata";
+}
+
+bool place_find(Inquiry *inquiry, Error **err)
+{
+    find_project(inquiry);
     if (!inquiry->zone && (inquiry->zone = gcloud_property("compute", "zone")))
         inquiry->zone_origin = "gcloud's compute/zone";
     if (!inquiry->zone && (inquiry->zone = vm_zone(inquiry)))

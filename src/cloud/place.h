@@ -1,4 +1,4 @@
-/* The project and the zone: from the query, or else gcloud, or else the metadata server. */
+/* The project and the zone: from the query, or else the user's settings, or else the VM. */
 #pragma once
 
 #include "cloud/inquiry.h"

@@ -79,6 +79,17 @@ static Link explain_permission(Inquiry *inquiry, G_GNUC_UNUSED const json_t *det
     return LINK_PERMISSION;
 }
 
+static Link explain_payer(Inquiry *inquiry, G_GNUC_UNUSED const json_t *details, Error **err)
+{
+    const char *payer = inquiry->credentials.quota_project;
+
+    fail(err, ERROR_FORBIDDEN, "%s may not charge its calls to the quota project %s",
+         caller(inquiry), payer ? payer : inquiry->project);
+    error_remedy(err, "set " QUOTA_VARIABLE " to a project in which it has the role "
+                      "roles/serviceusage.serviceUsageConsumer");
+    return LINK_PERMISSION;
+}
+
 /* A reply need not have a reason, so each is known by its words too. */
 static const struct {
     const char *reason;
@@ -88,6 +99,7 @@ static const struct {
     {"ACCESS_TOKEN_SCOPE_INSUFFICIENT", "insufficient authentication scopes", explain_scope},
     {"SERVICE_DISABLED", "or it is disabled", explain_disabled},
     {"CONSUMER_INVALID", "Permission denied on resource project", explain_project},
+    {"USER_PROJECT_DENIED", "required permission to use project", explain_payer},
     {"LOCATION_POLICY_VIOLATED", "is not found or access is unauthorized", explain_location},
     {"IAM_PERMISSION_DENIED", "Permission 'tpu.", explain_permission},
     {"IAM_PERMISSION_DENIED", "Read access to project", explain_permission},
