@@ -3,6 +3,7 @@ headers = include_directories('.')
 
 wire_sources = files(
   'proc/process.c',
+  'proc/shm.c',
   'proc/traits.c',
   'wire/buffer.c',
   'wire/bundle.c',

@@ -5,6 +5,7 @@
 
 #include "init/hold.h"
 #include "init/recipients.h"
+#include "init/segments.h"
 #include "wire/clock.h"
 #include "wire/record.h"
 
@@ -26,7 +27,8 @@ enum {
 
 Family family_new(void)
 {
-    return (Family){.warn_at_ms = NEVER,
+    return (Family){.made_at = time(NULL),
+                    .warn_at_ms = NEVER,
                     .check_at_ms = NEVER,
                     .round_at_ms = NEVER,
                     .kill_at_ms = NEVER,
@@ -250,9 +252,35 @@ static void check(Family *family, const Plan *plan)
         end_busy(family, plan);
 }
 
+static ProcessList list_all_but_managers(void)
+{
+    ProcessList list = process_descendants();
+    size_t kept = 0;
+
+    for (size_t i = 0; i < list.count; i++)
+        if (!process_is_shm_manager(&list.items[i]))
+            list.items[kept++] = list.items[i];
+    list.count = kept;
+    return list;
+}
+
+/* They free what the dead have left in /dev/shm. If that is nothing, they are not waited for. */
+static void see_managers_off(Family *family)
+{
+    AUTO_PROCESS_LIST others = list_all_but_managers();
+
+    if (others.count > 0)
+        return;
+    family->has_only_managers = true;
+    family->check_at_ms = NEVER;
+    family->kill_at_ms = now_ms() + (segments_are_orphaned(family->made_at) ? SHM_MANAGER_MS : 0);
+    family->stuck_at_ms = family->kill_at_ms + PROCESS_STUCK_MS;
+}
+
 static void kill_all(Family *family)
 {
-    AUTO_PROCESS_LIST all = process_descendants();
+    bool spares_managers = family->tree.has_shm_manager && !family->has_only_managers;
+    AUTO_PROCESS_LIST all = spares_managers ? list_all_but_managers() : process_descendants();
     const Process *survivor = process_list_kill(&all);
 
     if (survivor && now_ms() >= family->stuck_at_ms) {
@@ -276,6 +304,8 @@ void family_step(Family *family, const Plan *plan, const Door *door)
         return;
     if (now_ms() >= family->warn_at_ms)
         warn(family, plan, door);
+    if (family->tree.has_shm_manager && !family->has_only_managers && !family->command)
+        see_managers_off(family);
     if (now_ms() >= family->kill_at_ms)
         kill_all(family);
     if (now_ms() >= family->check_at_ms)

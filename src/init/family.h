@@ -15,6 +15,8 @@ typedef struct {
     bool has_had_term; /* every process has, from a scheduler */
     Tree tree;
     int signal; /* of the latest round */
+    time_t made_at;
+    bool has_only_managers; /* PyTorch's, of shared memory; they are spared until then */
 
     /* Each is NEVER while there is no such thing to do. */
     int64_t warn_at_ms;

@@ -28,6 +28,7 @@ init_sources = files(
   'pod_files.c',
   'recipients.c',
   'search_access.c',
+  'segments.c',
   'sender.c',
   'setup.c',
   'spool.c',

@@ -23,6 +23,7 @@
 #include "init/lend.h"
 #include "init/lookout.h"
 #include "init/output.h"
+#include "init/segments.h"
 #include "init/sender.h"
 #include "init/setup.h"
 #include "init/tether.h"
@@ -51,6 +52,7 @@ typedef struct {
     Family family;
     Vigil vigil;
     Lookout lookout;
+    Segments segments;
 
     bool launched;
     bool is_set_up;    /* or has no set-up */
@@ -151,6 +153,7 @@ static void launch(Init *init)
      */
     if (input_fd < 0 && plan->input.len > 0)
         files.standard[STDOUT_FILENO] = -1;
+    init->segments.since = time(NULL);
     pid_t pid = command_start(plan, init->program, first_argv(init), &files, &failure);
     close(output_fd);
     if (input_fd >= 0)
@@ -226,6 +229,7 @@ static void keep_vigil(Init *init)
 
     if (!is_running(init) || now_ms() < init->vigil.due_ms)
         return;
+    segments_look(&init->segments, plan);
     vigil_look(&init->vigil, plan, init->output.stored + init->output.lost);
     if (plan->stall_ms)
         gang_report_stall(init->gang, init->vigil.idle_ms >= plan->stall_ms);
@@ -239,6 +243,7 @@ static void begin_ending(Init *init)
     init->timeout_at_ms = NEVER;
     if (cause == CAUSE_STALL)
         evidence_record(init->plan);
+    segments_look(&init->segments, init->plan);
     door_hang_up(&init->door);
     family_end(&init->family, cause == CAUSE_PREEMPTION && init->plan->node.is_signalled);
 }
@@ -368,6 +373,7 @@ static Ending see_through(Init *init)
     init->gang = gang_join(init->plan, &self, ready ? NULL : &obstacle);
     for (act(init); init->family.is_alive || !gang_can_leave(init->gang); act(init))
         await_event(init);
+    segments_free(&init->segments, init->plan);
     output_finish(&init->output);
     if (init->failed_first && init->plan->container.user && output_complains(&init->output))
         user_note_handicap(init->plan);

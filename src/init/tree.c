@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "init/user.h"
+#include "proc/shm.h"
 #include "proc/traits.h"
 
 enum {
@@ -130,17 +131,22 @@ static void find_trainers(Tree *tree)
 void tree_look(Tree *tree, const Plan *plan)
 {
     AUTO_PROCESS_LIST all = process_descendants();
-    Tree next = {array_resize(NULL, 0, all.count + 1, sizeof(Member)), 0, tree->looks + 1};
+    Tree next = {array_resize(NULL, 0, all.count + 1, sizeof(Member)), .looks = tree->looks + 1};
 
     /* In a container, root may not read the private parts of another user's processes. */
     user_assume(plan);
-    for (; next.count < all.count; next.count++) {
+    for (size_t i = 0; i < all.count; i++) {
+        const Process *process = &all.items[i];
         Member *member = &next.members[next.count];
 
-        *member = (Member){.process = all.items[next.count],
-                           .parent = find(&next, all.items[next.count].parent)};
+        if (process_is_shm_manager(process)) {
+            next.has_shm_manager = true;
+            continue;
+        }
+        *member = (Member){.process = *process, .parent = find(&next, process->parent)};
         describe(member);
         recall(member, tree);
+        next.count++;
     }
     user_resume(plan);
     find_trainers(&next);

@@ -51,6 +51,7 @@ typedef struct {
     Member *members;
     size_t count;
     int looks;
+    bool has_shm_manager; /* which is no member, and so is never warned */
 } Tree;
 
 #define FOR_EACH_MEMBER(member, tree) \

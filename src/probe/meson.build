@@ -7,4 +7,5 @@ probe_sources = files(
   'places.c',
   'probe.c',
   'program.c',
+  'shm_leftovers.c',
 )

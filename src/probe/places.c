@@ -7,7 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define SHM "/dev/shm"
+#include "proc/shm.h"
 
 enum {
     FULL_BYTES = 1 << 20,

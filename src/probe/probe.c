@@ -6,6 +6,7 @@
 #include "probe/memlock.h"
 #include "probe/places.h"
 #include "probe/program.h"
+#include "probe/shm_leftovers.h"
 #include "wire/line.h"
 #include "wire/probe.h"
 
@@ -41,6 +42,7 @@ static void examine_places(bool in_image)
     Check home = {.name = "home"};
     Check tmpdir = {.name = "tmpdir"};
     Check shm = {.name = "shm"};
+    Check leftovers = {.name = "shm-leftovers"};
 
     probe_directory(in_image, &directory);
     print(&directory);
@@ -50,6 +52,8 @@ static void examine_places(bool in_image)
     print(&tmpdir);
     probe_shm(in_image, &shm);
     print(&shm);
+    if (probe_shm_leftovers(in_image, &leftovers))
+        print(&leftovers);
 }
 
 static void examine_device_needs(const char *tmp, long traits)

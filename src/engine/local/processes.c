@@ -13,6 +13,7 @@
 #include "engine/local/keeper.h"
 #include "engine/local/leftovers.h"
 #include "engine/local/ranks.h"
+#include "proc/shm.h"
 
 enum {
     /* How long an init may take beyond the job's grace before it is killed with the rest. */
@@ -114,7 +115,8 @@ static gboolean on_inits_overdue(void *data)
 
     if (run_read_record(all->run)->started > 0 && !all->grace_given) {
         all->grace_given = true;
-        keeper_set_timer(&all->timer, all->run->order->spec->grace_ms, on_inits_overdue, all);
+        keeper_set_timer(&all->timer, all->run->order->spec->grace_ms + SHM_MANAGER_MS,
+                         on_inits_overdue, all);
     } else {
         all->timer = 0;
         signal_inits(all, SIGKILL);
