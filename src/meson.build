@@ -64,6 +64,7 @@ job_sources = files(
   'job/fields.c',
   'job/flags.c',
   'job/gpu_choice.c',
+  'job/gpu_model.c',
   'job/grid.c',
   'job/inventory.c',
   'job/visibility.c',

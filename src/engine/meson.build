@@ -80,6 +80,7 @@ kubernetes_engine_sources = files(
   'kubernetes/delivery.c',
   'kubernetes/examine.c',
   'kubernetes/exec.c',
+  'kubernetes/gpu_nodes.c',
   'kubernetes/handover.c',
   'kubernetes/image.c',
   'kubernetes/kubernetes.c',

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "job/fields.h"
+#include "job/gpu_model.h"
 #include "job/mount.h"
 #include "job/tpu.h"
 
@@ -64,6 +66,19 @@ static bool check_mode(const char *who, const char *flag, const char *mode, cons
     return error_remedy(err, "give %s host, or leave it out", flag);
 }
 
+static bool check_whole_card(const Spec *spec, Error **err)
+{
+    g_autofree char *profile = spec->gpu_model ? gpu_model_profile(spec->gpu_model) : NULL;
+
+    if (!profile)
+        return true;
+    fail(err, ERROR_INVALID, "on Kubernetes, --gpus cannot name a MIG slice such as %s", profile);
+    return error_remedy(err,
+                        "give --resource nvidia.com/mig-%s=1; or on GKE, --gpus 1 "
+                        "--node-selector cloud.google.com/gke-gpu-partition-size=%s",
+                        profile, profile);
+}
+
 static bool check_kubernetes(const Spec *spec, char **runtime G_GNUC_UNUSED, Error **err)
 {
     TpuSlice slice;
@@ -75,7 +90,7 @@ static bool check_kubernetes(const Spec *spec, char **runtime G_GNUC_UNUSED, Err
         fail(err, ERROR_INVALID, "a job on Kubernetes needs --image");
         return error_remedy(err, "name one that the cluster can pull, or choose another --pool");
     }
-    return check_locations(spec, check_pod_location, err) &&
+    return check_whole_card(spec, err) && check_locations(spec, check_pod_location, err) &&
            check_mode("a pod", "--network", spec->container.network, NULL, err) &&
            check_mode("a pod", "--ipc", spec->container.ipc, "private", err);
 }
@@ -214,9 +229,22 @@ const EngineKind *engine_kind_find(const char *name)
     return *kind;
 }
 
+/* A cluster's nodes differ, and a job's ranks are planned before it has any. */
+static bool check_counted(const char *who, const Spec *spec, Error **err)
+{
+    g_autofree char *example = g_strconcat(spec->gpu_model ? spec->gpu_model : "", ":8", NULL);
+    g_autofree char *quoted = text_quote(spec->gpu_model ? example : "8");
+
+    if (!spec->all_gpus)
+        return true;
+    fail(err, ERROR_INVALID, "%s cannot honour --gpus all", who);
+    return error_remedy(err, "give the number that each node has, as in --gpus %s", quoted);
+}
+
 bool engine_kind_accepts(const EngineKind *kind, const Spec *spec, char **runtime, Error **err)
 {
     g_autofree char *who = g_strdup_printf("the %s engine", kind->name);
 
-    return check_refusals(who, kind->refusals, spec, err) && kind->check(spec, runtime, err);
+    return check_refusals(who, kind->refusals, spec, err) &&
+           (!kind->is_remote || check_counted(who, spec, err)) && kind->check(spec, runtime, err);
 }

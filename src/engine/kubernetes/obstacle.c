@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/kubernetes/gpu_nodes.h"
 #include "engine/kubernetes/image.h"
 #include "engine/kubernetes/manifests.h"
 #include "engine/kubernetes/object.h"
@@ -115,12 +116,16 @@ static Obstacle explain_shortage(const json_t *pod, const char *message)
 static Obstacle explain_no_match(const json_t *pod, const char *message)
 {
     json_t *selector = value_at(pod, "spec.nodeSelector");
+    const char *model =
+        json_get_string(value_at(pod, "metadata.annotations"), GPU_MODEL_ANNOTATION);
     g_autoptr(GString) labels = g_string_new(NULL);
     const char *key;
     json_t *value;
 
     json_object_foreach(selector, key, value)
         g_string_append_printf(labels, "%s%s=%s", labels->len ? ", " : "", key, text_at(value, ""));
+    if (model)
+        g_string_append_printf(labels, " and has a label for the GPU %s", model);
     return obstacle_new(
         OBSTACLE_PASSING,
         "it starts once there is one; compare `kubectl get nodes --show-labels`, and "

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/kubernetes/gpu_nodes.h"
 #include "engine/kubernetes/image.h"
 #include "engine/kubernetes/object.h"
 #include "engine/kubernetes/volumes.h"
@@ -247,5 +248,7 @@ json_t *pod_template(const Order *order, const Plan *plan, const char *name)
     if (!starts_as_root(order, plan))
         add_accounts(json_object_get(template, "spec"), order, plan);
     object_patch(template, order->pool.cluster.pod_patch);
+    if (order->spec->gpu_model)
+        gpu_nodes_require(template, order->spec->gpu_model);
     return template;
 }

@@ -87,9 +87,9 @@ static json_t *make_need(const Spec *spec)
 
         json_object_set_new(labels, parts[0], json_string(parts[1]));
     }
-    return json_pack("{s:I, s:o, s:o, s:s?}", "hosts", (json_int_t)spec->hosts, "resources",
+    return json_pack("{s:I, s:o, s:o, s:s?, s:s*}", "hosts", (json_int_t)spec->hosts, "resources",
                      resources_to_json(spec->resources), "labels", labels, "slice_type",
-                     has_type ? slice.name : NULL);
+                     has_type ? slice.name : NULL, "gpu_model", spec->gpu_model);
 }
 
 json_t *kit_describe(const Order *order, const Driver *driver, const char *directory)

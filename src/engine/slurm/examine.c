@@ -50,7 +50,7 @@ static bool examine_partition(const Order *order, const Client *client, json_t *
     g_autofree char *names = request_partitions(order, client);
     g_autoptr(Error) error = NULL;
 
-    if (partition_check(order, client, names, &error))
+    if (partition_check(order, client, names, NULL, &error))
         checks_add(checks, "partition", STATUS_OK, "the job fits in %s",
                    names ? names : "a partition");
     else
@@ -63,9 +63,9 @@ static void examine_request(const Order *order, const Client *client, json_t *ch
 {
     g_autofree char *name = remote_new_name(order);
     g_autofree char *script = request_script(order, order->state_dir);
-    g_auto(GStrv) argv = request_argv(order, name, order->state_dir, true);
     g_autoptr(Error) error = NULL;
-    AUTO_FD input = memory_file(script, strlen(script), &error);
+    g_auto(GStrv) argv = request_argv(order, client, name, order->state_dir, true, &error);
+    AUTO_FD input = argv ? memory_file(script, strlen(script), &error) : -1;
 
     strv_append(&argv, "--test-only");
 

@@ -33,9 +33,10 @@ static GString *submit(const Attempt *attempt, Error **err)
     if (!spool_make(order, attempt->directory, err))
         return NULL;
 
-    g_auto(GStrv) argv = request_argv(order, attempt->name, attempt->directory, attempt->is_tight);
+    g_auto(GStrv) argv = request_argv(order, &attempt->client, attempt->name, attempt->directory,
+                                      attempt->is_tight, err);
     g_autofree char *script = request_script(order, attempt->directory);
-    AUTO_FD input = memory_file(script, strlen(script), err);
+    AUTO_FD input = argv ? memory_file(script, strlen(script), err) : -1;
 
     return input < 0 ? NULL
                      : client_run(&attempt->client,

@@ -5,6 +5,10 @@
 
 #include "base/text.h"
 #include "engine/slurm/answer.h"
+#include "job/gpu_model.h"
+
+/* A row counts each type of GPU once more, under this and its name. */
+#define TYPED "gpu:"
 
 enum {
     /* A submission waits for this. */
@@ -35,10 +39,17 @@ static void row_clear(void *data)
     resources_free(row->each);
 }
 
+static void add_count(Resources *each, const char *name, int64_t count)
+{
+    if (strlen(name) < RESOURCE_NAME_SIZE)
+        resources_set(each, name,
+                      MIN(resources_get(each, name), G_MAXINT64 / 2) + count * AMOUNT_ONE);
+}
+
 /* As in "gpu:a100:4(S:0,1),licence:no_consume:1K". */
 static void read_gres(const char *text, Resources *each)
 {
-    g_autoptr(GRegex) item = g_regex_new("(?:^|,)([\\w.-]+)(?::[^,(]*?){0,1}?(?::(\\d+[KMGT]?))?"
+    g_autoptr(GRegex) item = g_regex_new("(?:^|,)([\\w.-]+)(?::([^,(]*?)){0,1}?(?::(\\d+[KMGT]?))?"
                                          "(?:\\([^)]*\\))?(?=,|$)",
                                          0, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
@@ -46,14 +57,16 @@ static void read_gres(const char *text, Resources *each)
     for (g_regex_match(item, text, 0, &match); g_match_info_matches(match);
          g_match_info_next(match, NULL)) {
         g_autofree char *name = g_match_info_fetch(match, 1);
-        g_autofree char *number = g_match_info_fetch(match, 2);
+        g_autofree char *type = g_match_info_fetch(match, 2);
+        g_autofree char *number = g_match_info_fetch(match, 3);
+        g_autofree char *typed = g_strconcat(TYPED, type, NULL);
         int64_t count = 1;
 
         if (number && *number)
             parse_size(number, &count, NULL);
-        if (strlen(name) < RESOURCE_NAME_SIZE)
-            resources_set(each, name,
-                          MIN(resources_get(each, name), G_MAXINT64 / 2) + count * AMOUNT_ONE);
+        add_count(each, name, count);
+        if (g_str_equal(name, "gpu") && type && *type)
+            add_count(each, typed, count);
     }
 }
 
@@ -194,22 +207,96 @@ static GStrv list_candidates(const GArray *rows, const char *names)
     return list;
 }
 
+/* The types of GPU in a partition. One that is just the model comes first. */
+static GStrv list_types(const GArray *rows, const char *name, const char *model)
+{
+    GStrv types = g_new0(char *, 1);
+
+    for (int wants_equal = 1; wants_equal >= 0; wants_equal--) {
+        for (const Row *row = (Row *)rows->data; row < (Row *)rows->data + rows->len; row++) {
+            for (size_t i = 0; g_str_equal(row->partition, name) && i < row->each->count; i++) {
+                const char *gres = row->each->items[i].name;
+                const char *type = g_str_has_prefix(gres, TYPED) ? gres + strlen(TYPED) : NULL;
+
+                if (type && gpu_model_equals(model, type) == wants_equal &&
+                    !g_strv_contains((const char *const *)types, type))
+                    strv_append(&types, type);
+            }
+        }
+    }
+    return types;
+}
+
+static bool check_type(const GArray *rows, const char *name, const Spec *spec, const char *type,
+                       Error **err)
+{
+    g_autoptr(Resources) resources = resources_copy(spec->resources);
+    g_autofree char *typed = g_strconcat(TYPED, type, NULL);
+    Spec narrowed = *spec;
+
+    resources_set(resources, typed, resources_get(resources, "gpu"));
+    narrowed.resources = resources;
+    return check_one(rows, name, &narrowed, err);
+}
+
+static bool refuse_model(const char *name, const char *model, char **types, Error **err)
+{
+    g_autofree char *all = g_strjoinv(", ", types);
+
+    fail(err, ERROR_INVALID, "the partition %s has no GPU of the type %s", name, model);
+    if (types[0])
+        return error_remedy(err, "name one of %s, or choose another partition", all);
+    return error_remedy(err, "its GPUs have no types, so give --gpus a number alone; if sinfo -o "
+                             "%%f shows the model, add --sbatch-arg=--constraint=NAME");
+}
+
+/* A job can ask Slurm for only one type, so it is the first that would do. */
+static bool check_partition(const GArray *rows, const char *name, const Spec *spec, char **chosen,
+                            Error **err)
+{
+    if (!check_one(rows, name, spec, err))
+        return false;
+    if (!spec->gpu_model)
+        return true;
+
+    g_auto(GStrv) types = list_types(rows, name, spec->gpu_model);
+    const char *first = NULL;
+
+    for (char **type = types; *type; type++) {
+        if (!gpu_model_matches(spec->gpu_model, *type))
+            continue;
+        if (check_type(rows, name, spec, *type, NULL)) {
+            *chosen = g_strdup(*type);
+            return true;
+        }
+        first = first ? first : *type;
+    }
+    return first ? check_type(rows, name, spec, first, err)
+                 : refuse_model(name, spec->gpu_model, types, err);
+}
+
 static bool check_any(const Order *order, const Client *client, const char *names, int64_t age_ms,
-                      Error **err)
+                      char **gpu_type, Error **err)
 {
     g_autoptr(GArray) rows = list_rows(order, client, age_ms);
     g_auto(GStrv) candidates = rows->len ? list_candidates(rows, names) : NULL;
 
     if (!candidates || !candidates[0])
         return true;
-    for (char **name = candidates + 1; *name; name++)
-        if (check_one(rows, *name, order->spec, NULL))
+    for (char **name = candidates; *name; name++)
+        if (check_partition(rows, *name, order->spec, gpu_type, NULL))
             return true;
-    return check_one(rows, candidates[0], order->spec, err);
+    return check_partition(rows, candidates[0], order->spec, gpu_type, err);
 }
 
-bool partition_check(const Order *order, const Client *client, const char *names, Error **err)
+bool partition_check(const Order *order, const Client *client, const char *names, char **gpu_type,
+                     Error **err)
 {
-    return check_any(order, client, names, FRESH_MS, NULL) ||
-           check_any(order, client, names, SURE_MS, err);
+    g_autofree char *type = NULL;
+    bool fits = check_any(order, client, names, FRESH_MS, &type, NULL) ||
+                check_any(order, client, names, SURE_MS, &type, err);
+
+    if (gpu_type)
+        *gpu_type = g_steal_pointer(&type);
+    return fits;
 }

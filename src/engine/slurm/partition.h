@@ -6,5 +6,8 @@
 /*
  * Refuses a job that none of those partitions (with commas between) can fit. For NULL, any will do,
  * since a site may route jobs itself. While Slurm does not answer, nothing is refused.
+ *
+ * Unless gpu_type is NULL, it gets the site's name for the job's model of GPU, if both are known.
  */
-bool partition_check(const Order *order, const Client *client, const char *names, Error **err);
+bool partition_check(const Order *order, const Client *client, const char *names, char **gpu_type,
+                     Error **err);

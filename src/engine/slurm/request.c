@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "engine/slurm/partition.h"
 #include "job/sbatch.h"
 #include "wire/node.h"
 
@@ -46,7 +47,25 @@ char *request_partitions(const Order *order, const Client *client)
     return g_strdup(names ? names : g_environ_getenv(client->env, "SBATCH_PARTITION"));
 }
 
-static void add_resources(GStrvBuilder *argv, const Resources *resources)
+/* Slurm knows a type only as the site has spelt it. */
+static char *name_gpus(const Order *order, const Client *client, Error **err)
+{
+    if (!order->spec->gpu_model)
+        return g_strdup("gpu");
+
+    g_autofree char *partitions = request_partitions(order, client);
+    g_autofree char *type = NULL;
+
+    if (!partition_check(order, client, partitions, &type, err))
+        return NULL;
+    if (type)
+        return g_strconcat("gpu:", type, NULL);
+    fail(err, ERROR_BUSY, "sinfo has not said what Slurm calls the GPU %s", order->spec->gpu_model);
+    error_remedy(err, "check that `sinfo -o %%G` works, or give --gpus a number alone");
+    return NULL;
+}
+
+static void add_resources(GStrvBuilder *argv, const Resources *resources, const char *gpus)
 {
     g_autoptr(GString) gres = g_string_new(NULL);
 
@@ -61,7 +80,8 @@ static void add_resources(GStrvBuilder *argv, const Resources *resources)
         else if (g_str_equal(each->name, "memory"))
             strv_builder_printf(argv, "--mem=%" PRId64 "M", rounded_up(whole, 1 << 20));
         else
-            g_string_append_printf(gres, "%s%s:%" PRId64, gres->len ? "," : "", each->name, whole);
+            g_string_append_printf(gres, "%s%s:%" PRId64, gres->len ? "," : "",
+                                   g_str_equal(each->name, "gpu") ? gpus : each->name, whole);
     }
     if (gres->len > 0)
         strv_builder_printf(argv, "--gres=%s", gres->str);
@@ -82,14 +102,20 @@ int64_t request_minutes(const Order *order, bool is_tight)
     return rounded_up(spec->timeout_ms + (is_tight ? 0 : margin_ms), MINUTE_MS);
 }
 
-GStrv request_argv(const Order *order, const char *name, const char *directory, bool is_tight)
+GStrv request_argv(const Order *order, const Client *client, const char *name,
+                   const char *directory, bool is_tight, Error **err)
 {
+    g_autofree char *gpus = name_gpus(order, client, err);
+
+    if (!gpus)
+        return NULL;
+
     int64_t minutes = request_minutes(order, is_tight);
     g_autoptr(GStrvBuilder) argv = g_strv_builder_new();
     g_auto(GStrv) given = list_given(order);
 
     g_strv_builder_add(argv, "sbatch");
-    add_resources(argv, order->spec->resources);
+    add_resources(argv, order->spec->resources, gpus);
     if (minutes)
         strv_builder_printf(argv, "--time=%" PRId64, minutes);
     g_strv_builder_addv(argv, (const char **)given);

@@ -19,5 +19,7 @@ char *request_partitions(const Order *order, const Client *client);
  */
 int64_t request_minutes(const Order *order, bool is_tight);
 
-GStrv request_argv(const Order *order, const char *name, const char *directory, bool is_tight);
+/* Fails only for a model of GPU: with ERROR_BUSY while Slurm does not say what it has. */
+GStrv request_argv(const Order *order, const Client *client, const char *name,
+                   const char *directory, bool is_tight, Error **err);
 char *request_script(const Order *order, const char *directory);

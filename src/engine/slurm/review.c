@@ -29,7 +29,7 @@ static void review_pending(Attempt *attempt, const Entry *entry)
         return;
     if (words_check_pending(entry, &error) &&
         (!g_regex_match_simple("^Partition(Config|\\w+Limit)", entry->reason, 0, 0) ||
-         partition_check(run->order, &attempt->client, entry->partition, &error)))
+         partition_check(run->order, &attempt->client, entry->partition, NULL, &error)))
         words_tell_pending(run, entry);
     else
         run_record_error(run, error);

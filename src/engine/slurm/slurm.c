@@ -12,16 +12,19 @@ static bool vet(const Order *order, Error **err)
     g_auto(Client) client = client_new(order->origin->env);
     g_autofree char *partitions = request_partitions(order, &client);
 
-    return client_check(&client, err) && partition_check(order, &client, partitions, err);
+    return client_check(&client, err) && partition_check(order, &client, partitions, NULL, err);
 }
 
-static json_t *describe(const Order *order, Error **err G_GNUC_UNUSED)
+static json_t *describe(const Order *order, Error **err)
 {
+    g_auto(Client) client = client_new(order->origin->env);
     g_autofree char *name = remote_new_name(order);
     g_autofree char *directory = spool_directory(order, name);
-    g_auto(GStrv) argv = request_argv(order, name, directory, false);
+    g_auto(GStrv) argv = request_argv(order, &client, name, directory, false, err);
     g_autofree char *script = request_script(order, directory);
 
+    if (!argv)
+        return NULL;
     return json_pack("{s:o, s:o, s:o}", "sbatch", json_bytes_list((const char *const *)argv),
                      "script", json_bytes(script), "ranks", spool_describe(order, directory));
 }

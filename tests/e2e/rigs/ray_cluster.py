@@ -15,7 +15,10 @@ from rigs.sandbox import PATH
 HEAD, WORKER = "r1", "r2"
 # The head is not worker 0, so that taking the ranks from Ray's own order shows.
 WORKER_IDS = {HEAD: 1, WORKER: 0}
-RESOURCES = {"TPU": 4, "licence": 1}
+# Ray's own GPU would keep a node from being labelled as a TPU host.
+RESOURCES = {"TPU": 4, "gpu": 1, "licence": 1}
+# What Ray would make of the names that NVML gives.
+GPU_TYPES = {HEAD: "A100", WORKER: "A10"}
 SLICE = {"instance-id": "slice-a", "accelerator-type": "v4-16", "tpu-env": "TOPOLOGY: '2x2x2'"}
 SILENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -85,11 +88,12 @@ class Ray(Nodes):
 
     def _start_ray(self, node):
         head = ["--head", "--port=6379", f"--dashboard-host={self.address_of(HEAD)}"]
+        resources = RESOURCES | {f"accelerator_type:{GPU_TYPES[node]}": 1}
         self.run_as_user(
             *("ray", "start", "--disable-usage-stats", "--num-cpus=2", "--num-gpus=0"),
             *(head if node == HEAD else [f"--address={self.address_of(HEAD)}:6379"]),
             f"--node-ip-address={self.address_of(node)}",
-            f"--resources={json.dumps(RESOURCES)}",
+            f"--resources={json.dumps(resources)}",
             "--object-store-memory=100000000",
             node=node,
         )

@@ -42,7 +42,8 @@ PreemptMode=REQUEUE
 SlurmdParameters=config_overrides
 ReturnToService=2
 GresTypes=tpu,gpu,licence
-NodeName=n[1-2] CPUs=4 RealMemory=1000 Gres=tpu:4,gpu:2,licence:1
+NodeName=n1 CPUs=4 RealMemory=1000 Gres=tpu:4,gpu:a100_80gb:2,licence:1
+NodeName=n2 CPUs=4 RealMemory=1000 Gres=tpu:4,gpu:a10:2,licence:1
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=short Nodes=ALL MaxTime=10 MaxNodes=1 PreemptMode=OFF
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
@@ -58,7 +59,8 @@ KillWait=5
 DEVICES = ["tpu0", "tpu1", "tpu2", "tpu3", "gpu0", "gpu1"]
 GRES = """\
 Name=tpu File={dir}/dev/tpu[0-3]
-Name=gpu File={dir}/dev/gpu[0-1]
+NodeName=n1 Name=gpu Type=a100_80gb File={dir}/dev/gpu[0-1]
+NodeName=n2 Name=gpu Type=a10 File={dir}/dev/gpu[0-1]
 Name=licence Count=1 Flags=CountOnly
 """
 IN_SERVICE = {"idle", "mixed", "allocated", "completing"}

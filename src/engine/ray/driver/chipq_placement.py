@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ import ray
 SLICE = "ray.io/tpu-slice-name"
 WORKER = "ray.io/tpu-worker-id"
 TYPE = "ray.io/tpu-pod-type"
+# A node with GPUs has one of the resource that is called this and their type.
+ACCELERATOR = "accelerator_type:"
+MAKERS = {"nvidia", "tesla", "geforce", "amd", "instinct"}
 # The least of a resource that Ray counts. Asking for it of "node:ADDRESS" chooses that node.
 PIN = 0.001
 LONGEST_PAUSE_S = 1.0
@@ -22,12 +26,27 @@ Bundle = dict[str, float]
 Node = dict[str, Any]
 
 
+def is_of_model(model: str, name: str) -> bool:
+    """As gpu_model_matches() in job/gpu_model.h. Ray knows nothing of MIG."""
+    wanted, words = (
+        [word for word in re.findall("[a-z0-9]+", text.lower()) if word not in MAKERS]
+        for text in (model, name)
+    )
+    return set(wanted) <= set(words) or "".join(wanted) == "".join(words)
+
+
+def list_gpu_types(nodes: list[Node]) -> list[str]:
+    names = {name for node in nodes for name in node["Resources"] if name.startswith(ACCELERATOR)}
+    return sorted(name[len(ACCELERATOR) :] for name in names)
+
+
 @dataclass
 class Need:
     hosts: int
     resources: Bundle
     labels: dict[str, str]
     slice_type: str | None
+    gpu_model: str | None = None
 
     def bundle(self, nodes: list[Node]) -> Bundle:
         """Ray's own names are in capitals, but a cluster may count a "tpu" or a "gpu" instead."""
@@ -38,6 +57,15 @@ class Need:
             return name.upper() if name in ("cpu", "gpu", "tpu", "ipu") and not is_own else name
 
         return {translate(name): n for name, n in self.resources.items() if n} or {"CPU": 1}
+
+    def typed_bundles(self, nodes: list[Node]) -> list[Bundle]:
+        """One for each type of GPU that would do. One that no node has, an autoscaler may add."""
+        bundle, model = self.bundle(nodes), self.gpu_model
+        if not model:
+            return [bundle]
+        types = [name for name in list_gpu_types(nodes) if is_of_model(model, name)]
+        guess = model.upper() if model.islower() else model
+        return [bundle | {ACCELERATOR + name: PIN} for name in types or [guess]]
 
     def fits(self, node: Node, bundle: Bundle) -> bool:
         has_labels = self.labels.items() <= node.get("Labels", {}).items()
@@ -62,9 +90,9 @@ def list_slices(nodes: list[Node]) -> dict[str, list[Node]]:
 
 
 def list_choices(need: Need, nodes: list[Node]) -> list[list[Bundle]]:
-    bundle = need.bundle(nodes)
     if not need.wants_slice(nodes):
-        return [[bundle] * need.hosts]
+        return [[bundle] * need.hosts for bundle in need.typed_bundles(nodes)]
+    bundle = need.typed_bundles(nodes)[0]
     return [
         [bundle | {f"node:{node['NodeManagerAddress']}": PIN} for node in hosts]
         for hosts in list_slices(nodes).values()
@@ -79,7 +107,15 @@ def explain(need: Need, nodes: list[Node]) -> tuple[str, str | None]:
     bundle = need.bundle(nodes)
     each = ", ".join(f"{n:.12g} {name}" for name, n in bundle.items())
     each += "".join(f", the label {key}={value}" for key, value in need.labels.items())
-    fitting = sum(need.fits(node, bundle) for node in nodes)
+    each += f", GPUs of the type {need.gpu_model}" if need.gpu_model else ""
+    fitting = max(sum(need.fits(node, one) for node in nodes) for one in need.typed_bundles(nodes))
+    types = list_gpu_types(nodes)
+    if need.gpu_model and not any(is_of_model(need.gpu_model, name) for name in types):
+        return (
+            f"waiting for a node with the accelerator type {need.gpu_model}; "
+            f"Ray has {', '.join(types) or 'none'}",
+            "add such a node, or stop it and give --gpus one of those or a number alone",
+        )
     if need.wants_slice(nodes) and not list_choices(need, nodes):
         slices = ", ".join(
             f"{name} ({hosts[0]['Labels'].get(TYPE)}, {len(hosts)} up)"
