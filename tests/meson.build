@@ -5,6 +5,7 @@ shared_library(
   c_args: '-Wno-missing-prototypes',
 )
 shared_library('clock', 'stand_ins/clock.c', override_options: 'b_sanitize=none')
+subdir('stand_ins/runtimes')
 
 seed = '--seed=R02S0123456789abcdef0123456789abcdef'
 foreach name : ['base', 'wire', 'job', 'scheduler', 'placement', 'forecast', 'simulation']
