@@ -17,6 +17,10 @@
 #define REPORTED(name, number, words)                                 \
     "(^|\\d |signal: |Python error: )" words "\\b|exitcode: -" number \
     "\\)|terminated with signal " name
+#define HANG_REPORT "Megascale detects a hang(?s:.{0,600}?)"
+#define SUSPECTS                                                                        \
+    "(The hosts? that have [\\w ]{1,40} are|Example hosts that have different HLO \\w+" \
+    "|Potential culprit workers)"
 #define SMALLER "use a smaller batch, gradient accumulation or bfloat16"
 
 /* clang-format off */
@@ -222,6 +226,12 @@ const Failure known_failures[] = {
      .only_hangs = true,
      .cause = "the TPU runtime was waiting for the other hosts of its slice",
      {{ANY_JOB, "run it on all of them, with `--tpu TYPE` in a pool that has the whole slice"}}},
+    {"tpu-hang",
+     "(" HANG_REPORT "The hosts are|(" HANG_REPORT ")?" SUSPECTS "): *(?<hosts>\\S.{0,300})",
+     .hangs = true,
+     .cause = "the slices hung while waiting for each other, and Megascale suspects {hosts}",
+     {{ANY_JOB, "`chipq logs {job}` has Megascale's reason; check that every host runs the same "
+                "program and gets its data, and replace a host that is named again and again"}}},
     {"tpu-local-files",
      "File system scheme '\\[local\\]' not implemented",
      .cause = "a TPU that is driven over the network cannot read this host's files",
@@ -413,6 +423,14 @@ const Failure known_failures[] = {
      {{ANY_JOB,
        "make every rank run the same steps, or give init_process_group() a longer timeout; "
        "`--env NCCL_DEBUG=INFO` shows more"}}},
+    {"megascale-timeout",
+     "\\bHANG_DETECTED\\b|Megascale (detects a hang|hang detected)|abort_on_hang"
+     "|WatchDog Timebomb for MegaScale",
+     .is_symptom = true,
+     .hangs = true,
+     .cause = "the slices hung while waiting for each other, and the log names no suspect",
+     {{ANY_JOB, "look for a host that took minutes over a checkpoint or its data; with `--env "
+                "TPU_STDERR_LOG_LEVEL=2` the first host's log has Megascale's report"}}},
     {"peer-lost",
      "gloo.{0,200}Connection (closed|reset) by peer|Connection closed by peer \\[|ncclRemoteError"
      "|remote process exited or there was a network error|Failed to recv, got 0 bytes"

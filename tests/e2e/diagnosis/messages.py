@@ -42,6 +42,7 @@ def refused(status, message):
     return raised(f'{LOOKUP}<HttpError {status} when requesting {url} returned "{message}">')
 
 
+MEGASCALE = "E0102 10:05:00.000000 14 error_aggregator.cc:412] Megascale detects a hang"
 MESSAGES = {
     "tpu-no-service-account": [
         raised(
@@ -148,6 +149,27 @@ MESSAGES = {
         )
     ],
     "tpu-absent": [raised("RuntimeError: TPU initialization failed: No jellyfish device found.")],
+    "tpu-hang": [
+        f"{MEGASCALE} that is likely caused by {reason}. Please look into it.\n{hosts}: w-3, w-7\n"
+        for reason, hosts in [
+            ("bad TPU chips on the following hosts", "The host that have bad TPUs are"),
+            (
+                "data input stall on the following hosts",
+                "  The host that have data input stalls are",
+            ),
+            ("a networking issue", "  The hosts are"),
+            ("running different modules", "Example hosts that have different HLO modules"),
+            ("inconsistent TPU programs", "\nFull error digest:\n  Potential culprit workers"),
+        ]
+    ],
+    "megascale-timeout": [
+        f"{MEGASCALE} but cannot determine the root cause. Please inspect the full digest below.",
+        "E0102 10:05:00.000000 14 debug_manager.cc:88] Reporting error of type HANG_DETECTED",
+        raised(
+            "jax.errors.JaxRuntimeError: DEADLINE_EXCEEDED: Megascale hang detected: Timed out "
+            "waiting for 24 graphs to complete at launch_id 4476."
+        ),
+    ],
     "tpu-local-files": [raised("UnimplementedError: File system scheme '[local]' not implemented")],
     "driver-mismatch": ["Failed to initialize NVML: Driver/library version mismatch"],
     "driver-too-old": [

@@ -107,6 +107,18 @@ def test_a_hang_is_matched_only_with_what_can_hang(q):
         assert "hint: to go on" in q("why", job).stdout
 
 
+def test_a_hang_of_several_slices_names_the_hosts_that_megascale_suspects(q, fail_with):
+    report = MESSAGES["tpu-hang"][0] + "Full error digest:\n" + "  TPU states: ...\n" * 40
+    q.write({"rank0": report, "rank1": MESSAGES["megascale-timeout"][-1]})
+    script = "cat rank$CHIPQ_RANK; exec " + " ".join(FOREVER)
+    hung = q.submit("--hosts=2", "--timeout=2s", "--shell", script)
+    crashed = fail_with(report + MESSAGES["megascale-timeout"][-1])
+    for job in (crashed, hung):
+        found = q.ended(job)["diagnosis"]
+        assert found["cause"].endswith("Megascale suspects 'w-3, w-7'")
+        assert "caused by bad TPU chips" in found["line"]
+
+
 def provoked(q, code, *options):
     return q.ended(q.submit(*options, PYTHON, "-c", code))["diagnosis"]["kind"]
 
