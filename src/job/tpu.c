@@ -7,53 +7,43 @@
 #include "base/units.h"
 
 enum {
-    CHIPS_PER_HOST = 4
+    CHIPS_PER_HOST = 4,
+    /* The larger slices in three dimensions are boxes made of such cubes. */
+    CUBE_SIDE = 4,
+    CUBE_CHIPS = CUBE_SIDE * CUBE_SIDE * CUBE_SIDE,
+    MAX_SIDE_CUBES = 64,
 };
 
-/* The number in a type's name, and the topology that goes with it. */
-typedef struct {
-    int size;
-    const char *topology;
-} Size;
-
-static const Size v2_sizes[] = {{8, "2x2"},    {32, "4x4"},    {128, "8x8"},
-                                {256, "8x16"}, {512, "16x16"}, {0}};
-static const Size v3_sizes[] = {{8, "2x2"},      {32, "4x4"},     {64, "4x8"},
-                                {128, "8x8"},    {256, "8x16"},   {512, "16x16"},
-                                {1024, "16x32"}, {2048, "32x32"}, {0}};
-static const Size cube_sizes[] = {{8, "2x2x1"},
-                                  {16, "2x2x2"},
-                                  {32, "2x2x4"},
-                                  {64, "2x4x4"},
-                                  {128, "4x4x4"},
-                                  {256, "4x4x8"},
-                                  {512, "4x8x8"},
-                                  {1024, "8x8x8"},
-                                  {2048, "8x8x16"},
-                                  {4096, "8x16x16"},
-                                  {0}};
-static const Size flat_sizes[] = {{1, "1x1"},    {4, "2x2"},     {8, "2x4"},
-                                  {16, "4x4"},   {32, "4x8"},    {64, "8x8"},
-                                  {128, "8x16"}, {256, "16x16"}, {0}};
+/* Topologies. That of a single chip comes first, so that a generation can leave it out. */
+static const char *const v2_shapes[] = {"2x2", "4x4", "8x8", "8x16", "16x16", NULL};
+static const char *const v3_shapes[] = {"2x2",   "4x4",   "4x8",   "8x8", "8x16",
+                                        "16x16", "16x32", "32x32", NULL};
+static const char *const flat_shapes[] = {"1x1", "2x2",  "2x4",   "4x4", "4x8",
+                                          "8x8", "8x16", "16x16", NULL};
+static const char *const small_boxes[] = {"1x1x1", "2x2x1", "2x2x2", "2x2x4", "2x4x4", NULL};
 
 typedef struct {
     const char *name;
     const char *alias;
-    const Size *sizes;
-    int size_per_chip; /* most names count cores */
-    int largest_host;  /* in chips */
+    const char *const *shapes;
+    int max_cubes;      /* in a box, which it has beside those shapes */
+    bool has_any_order; /* otherwise the sides of a box go from the shortest to the longest */
+    int size_per_chip;  /* most names count cores */
+    int largest_host;   /* in chips */
     const char *gke_one_host;
     const char *gke_several;
 } Generation;
 
 static const Generation generations[] = {
-    {"v2", NULL, v2_sizes, 2, 4, NULL, NULL},
-    {"v3", NULL, v3_sizes, 2, 4, "tpu-v3-device", "tpu-v3-slice"},
-    {"v4", NULL, cube_sizes, 2, 4, "tpu-v4-podslice", "tpu-v4-podslice"},
-    {"v5litepod", "v5e", flat_sizes, 1, 8, "tpu-v5-lite-podslice", "tpu-v5-lite-podslice"},
-    {"v5p", NULL, cube_sizes, 2, 4, "tpu-v5p-slice", "tpu-v5p-slice"},
-    {"v6e", NULL, flat_sizes, 1, 8, "tpu-v6e-slice", "tpu-v6e-slice"},
-    {"tpu7x", "v7x", cube_sizes, 2, 4, "tpu7x", "tpu7x"},
+    {"v2", NULL, v2_shapes, 0, false, 2, 4, NULL, NULL},
+    {"v3", NULL, v3_shapes, 0, false, 2, 4, "tpu-v3-device", "tpu-v3-slice"},
+    {"v4", NULL, small_boxes + 1, 64, true, 2, 4, "tpu-v4-podslice", "tpu-v4-podslice"},
+    {"v5litepod", "v5e", flat_shapes, 0, false, 1, 8, "tpu-v5-lite-podslice",
+     "tpu-v5-lite-podslice"},
+    {"v5p", NULL, small_boxes + 1, 140, false, 2, 4, "tpu-v5p-slice", "tpu-v5p-slice"},
+    {"v6e", NULL, flat_shapes, 0, false, 1, 8, "tpu-v6e-slice", "tpu-v6e-slice"},
+    {"tpu7", NULL, small_boxes, 4, false, 2, 4, "tpu7", "tpu7"},
+    {"tpu7x", "v7x", small_boxes, 144, false, 2, 4, "tpu7x", "tpu7x"},
 };
 
 static const Generation *find_generation(const char *type, Error **err)
@@ -75,41 +65,123 @@ static const Generation *find_generation(const char *type, Error **err)
     return NULL;
 }
 
-static const Size *find_size(const Generation *generation, const char *type, Error **err)
+/* 0 unless it is like 2x4 or 2x2x4. */
+static int64_t count_chips(const char *topology)
+{
+    g_auto(GStrv) sides = g_strsplit(topology, "x", 3);
+    int64_t chips = 1, length;
+
+    for (char **side = sides; *side; side++)
+        chips *= parse_integer(*side, 1, G_MAXINT16, &length, NULL) ? length : 0;
+    return *sides ? chips : 0;
+}
+
+/* The box of that many cubes with the shortest edges, if none is wanted in particular. Or NULL. */
+static char *find_box(const Generation *generation, int cubes, const char *wanted)
+{
+    g_autofree char *best = NULL;
+    int least = G_MAXINT;
+
+    for (int x = 1; x <= MAX_SIDE_CUBES; x++) {
+        for (int y = 1; y <= MAX_SIDE_CUBES && x * y <= cubes; y++) {
+            int z = cubes / (x * y);
+
+            if (x * y * z != cubes || z > MAX_SIDE_CUBES || x + y + z >= least ||
+                (!generation->has_any_order && (x > y || y > z)))
+                continue;
+
+            g_autofree char *box =
+                g_strdup_printf("%dx%dx%d", x * CUBE_SIDE, y * CUBE_SIDE, z * CUBE_SIDE);
+
+            if (wanted && !g_str_equal(box, wanted))
+                continue;
+            least = x + y + z;
+            g_free(best);
+            best = g_steal_pointer(&box);
+        }
+    }
+    return g_steal_pointer(&best);
+}
+
+/* The usual topology for that many chips, or else the one that is wanted. NULL if it has none. */
+static char *find_topology(const Generation *generation, int64_t chips, const char *wanted)
+{
+    for (const char *const *shape = generation->shapes; *shape; shape++)
+        if (wanted ? g_str_equal(*shape, wanted) : count_chips(*shape) == chips)
+            return g_strdup(*shape);
+    if (chips % CUBE_CHIPS != 0 || chips / CUBE_CHIPS > generation->max_cubes)
+        return NULL;
+    return find_box(generation, (int)(chips / CUBE_CHIPS), wanted);
+}
+
+static bool refuse_size(const Generation *generation, const char *type, Error **err)
+{
+    g_autoptr(GString) known = g_string_new(NULL);
+    bool is_shape = tpu_type_names_topology(type);
+    int step = CUBE_CHIPS * generation->size_per_chip;
+
+    for (const char *const *shape = generation->shapes; *shape; shape++) {
+        g_string_append(known, known->len ? ", -" : "-");
+        if (is_shape)
+            g_string_append(known, *shape);
+        else
+            g_string_append_printf(known, "%" PRId64,
+                                   count_chips(*shape) * generation->size_per_chip);
+    }
+    if (generation->max_cubes && is_shape)
+        g_string_append_printf(
+            known, ", and up to %d chips with three sides%s that are multiples of %d up to %d",
+            generation->max_cubes * CUBE_CHIPS,
+            generation->has_any_order ? "" : ", the shortest first,", CUBE_SIDE,
+            CUBE_SIDE * MAX_SIDE_CUBES);
+    else if (generation->max_cubes)
+        g_string_append_printf(
+            known, ", and the multiples of %d up to -%d that need no side longer than %d chips",
+            step, generation->max_cubes * step, CUBE_SIDE * MAX_SIDE_CUBES);
+    fail(err, ERROR_INVALID, "there is no %s", type);
+    return error_remedy(err, "the %s are %s%s", is_shape ? "shapes" : "sizes", generation->name,
+                        known->str);
+}
+
+bool tpu_type_names_topology(const char *type)
+{
+    return strchr(type + strcspn(type, "-"), 'x') != NULL;
+}
+
+static char *read_topology(const Generation *generation, const char *type)
 {
     const char *dash = strchr(type, '-');
-    g_autoptr(GString) known = g_string_new(NULL);
-    int64_t wanted = 0;
+    int64_t size;
 
-    parse_integer(dash ? dash + 1 : "", 1, G_MAXINT, &wanted, NULL);
-    for (const Size *size = generation->sizes; size->size; size++) {
-        if (size->size == wanted)
-            return size;
-        g_string_append_printf(known, "%s-%d", known->len ? ", " : "", size->size);
-    }
-    fail(err, ERROR_INVALID, "there is no %s", type);
-    error_remedy(err, "the sizes are %s%s", generation->name, known->str);
-    return NULL;
+    if (tpu_type_names_topology(type))
+        return find_topology(generation, count_chips(dash + 1), dash + 1);
+    if (!dash || !parse_integer(dash + 1, 1, G_MAXINT, &size, NULL) ||
+        size % generation->size_per_chip != 0)
+        return NULL;
+    return find_topology(generation, size / generation->size_per_chip, NULL);
 }
 
 bool tpu_slice_parse(TpuSlice *slice, const char *type, int64_t hosts, Error **err)
 {
     const Generation *generation = find_generation(type, err);
-    const Size *size = generation ? find_size(generation, type, err) : NULL;
+    g_autofree char *topology = generation ? read_topology(generation, type) : NULL;
 
-    if (!size)
+    if (generation && !topology)
+        refuse_size(generation, type, err);
+    if (!topology)
         return false;
 
-    int chips = size->size / generation->size_per_chip;
+    int chips = (int)count_chips(topology);
     bool is_one_host = hosts == 1 && chips <= generation->largest_host;
 
     *slice = (TpuSlice){
         .hosts = is_one_host ? 1 : MAX(chips / CHIPS_PER_HOST, 1),
         .chips_per_host = is_one_host ? chips : MIN(chips, CHIPS_PER_HOST),
-        .topology = size->topology,
         .gke_label = is_one_host ? generation->gke_one_host : generation->gke_several,
     };
-    g_snprintf(slice->name, sizeof slice->name, "%s-%d", generation->name, size->size);
+    g_strlcpy(slice->topology, topology, sizeof slice->topology);
+    g_snprintf(slice->name, sizeof slice->name, "%s-%d", generation->name,
+               chips * generation->size_per_chip);
     if (hosts == 1 || hosts == slice->hosts)
         return true;
     fail(err, ERROR_INVALID, "a %s has %d host%s, not %" PRId64, slice->name, slice->hosts,
@@ -120,17 +192,6 @@ bool tpu_slice_parse(TpuSlice *slice, const char *type, int64_t hosts, Error **e
 bool check_tpu_type(const char *type, Error **err)
 {
     return tpu_slice_parse(&(TpuSlice){0}, type, 1, err);
-}
-
-/* 0 unless it is like 2x4 or 2x2x4. */
-static int64_t count_chips(const char *topology)
-{
-    g_auto(GStrv) sides = g_strsplit(topology, "x", 3);
-    int64_t chips = 1, length;
-
-    for (char **side = sides; *side; side++)
-        chips *= parse_integer(*side, 1, G_MAXINT16, &length, NULL) ? length : 0;
-    return *sides ? chips : 0;
 }
 
 bool tpu_slice_from_gke(TpuSlice *slice, const char *label, const char *topology, int64_t hosts)

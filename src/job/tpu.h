@@ -7,13 +7,17 @@ typedef struct {
     char name[24]; /* as Google spells it, such as v5litepod-16 */
     int hosts;
     int chips_per_host;
-    const char *topology;
+    char topology[16];
     const char *gke_label; /* NULL for a type that GKE does not have */
 } TpuSlice;
 
-/* Some types come with two numbers of hosts. `hosts` chooses, unless it is 1, the default. */
+/*
+ * A type has a size, as in v5p-384, or a topology, as in v5p-4x4x12. Some come with two numbers of
+ * hosts. `hosts` chooses, unless it is 1, the default.
+ */
 bool tpu_slice_parse(TpuSlice *slice, const char *type, int64_t hosts, Error **err);
 bool check_tpu_type(const char *type, Error **err);
+bool tpu_type_names_topology(const char *type);
 
 /*
  * The slice that GKE's two node labels describe, if there is one with that many hosts. Its own

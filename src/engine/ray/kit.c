@@ -82,6 +82,8 @@ static json_t *make_need(const Spec *spec)
     TpuSlice slice;
     bool has_type = spec->tpu && tpu_slice_parse(&slice, spec->tpu, spec->hosts, NULL);
 
+    if (has_type && tpu_type_names_topology(spec->tpu))
+        json_object_set_new(labels, "ray.io/tpu-topology", json_string(slice.topology));
     for (char **selector = spec->node_selector; selector && *selector; selector++) {
         g_auto(GStrv) parts = g_strsplit(*selector, "=", 2);
 

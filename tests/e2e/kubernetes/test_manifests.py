@@ -28,6 +28,16 @@ TYPES = {
         for name, label in FLAT.items()
         for n, shape in enumerate(SHEETS[:5])
     },
+    "v5p-384": (48, 4, "4x4x12", "tpu-v5p-slice"),
+    "v5p-768": (96, 4, "4x8x12", "tpu-v5p-slice"),
+    "v5p-1536": (192, 4, "8x8x12", "tpu-v5p-slice"),
+    "v5p-8192": (1024, 4, "16x16x16", "tpu-v5p-slice"),
+    "v4-1536": (192, 4, "8x8x12", "tpu-v4-podslice"),
+    "tpu7x-2": (1, 1, "1x1x1", "tpu7x"),
+    "tpu7-384": (48, 4, "4x4x12", "tpu7"),
+    "v5p-4x4x16": (64, 4, "4x4x16", "tpu-v5p-slice"),
+    "v4-8x4x4": (32, 4, "8x4x4", "tpu-v4-podslice"),
+    "v6e-4x4": (4, 4, "4x4", "tpu-v6e-slice"),
 }
 
 
@@ -79,6 +89,11 @@ def test_other_shapes_of_a_type(q):
     [
         (["--tpu=v2-32"], "the nearest is --tpu v3-32"),
         (["--tpu=v4-24"], "v4-8, -16, -32"),
+        (["--tpu=v5p-2"], "there is no v5p-2"),
+        (["--tpu=v4-8320"], "multiples of 128 up to -8192"),
+        (["--tpu=v5p-8576"], "no side longer than 256"),
+        (["--tpu=v5p-8x4x4"], "the shortest first"),
+        (["--tpu=v6e-4x"], "the shapes are v6e-1x1, -2x2"),
         (["--tpu=8"], "--tpus"),
         (["--tpu=v4-32", "--hosts=2"], "has 4 hosts, not 2"),
         (["--tpu=v4-32", "--tpus=16"], "has 4 chips"),

@@ -58,4 +58,7 @@ def test_a_dry_run_shows_what_ray_would_get(q, ray):
     shown = q("run", "--dry-run", "--tpu=v4-16", "python", "train.py", cwd=q.dir / "p").stdout
     for words in ("submission_id", "slice_type", "environment: the node's", "0  train.py"):
         assert words in shown
+    assert "ray.io/tpu-topology" not in shown
+    shaped = q("run", "--dry-run", "--tpu=v4-2x2x2", "true", cwd=q.dir / "p").stdout
+    assert all(words in shaped for words in ("ray.io/tpu-topology", "2x2x2", "v4-16"))
     assert ray.jobs() == []
