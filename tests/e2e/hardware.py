@@ -19,6 +19,11 @@ def pci_function(q, address, vendor, device, subsystem="0x0000"):
     return directory
 
 
+def place_near(q, address, numa):
+    write(q, f"sys/bus/pci/devices/{address}/numa_node", numa)
+    write(q, f"sys/bus/pci/devices/{address}/local_cpulist", numa)
+
+
 def tpus(q, count, device="0x0063", subsystem="0x0000", vfio=True, functions=1):
     """Returns the chips' device files. Google's disk and network card are there too."""
     pci_function(q, "0000:00:01.0", GOOGLE, "0x001f")
@@ -64,14 +69,54 @@ def split(q, card, slices, model="NVIDIA A100-SXM4-40GB MIG 1g.5gb"):
     return uuids
 
 
-def amd(q, unique_ids):
-    topology = "sys/class/kfd/kfd/topology/nodes"
-    write(q, f"{topology}/0/properties", "cpu_cores_count 64\nsimd_count 0")
-    for n, unique_id in enumerate(unique_ids, 1):
-        properties = f"simd_count 416\ndrm_render_minor {127 + n}\nunique_id {unique_id}"
-        write(q, f"{topology}/{n}/properties", properties)
-        write(q, f"{topology}/{n}/gpu_id", 1000 + n)
-        write(q, f"dev/dri/renderD{127 + n}")
+def amd(q, unique_ids, targets=None, names=None, sockets=None, buses=None, xgmi=None):
+    """Each list has an item for each GPU. Those on one bus are partitions of one card.
+
+    `xgmi` has the MB/s between pairs. Without it, GPUs reach each other through their processors.
+    """
+    topology = "sys/class/kfd/kfd/topology"
+    count = len(unique_ids)
+    sockets = sockets or [0] * count
+    # kfd does not go by the order of the bus.
+    buses = buses or [0xC1 - 0x10 * gpu for gpu in range(count)]
+    first = max(sockets) + 1
+
+    def describe(path, **properties):
+        lines = (f"{name} {value}" for name, value in properties.items())
+        write(q, f"{topology}/nodes/{path}/properties", "\n".join(lines))
+
+    write(q, f"{topology}/generation_id", first + count)
+    for socket in range(first):
+        describe(socket, cpu_cores_count=64, simd_count=0, drm_render_minor=0)
+    for gpu, unique_id in enumerate(unique_ids):
+        node, address = first + gpu, f"0000:{buses[gpu]:02x}:00.0"
+        describe(
+            node,
+            cpu_cores_count=0,
+            simd_count=416,
+            gfx_target_version=targets[gpu] if targets else 90010,
+            location_id=buses[gpu] << 8 | buses[:gpu].count(buses[gpu]),
+            domain=0,
+            drm_render_minor=128 + gpu,
+            unique_id=unique_id,
+        )
+        write(q, f"{topology}/nodes/{node}/gpu_id", 1001 + gpu)
+        write(q, f"dev/dri/renderD{128 + gpu}")
+        pci_function(q, address, "0x1002", "0x740f")
+        place_near(q, address, sockets[gpu])
+        if names:
+            write(q, f"sys/bus/pci/devices/{address}/product_name", names[gpu])
+        links = {"io_links": [(2, sockets[gpu], 32000)], "p2p_links": []}
+        links["p2p_links"] += [(2, other, 0) for other in range(first) if other != sockets[gpu]]
+        for peer in set(range(count)) - {gpu}:
+            speed = (xgmi or {}).get((min(gpu, peer), max(gpu, peer)))
+            links["io_links" if speed else "p2p_links"].append(
+                (11 if speed else 2, first + peer, speed or 0)
+            )
+        for kind, some in links.items():
+            for number, (link_type, to, speed) in enumerate(some):
+                path = f"{node}/{kind}/{number}"
+                describe(path, type=link_type, node_from=node, node_to=to, max_bandwidth=speed)
 
 
 def ipus(q, count):

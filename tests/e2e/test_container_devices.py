@@ -85,6 +85,7 @@ def test_an_amd_gpu_comes_with_kfd_and_the_group_that_opens_it(q, runtime):
     assert seen(q, runtime, "--gpus=1", "--user=alice", script=script) == [
         *["/dev/dri/renderD129", "/dev/kfd"],
         *["alice", f"gid{RENDER_GID}"],
+        "0",
     ]
 
 

@@ -149,7 +149,7 @@ def test_amd_gpus_are_found_through_kfd(q, unique_ids, second):
     hardware.write(q, f"sys/class/kfd/kfd/proc/{os.getpid()}/vram_1002", 0)
     q("server", "start")
     [env] = q.env_of("--gpus", 1, env={"HIP_VISIBLE_DEVICES": "1"})
-    assert (env["ROCR_VISIBLE_DEVICES"], env.get("HIP_VISIBLE_DEVICES")) == (second, None)
+    assert (env["ROCR_VISIBLE_DEVICES"], env.get("HIP_VISIBLE_DEVICES")) == (second, "0")
     assert f"pid {os.getpid()}" in devices(q, "gpu")[0]["outside"]
 
 

@@ -6,8 +6,17 @@
 #define NODES "sys/class/kfd/kfd/topology/nodes/"
 
 static const char *const files[] = {
-    CHIP "vendor",        CHIP "device",        CHIP "subsystem_device",
-    NODES "1/properties", NODES "2/properties", "etc/cdi/vendor.yaml",
+    CHIP "vendor",
+    CHIP "device",
+    CHIP "subsystem_device",
+    NODES "1/properties",
+    NODES "2/properties",
+    "etc/cdi/vendor.yaml",
+    NODES "1/io_links/0/properties",
+    NODES "2/p2p_links/0/properties",
+    "sys/bus/pci/devices/0000:00:00.0/product_name",
+    "dev/dri/renderD0",
+    "dev/dri/renderD128",
 };
 
 static const char *root;
