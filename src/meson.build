@@ -102,6 +102,7 @@ launch_sources = files(
   'device/nvidia_scan.c',
   'device/nvml.c',
   'device/tpu.c',
+  'device/tpu_scan.c',
   'launch/cloud.c',
   'launch/cluster.c',
   'launch/container.c',

@@ -6,6 +6,7 @@ shared_library(
 )
 shared_library('clock', 'stand_ins/clock.c', override_options: 'b_sanitize=none')
 subdir('stand_ins/runtimes')
+shared_library('vfio', 'stand_ins/vfio.c', override_options: 'b_sanitize=none')
 
 seed = '--seed=R02S0123456789abcdef0123456789abcdef'
 foreach name : ['base', 'wire', 'job', 'scheduler', 'placement', 'forecast', 'simulation']

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/inventory.h"
+#include "job/spec.h"
 #include "wire/plan.h"
 
 /* Which of the machine's devices a rank is able to open. */
@@ -19,6 +20,7 @@ typedef struct {
     int hosts;
     const char *job_dir; /* as the rank sees it */
     Reach reach;
+    const Spec *spec; /* may be NULL */
 } Grant;
 
 /* One look at the devices of a resource. The lists may be NULL. */

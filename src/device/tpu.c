@@ -1,124 +1,42 @@
-/* Cloud TPU chips, found by PCI id: counting /dev/vfio would also count any passed-through card. */
+/* Cloud TPU chips, as a rank is shown them. */
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 #include "device/kind.h"
-
-#define GOOGLE_VENDOR 0x1ae0
-#define LIBTPU_LOCK "/tmp/libtpu_lockfile"
+#include "device/tpu_scan.h"
+#include "job/tpu.h"
 
 typedef struct {
-    unsigned device;
-    unsigned subsystem; /* 0: any */
-    const char *name;
-    bool vfio; /* else /dev/accelN */
-} Generation;
+    guint x, y;
+} Grid;
 
-/* The vendor alone is not enough: Google's virtual disks and network cards have it too. */
-static const Generation generations[] = {
-    {0x0027, 0x004e, "TPU v2", false}, {0x0027, 0x004f, "TPU v3", false},
-    {0x005e, 0, "TPU v4", false},      {0x0062, 0, "TPU v5p", true},
-    {0x0063, 0, "TPU v5e", true},      {0x006f, 0, "TPU v6e", true},
-    {0x0076, 0, "TPU 7x", true},
-};
-
-static unsigned read_id(const char *dir, const char *name)
+/* The chips of one process: 1, 2, 4 and 8 of them are 1x1, 1x2, 2x2 and 2x4. */
+static Grid block_of(guint chips)
 {
-    g_autofree char *text = text_read(dir, name);
-
-    return text ? (unsigned)g_ascii_strtoull(text, NULL, 16) : 0;
+    return chips >= 4 ? (Grid){2, chips / 2} : (Grid){1, chips};
 }
 
-static const Generation *identify(const char *dir)
+/*
+ * How the ranks lie, as in JAX's own launcher of several processes. Eight chips are 2x4 on a v6e
+ * and 4x2 on a v5e, but eight processes are 4x2 on both.
+ */
+static Grid ranks_grid(const GPtrArray *mine, guint hosts)
 {
-    if (read_id(dir, "vendor") != GOOGLE_VENDOR)
-        return NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(generations); i++) {
-        const Generation *one = &generations[i];
+    const Device *chip = mine->pdata[0];
+    bool is_wide = hosts > 1 && mine->len * hosts == 8 &&
+                   (mine->len == 1 || g_str_equal(chip->model, TPU_V5E));
+    Grid all = is_wide ? (Grid){4, 2} : block_of(mine->len * hosts);
+    Grid each = block_of(mine->len);
 
-        if (read_id(dir, "device") == one->device &&
-            (!one->subsystem || read_id(dir, "subsystem_device") == one->subsystem))
-            return one;
-    }
-    return NULL;
+    return (Grid){all.x / each.x, all.y / each.y};
 }
 
-static void add_node(Device *chip, const Generation *generation, const char *dir)
+static void set_bounds(Plan *plan, const char *name, const char *old_name, Grid grid)
 {
-    g_autofree char *path = g_build_filename(dir, generation->vfio ? "iommu_group" : "accel", NULL);
-
-    if (generation->vfio) {
-        g_autofree char *target = g_file_read_link(path, NULL);
-        g_autofree char *group = target ? g_path_get_basename(target) : NULL;
-
-        if (group)
-            device_add_node(chip, "vfio/%s", group);
-        return;
-    }
-
-    g_auto(GStrv) names = directory_names(path);
-
-    if (names[0])
-        device_add_node(chip, "%s", names[0]);
-    else
-        device_add_node(chip, "accel%d", chip->index);
-}
-
-/* libtpu takes its lock only when it uses the whole host. */
-static void blame_lock_holder(const GPtrArray *chips)
-{
-    g_autofree char *lock = system_path(LIBTPU_LOCK);
-    pid_t pid = chips->len ? holder_of_lock(lock) : 0;
-    g_autofree char *holder = pid ? holder_describe(pid) : NULL;
-
-    for (guint i = 0; holder && i < chips->len; i++) {
-        Device *chip = chips->pdata[i];
-
-        if (!chip->holder)
-            chip->holder = g_strdup_printf("%s, which has locked %s", holder, lock);
-    }
-}
-
-static void tpu_discover(const Scan *scan, Inventory *inventory)
-{
-    g_autofree char *bus = system_path("/sys/bus/pci/devices");
-    g_auto(GStrv) addresses = directory_names(bus);
-    g_autoptr(GPtrArray) chips = g_ptr_array_new();
-    Device *chip = NULL;
-
-    for (char **address = addresses; *address; address++) {
-        g_autofree char *dir = g_build_filename(bus, *address, NULL);
-        const Generation *generation = identify(dir);
-
-        if (!generation)
-            continue;
-
-        /* A 7x chip is two PCI functions, whose addresses differ only after the dot. */
-        g_autofree char *id = g_strdup_printf("TPU-%.*s", (int)strcspn(*address, "."), *address);
-
-        if (!chip || !g_str_equal(chip->id, id)) {
-            chip = inventory_add(inventory, "tpu", "tpu", id, generation->name, (int)chips->len);
-            chip->aligned = true;
-            g_ptr_array_add(chips, chip);
-        }
-        add_node(chip, generation, dir);
-    }
-    holders_find_by_node(scan, chips);
-    blame_lock_holder(chips);
-}
-
-/* Chips are wired as a grid: 1, 2, 4 and 8 of them are 1x1, 1x2, 2x2 and 2x4. */
-static guint grid_width(guint chips)
-{
-    return chips >= 4 ? 2 : 1;
-}
-
-static void set_bounds(Plan *plan, const char *name, const char *old_name, guint x, guint y)
-{
-    plan_setenv(plan, name, "%u,%u,1", x, y);
-    plan_setenv(plan, old_name, "%u,%u,1", x, y);
+    plan_setenv(plan, name, "%u,%u,1", grid.x, grid.y);
+    plan_setenv(plan, old_name, "%u,%u,1", grid.x, grid.y);
 }
 
 static void set_metrics_ports(const GPtrArray *mine, Plan *plan)
@@ -136,18 +54,48 @@ static void set_metrics_ports(const GPtrArray *mine, Plan *plan)
     plan_fillenv(plan, "TPU_RUNTIME_METRICS_PORTS", "%s", ports->str);
 }
 
-static void share_host(const Grant *grant, const GPtrArray *mine, Plan *plan)
+static int compare_ordinals(const void *a, const void *b)
 {
-    g_autofree char *indexes = devices_join_indexes(mine);
-    guint x = grid_width(mine->len);
-    guint y = mine->len / x;
-    guint all = mine->len * grant->hosts;
+    return (*(Device *const *)a)->ordinal - (*(Device *const *)b)->ordinal;
+}
+
+static bool is_share(const Grant *grant, const GPtrArray *mine)
+{
+    return mine->len < inventory_count(grant->inventory, "tpu");
+}
+
+static void set_visible_chips(const Grant *grant, const GPtrArray *mine, Plan *plan)
+{
+    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+    Grant counted = *grant;
+
+    /*
+     * A container has only its own, and Google's device plugin then sets nothing. PyTorch/XLA would
+     * fill in one chip, so a job that says that it is that gets the container's own numbers.
+     */
+    if (grant->reach == REACH_OWN && is_share(grant, mine) &&
+        !(grant->spec && g_strcmp0(grant->spec->framework, "torch-xla") == 0))
+        return;
+    /* A fence hides no file, and libtpu also counts those that it could not open. */
+    if (grant->reach == REACH_ATTEMPT)
+        counted.reach = REACH_ALL;
+    g_ptr_array_extend(sorted, (GPtrArray *)mine, NULL, NULL);
+    g_ptr_array_sort(sorted, compare_ordinals);
+
+    g_autofree char *ordinals = devices_join_ordinals(&counted, sorted);
+
+    plan_setenv(plan, "TPU_VISIBLE_CHIPS", "%s", ordinals);
+}
+
+/* Makes the attempt's chips a slice of their own. */
+static void describe_slice(const Grant *grant, const GPtrArray *mine, Plan *plan)
+{
     int port = plan_add_port(plan);
 
-    plan_setenv(plan, "TPU_VISIBLE_CHIPS", "%s", indexes);
-    set_bounds(plan, "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_CHIPS_PER_HOST_BOUNDS", x, y);
-    set_bounds(plan, "TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS", grid_width(all) / x,
-               all / grid_width(all) / y);
+    set_visible_chips(grant, mine, plan);
+    set_bounds(plan, "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_CHIPS_PER_HOST_BOUNDS",
+               block_of(mine->len));
+    set_bounds(plan, "TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS", ranks_grid(mine, grant->hosts));
     plan_fillenv(plan, "TPU_PROCESS_PORT", "<port:%d>", port);
     plan_fillenv(plan, "TPU_PROCESS_ADDRESSES", "<peers:%d>", port);
     plan_fillenv(plan, "TPU_WORKER_HOSTNAMES", "<hosts>");
@@ -155,7 +103,7 @@ static void share_host(const Grant *grant, const GPtrArray *mine, Plan *plan)
     plan_setenv(plan, "CLOUD_TPU_TASK_ID", "%d", grant->rank);
     set_metrics_ports(mine, plan);
     /* libtpu mistakes four chips for a whole host, and would lock out the other four. */
-    if (mine->len == 4)
+    if (mine->len == 4 && is_share(grant, mine))
         plan_setenv(plan, "ALLOW_MULTIPLE_LIBTPU_LOAD", "1");
 }
 
@@ -169,9 +117,10 @@ static void tpu_expose(const Grant *grant, const GPtrArray *mine, Plan *plan)
             plan_setenv(plan, "JAX_PLATFORMS", "cpu");
         return;
     }
-    /* With the whole host, the platform's own description of the slice must stand. */
-    if (mine->len < inventory_count(grant->inventory, "tpu"))
-        share_host(grant, mine, plan);
+    /* With the whole host, the platform's own description of the slice stands unless it is
+     * declined. */
+    if (is_share(grant, mine) || (grant->spec && tpu_keeps_to_host(grant->spec)))
+        describe_slice(grant, mine, plan);
     /* The default, /tmp/tpu_logs, is closed to all but the user who ran first. */
     plan_setenv(plan, "TPU_LOG_DIR", "%s/tpu_logs", grant->job_dir);
     strings_printf(&plan->new_directories, "%s/tpu_logs", grant->job_dir);
@@ -215,12 +164,11 @@ static bool tpu_pass(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Pa
         "ALT=",
         "WRAP=",
     };
-    char **nodes = mine->len ? ((Device *)mine->pdata[0])->nodes : NULL;
 
     for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
         strv_append(&passage->variables, variables[i]);
     passage_add_nodes(passage, mine);
-    if (nodes && *nodes && g_str_has_prefix(device_path_inside(*nodes), "/dev/vfio/"))
+    if (mine->len > 0 && tpu_uses_vfio(mine->pdata[0]))
         passage->pins_memory |= passage_add_shared(passage, "vfio/vfio");
     return true;
 }

@@ -218,6 +218,33 @@ bool tpu_slice_check_gke(const TpuSlice *slice, Error **err)
                         strchr(slice->name, '-'));
 }
 
+bool tpu_keeps_to_host(const Spec *spec)
+{
+    const char *bounds = g_environ_getenv(spec->env, "TPU_PROCESS_BOUNDS");
+
+    return g_strcmp0(bounds ? bounds : g_environ_getenv(spec->env, "TPU_HOST_BOUNDS"), "1,1,1") ==
+               0 &&
+           !g_environ_getenv(spec->env, "TPU_CHIPS_PER_PROCESS_BOUNDS") &&
+           !g_environ_getenv(spec->env, "TPU_CHIPS_PER_HOST_BOUNDS");
+}
+
+/* It starts as many processes as the bounds have ranks, and gives each the rank's own variables. */
+bool tpu_check_local_ranks(const Spec *spec, Error **err)
+{
+    int64_t chips = resources_get(spec->resources, "tpu") / AMOUNT_ONE;
+
+    if (spec->hosts == 1 || chips == 0 || !g_str_equal(spec_framework(spec), "torch-xla"))
+        return true;
+    fail(err, ERROR_INVALID,
+         "PyTorch/XLA cannot have %" PRId64 " ranks on one TPU host: each would start %" PRId64
+         " processes on the same chips",
+         spec->hosts, spec->hosts);
+    return error_remedy(err,
+                        "ask for one rank with --tpus %" PRId64 "; for JAX add --framework jax, "
+                        "or for any other program of one process a rank, --framework none",
+                        chips * spec->hosts);
+}
+
 bool tpu_vm_joins_slice(const json_t *host, const Spec *spec)
 {
     const char *type = json_get_string(host, "type");

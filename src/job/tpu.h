@@ -28,6 +28,11 @@ bool tpu_slice_from_gke(TpuSlice *slice, const char *label, const char *topology
 /* Refuses a slice that GKE does not have, and names the nearest that it has. */
 bool tpu_slice_check_gke(const TpuSlice *slice, Error **err);
 
+/* Whether its --env says that it is one process, and leaves it to chipq to say with which chips. */
+bool tpu_keeps_to_host(const Spec *spec);
+/* Refuses several ranks on this machine's chips, for a framework that cannot run so. */
+bool tpu_check_local_ranks(const Spec *spec, Error **err);
+
 /*
  * For a job of the local pool, on the TPU VM that CLOUD_HOST describes: whether libtpu would take
  * it for this host's part of the slice, as it does unless the job has a share of the chips or

@@ -89,6 +89,9 @@ static void expose_torch_xla(const Needs *needs, Plan *plan)
     plan_unsetenv(plan, "MASTER_ADDR");
     if (needs->wants_tpu)
         plan_setenv(plan, "PJRT_DEVICE", "TPU");
+    /* Jobs that share a host would all have its store on port 12355. */
+    if (plan_sets(plan, "TPU_PROCESS_BOUNDS"))
+        plan_fillenv(plan, "MASTER_PORT", "<port0:%d>", plan_add_port(plan));
 }
 
 /* JAX has no variables of its own for the count and the rank, so this poses as Open MPI. */

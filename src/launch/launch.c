@@ -184,9 +184,13 @@ static Reach find_reach(const Order *order)
 
 Grant launch_grant(const Order *order, int rank)
 {
-    return (Grant){
-        order->inventory, (const char *const *)order->devices, rank, (int)order->spec->hosts, NULL,
-        find_reach(order)};
+    return (Grant){order->inventory,
+                   (const char *const *)order->devices,
+                   rank,
+                   (int)order->spec->hosts,
+                   NULL,
+                   find_reach(order),
+                   order->spec};
 }
 
 void launch_plan(const Order *order, int rank, Plan *plan)

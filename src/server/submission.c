@@ -90,6 +90,15 @@ static bool check_unshared_tpu(const Server *server, const Submission *submissio
     return error_remedy(err, "set CHIPQ_HOME for a queue of your own");
 }
 
+/* Chips that are merely counted are the job's own to share out. */
+static bool check_tpu_ranks(const Submission *submission, Error **err)
+{
+    const Stock *chips = ledger_stock(submission->idle, "tpu");
+
+    return submission->pool->engine->is_remote || !chips || chips->configured ||
+           tpu_check_local_ranks(submission->spec, err);
+}
+
 /* A path that has been made absolute must still be valid, or the job could never be read back. */
 static bool anchor(Spec *spec, const Origin *origin, uid_t owner, Error **err)
 {
@@ -212,7 +221,8 @@ bool submission_admit(const Call *call, Submission *submission, Error **err)
     if (spec->tpu_name)
         ledger_add_tpu(submission->idle, tpu_of_need(submission->need));
     if (call->surveyed ? check_fit(server, submission, err) : is_sure_to_fit(server, submission))
-        return !could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err);
+        return check_tpu_ranks(submission, err) &&
+               (!could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err));
     /* A driver may have been loaded since the last look. */
     if (!call->surveyed)
         call_again_after_survey(call);

@@ -4,6 +4,8 @@ import os
 import stat
 
 GOOGLE = "0x1ae0"
+# In the order of the bus. The kernel numbers them as it comes upon them.
+VFIO_GROUPS = (11, 8, 12, 9, 3, 66, 2, 10)
 
 
 def write(q, path, text=""):
@@ -25,20 +27,25 @@ def place_near(q, address, numa):
 
 
 def tpus(q, count, device="0x0063", subsystem="0x0000", vfio=True, functions=1):
-    """Returns the chips' device files. Google's disk and network card are there too."""
+    """Returns the chips' device files, as they are wired. Google's disk and network are there too.
+
+    A chip of one function is in the NUMA node of its half of the bus. Those of two functions
+    alternate between the nodes, starting with node 1.
+    """
     pci_function(q, "0000:00:01.0", GOOGLE, "0x001f")
     pci_function(q, "0000:00:02.0", GOOGLE, "0x0042")
+    groups = iter(VFIO_GROUPS)
     nodes = []
-    for chip in range(count):
+    for slot in range(count):
+        numa = 2 * slot // count if functions == 1 else 1 - slot % 2
         for function in range(functions):
-            directory = pci_function(
-                q, f"0000:00:{chip + 4:02x}.{function}", GOOGLE, device, subsystem
-            )
-            # Groups are not numbered like the chips.
-            group = 40 - len(nodes)
+            address = f"0000:00:{slot + 4:02x}.{function}"
+            directory = pci_function(q, address, GOOGLE, device, subsystem)
+            place_near(q, address, numa)
+            group = next(groups)
             (directory / "iommu_group").symlink_to(f"../../../kernel/iommu_groups/{group}")
-            nodes.append(write(q, f"dev/vfio/{group}" if vfio else f"dev/accel{chip}"))
-    return nodes
+            nodes.append((numa, write(q, f"dev/vfio/{group}" if vfio else f"dev/accel{slot}")))
+    return [node for _, node in sorted(nodes, key=lambda pair: pair[0])]
 
 
 def nvidia(q, count):

@@ -52,10 +52,10 @@ def test_a_share_of_a_tpu_host(q, runtime):
     hardware.write(q, "dev/vfio/vfio")
     make_nodes(q)
     q.await_state(q.submit("--tpus=2", *FOREVER), "running")
-    script = f"{LIST}; : >/dev/vfio/38; touch $TPU_LOG_DIR/log; echo $TPU_VISIBLE_CHIPS"
+    script = f"{LIST}; : >/dev/vfio/9; touch $TPU_LOG_DIR/log; echo ${{TPU_VISIBLE_CHIPS-unset}}"
     assert seen(q, runtime, "--tpus=2", "--user=5001", script=script) == [
-        *["/dev/vfio/37", "/dev/vfio/38", "/dev/vfio/vfio"],
-        "2,3",
+        *["/dev/vfio/12", "/dev/vfio/9", "/dev/vfio/vfio"],
+        "unset",
     ]
     assert seen(q, runtime) == []
 

@@ -29,6 +29,8 @@ def start_printing(q, variables, *options):
         ("TPU v5e", {"device": "0x0063"}),
         ("TPU v6e", {"device": "0x006f"}),
         ("TPU 7x", {"device": "0x0076", "functions": 2}),
+        ("TPU 8i", {"device": "0x0083", "functions": 2}),
+        ("TPU 8t", {"device": "0x007c"}),
     ],
 )
 def test_tpus_are_found_by_pci_id_with_their_device_files(q, model, layout):
@@ -53,10 +55,10 @@ def test_jobs_share_a_tpu_host_in_aligned_blocks_with_their_own_ports(q):
     variables = "$TPU_VISIBLE_CHIPS $TPU_CHIPS_PER_PROCESS_BOUNDS $TPU_PROCESS_PORT"
     jobs = [start_printing(q, variables, "--tpus", chips).split() for chips in (1, 2, 4, 1)]
     assert [job[:2] for job in jobs] == [
-        ["0", "1,1,1"],
-        ["2,3", "1,2,1"],
-        ["4,5,6,7", "2,2,1"],
-        ["1", "1,1,1"],
+        ["5", "1,1,1"],
+        ["3,6", "1,2,1"],
+        ["0,1,4,7", "2,2,1"],
+        ["2", "1,1,1"],
     ]
     assert len({int(job[2]) for job in jobs}) == 4
     assert [chip["job_id"] for chip in devices(q, "tpu")] == [1, 4, 2, 2, 3, 3, 3, 3]

@@ -52,7 +52,8 @@ def test_it_runs_nothing_takes_no_id_and_leaves_nothing(q):
     hardware.tpus(q, 4)
     q("run", "--dry-run", "--working-dir=p", program)
     before = files_of(q)
-    options = ["--tpus=2", "--hosts=2", "--working-dir=p", "--job-dir=runs/{{job_id}}"]
+    options = ["--tpus=2", "--hosts=2", "--framework=jax"]
+    options += ["--working-dir=p", "--job-dir=runs/{{job_id}}"]
     found = doctor(q, *options, f"--setup=touch {q.dir}/set-up", program)
     assert {"program", "job-dir", "tpu-logs", "permissions"} <= set(found.having("ok"))
     assert files_of(q) == before

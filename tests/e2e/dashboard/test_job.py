@@ -132,6 +132,7 @@ def test_names_commands_and_logs_stay_text(q, page):
 def test_no_page_scrolls_sideways_on_a_phone(q, page):
     hardware.tpus(q, 4)
     long = ["--name", "n" * 100, "--tpus=2", "--hosts=2", "--env", "K" * 200 + "=v"]
+    long.append("--framework=jax")
     failed = q.ended(q.submit(*long, "sh", "-c", f"echo {'x' * 500}; exit 1"))["id"]
     q.submit(*long, *FOREVER)
     waiting = q.submit(*long, "true")
