@@ -67,7 +67,6 @@ job_sources = files(
   'job/gpu_model.c',
   'job/grid.c',
   'job/inventory.c',
-  'job/visibility.c',
   'job/launchers.c',
   'job/mount.c',
   'job/native.c',
@@ -80,10 +79,12 @@ job_sources = files(
   'job/resources.c',
   'job/roles.c',
   'job/sbatch.c',
+  'job/shell.c',
   'job/spec.c',
   'job/tpu.c',
   'job/tpu_name.c',
   'job/types.c',
+  'job/visibility.c',
 )
 subdir('job/import')
 job = declare_dependency(

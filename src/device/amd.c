@@ -239,7 +239,7 @@ static Device *add_gpu(Inventory *inventory, const GArray *gpus, guint index)
     const char *id = gpu->unique_id && !inventory_find(inventory, uuid) ? uuid : number;
     Device *device = inventory_add(inventory, "gpu", kind_amd.name, id, model, (int)index);
 
-    device->needs_id = has_own_uuid(gpus, gpu);
+    device->goes_by_id = has_own_uuid(gpus, gpu);
     memcpy(device->links, wiring.links[index], sizeof device->links);
     device_locate(device, gpu->address);
     device_add_node(device, "dri/renderD%" PRIu64, gpu->render_minor);
@@ -288,7 +288,7 @@ static void amd_expose(const Grant *grant, const GPtrArray *mine, Plan *plan)
     bool has_uuids = true;
 
     for (guint i = 0; i < mine->len; i++) {
-        has_uuids &= ((Device *)mine->pdata[i])->needs_id;
+        has_uuids &= ((Device *)mine->pdata[i])->goes_by_id;
         g_string_append_printf(positions, "%s%u", i ? "," : "", i);
     }
 

@@ -71,9 +71,9 @@ static bool is_fenced_off(const Grant *grant, const Device *device)
 {
     struct stat status;
 
-    return grant->reach == REACH_ATTEMPT && !g_strv_contains(grant->ids, device->id) &&
-           device->nodes && *device->nodes && stat(*device->nodes, &status) == 0 &&
-           S_ISCHR(status.st_mode);
+    return grant->reach == REACH_ATTEMPT && grant->ids &&
+           !g_strv_contains(grant->ids, device->id) && device->nodes && *device->nodes &&
+           stat(*device->nodes, &status) == 0 && S_ISCHR(status.st_mode);
 }
 
 static int ordinal_within_reach(const Grant *grant, const GPtrArray *mine, const Device *device)

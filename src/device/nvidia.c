@@ -13,7 +13,7 @@ static bool needs_ids(const Grant *grant, const GPtrArray *mine)
     for (guint i = 0; i < mine->len; i++) {
         const Device *gpu = mine->pdata[i];
 
-        if (gpu->slice != NO_SLICE || (gpu->needs_id && grant->reach != REACH_OWN))
+        if (gpu->slice != NO_SLICE || (gpu->goes_by_id && grant->reach != REACH_OWN))
             return true;
     }
     return false;

@@ -274,6 +274,6 @@ void nvidia_discover(const Scan *scan, Inventory *inventory)
         if (finder.cards[i].handle)
             add_card(&finder, i);
     for (guint i = 0; i < inventory->devices->len; i++)
-        ((Device *)inventory->devices->pdata[i])->needs_id = finder.needs_ids;
+        ((Device *)inventory->devices->pdata[i])->goes_by_id = finder.needs_ids;
     holders_find_by_node(scan, unlisted);
 }

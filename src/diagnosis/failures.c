@@ -348,6 +348,10 @@ const Failure known_failures[] = {
      .cause = "a checkpoint is cut short or damaged, as when a run was killed while saving",
      {{ANY_JOB, "remove it and go on from an earlier one; save under another name and then rename, "
                 "with a `--grace` that is long enough"}}},
+    {"deepspeed-too-old",
+     "error: unrecognized arguments: --node_rank=\\d+ --no_ssh",
+     .cause = "this DeepSpeed's launcher can reach other hosts only through ssh",
+     {{ANY_JOB, "install DeepSpeed 0.15.2 or later, or start the same script with torchrun"}}},
     {"missing-module",
      "No module named '?(?<module>\\w[\\w.]{0,200})",
      .cause = "the Python that ran it has no module {module}",

@@ -200,6 +200,12 @@ bool container_has_flag(const ContainerSpec *container, const char *flag, const 
     return found != NULL;
 }
 
+bool container_is_privileged(const ContainerSpec *container)
+{
+    return container->privileged || (container_has_flag(container, "--privileged", NULL) &&
+                                     !container_has_flag(container, "--privileged", "false"));
+}
+
 int64_t container_granted(const ContainerSpec *container)
 {
     int64_t bits = container->privileged ? capability_bits("ALL") : 0;

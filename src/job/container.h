@@ -40,6 +40,7 @@ char *container_ipc(const ContainerSpec *container);
 char *container_network(const ContainerSpec *container);
 /* False if its /dev/shm is the host's or another container's, or if it has none. */
 bool container_has_own_shm(const ContainerSpec *container);
+bool container_is_privileged(const ContainerSpec *container);
 bool container_publishes_ports(const ContainerSpec *container);
 
 /* A bit for each capability that the name stands for: one, all for "ALL", or none. */

@@ -32,9 +32,11 @@ bool gpu_model_equals(const char *model, const char *name)
 
 char *gpu_model_profile(const char *model)
 {
-    g_autoptr(GRegex) profile = g_regex_new("\\d+g\\.\\d+gb", G_REGEX_CASELESS, 0, NULL);
+    static GRegex *profile;
     g_autoptr(GMatchInfo) match = NULL;
 
+    if (!profile)
+        profile = g_regex_new("\\d+g\\.\\d+gb", G_REGEX_CASELESS | G_REGEX_RAW, 0, NULL);
     return g_regex_match(profile, model, 0, &match) ? g_match_info_fetch(match, 0) : NULL;
 }
 

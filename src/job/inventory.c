@@ -154,45 +154,6 @@ char *device_number(const Device *device)
                                      : g_strdup_printf("%d:%d", device->index, device->slice);
 }
 
-static const char *skip_word(const char *text, bool is_word)
-{
-    while (*text && (g_ascii_isalnum(*text) != 0) == is_word)
-        text++;
-    return text;
-}
-
-static bool starts_with_word(const char *model, const char *word, const char *end)
-{
-    for (; word < end; word++, model++) {
-        model = skip_word(model, false);
-        if (g_ascii_tolower(*model) != g_ascii_tolower(*word))
-            return false;
-    }
-    return !g_ascii_isalnum(*model);
-}
-
-static bool has_words(const char *model, const char *wanted)
-{
-    for (const char *word = wanted, *end; *(word = skip_word(word, false)); word = end) {
-        const char *at = skip_word(model, false);
-
-        end = skip_word(word, true);
-        while (*at && !starts_with_word(at, word, end))
-            at = skip_word(skip_word(at, true), false);
-        if (!*at)
-            return false;
-    }
-    return true;
-}
-
-bool device_is_model(const Device *device, const char *wanted)
-{
-    const char *profile = device->slice == NO_SLICE ? NULL : strstr(device->model, " MIG ");
-    g_autofree char *card = profile ? g_strndup(device->model, profile - device->model) : NULL;
-
-    return has_words(device->model, wanted) && !(card && has_words(card, wanted));
-}
-
 /* One is read at each hand-over, and a string is quicker than a list of numbers. */
 static json_t *links_to_json(const Device *device)
 {
@@ -218,7 +179,7 @@ static json_t *device_to_json(const Device *device)
         "slice", device->slice,
         "card_id", device->card_id,
         "ordinal", device->ordinal,
-        "needs_id", device->needs_id,
+        "goes_by_id", device->goes_by_id,
         "aligned", device->aligned,
         "nodes", json_bytes_list((const char *const *)device->nodes),
         "cpus", device->cpus,
@@ -250,7 +211,7 @@ static void add_from_json(Inventory *inventory, const json_t *item)
     device->slice = (int)json_get_int(item, "slice");
     device->card_id = g_strdup(json_get_string(item, "card_id"));
     device->ordinal = (int)json_get_int(item, "ordinal");
-    device->needs_id = json_get_bool(item, "needs_id");
+    device->goes_by_id = json_get_bool(item, "goes_by_id");
     device->aligned = json_get_bool(item, "aligned");
     device->nodes = json_dup_bytes_list(json_object_get(item, "nodes"));
     device->cpus = g_strdup(json_get_string(item, "cpus"));

@@ -17,14 +17,14 @@ typedef struct {
     char *kind;     /* the code that knows it: "nvidia", "amd", "tpu" or "ipu" */
     char *id;       /* unique on the machine, and the same after a reboot */
     char *model;
-    int index;     /* its card's number, as the vendor's tool has it */
-    int slice;     /* its number on a card that MIG has split, or NO_SLICE */
-    char *card_id; /* of that card, or NULL */
-    int ordinal;   /* its number to the vendor's runtime, which counts what it can open */
-    bool needs_id; /* the runtime's numbers cannot be relied on, so a job is told its id */
-    bool aligned;  /* given out only in aligned blocks of 1, 2, 4 or 8, or all together */
-    GStrv nodes;   /* its files in /dev */
-    char *cpus;    /* the cores that are near it, as in "0-15,32-47"; or NULL */
+    int index;       /* its card's number, as the vendor's tool has it */
+    int slice;       /* its number on a card that MIG has split, or NO_SLICE */
+    char *card_id;   /* of that card, or NULL */
+    int ordinal;     /* its number to the vendor's runtime, which counts what it can open */
+    bool goes_by_id; /* a job is told its id, which is safer than that number */
+    bool aligned;    /* given out only in aligned blocks of 1, 2, 4 or 8, or all together */
+    GStrv nodes;     /* its files in /dev */
+    char *cpus;      /* the cores that are near it, as in "0-15,32-47"; or NULL */
     /* How well it is connected to the card of each index. More is better, and 0 is unknown. */
     uint8_t links[MAX_DEVICES];
     char *holder; /* a process that is using it, in words, or NULL */
@@ -61,12 +61,6 @@ const char *inventory_why_fewer(const Inventory *inventory, const char *resource
 
 /* "2", or "2:1" for a slice. */
 char *device_number(const Device *device);
-/*
- * Whether each word of what the user has typed is one of its model's, or several of them run
- * together, in any case: "a100-80gb" and "RTX4090", but not "A10" for an A100. A slice has to be
- * asked for by its profile, as in "1g.5gb".
- */
-bool device_is_model(const Device *device, const char *wanted);
 
 json_t *inventory_to_json(const Inventory *inventory);
 /* Reads what inventory_to_json() wrote. NULL gives an empty inventory. */

@@ -1,7 +1,7 @@
 /* Recognising Accelerate's and DeepSpeed's launchers in a command, and reading their options. */
 #pragma once
 
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 
 typedef enum {
     LAUNCHER_NONE,

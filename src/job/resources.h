@@ -13,7 +13,7 @@ typedef struct {
     char name[RESOURCE_NAME_SIZE];
     int64_t amount; /* in thousandths; for "memory", of a byte */
     /* In a need, which of the discovered devices will do. */
-    char model[RESOURCE_NAME_SIZE]; /* as for device_is_model(); empty for any */
+    char model[RESOURCE_NAME_SIZE]; /* as for gpu_model_matches(); empty for any */
     uint64_t cards;                 /* a bit for each index; 0 for any */
 } Resource;
 

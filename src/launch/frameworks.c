@@ -14,7 +14,7 @@ typedef struct {
     int gpus;          /* of this rank */
     bool wants_tpu;    /* discovered or merely counted */
     bool has_chips;    /* discovered */
-    bool shares_chips; /* the machine has others */
+    bool shares_chips; /* they have been made a slice of their own */
 } Needs;
 
 /* Left over from a launcher around the submitter, these would describe the wrong world. */
@@ -90,7 +90,7 @@ static void expose_torch_xla(const Needs *needs, Plan *plan)
     if (needs->wants_tpu)
         plan_setenv(plan, "PJRT_DEVICE", "TPU");
     /* Jobs that share a host would all have its store on port 12355. */
-    if (plan_sets(plan, "TPU_PROCESS_BOUNDS"))
+    if (needs->shares_chips)
         plan_fillenv(plan, "MASTER_PORT", "<port0:%d>", plan_add_port(plan));
 }
 
@@ -193,7 +193,7 @@ void framework_expose(const Order *order, const Grant *grant, Plan *plan)
         .gpus = (int)MIN(resources_get(spec->resources, "gpu") / AMOUNT_ONE, 1024),
         .wants_tpu = resources_get(spec->resources, "tpu") > 0,
         .has_chips = chips->len > 0,
-        .shares_chips = chips->len > 0 && chips->len < inventory_count(grant->inventory, "tpu"),
+        .shares_chips = plan_sets(plan, "TPU_PROCESS_BOUNDS"),
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(stale_variables); i++)

@@ -170,16 +170,17 @@ static void set_user_variables(const Order *order, Plan *plan)
     }
 }
 
+/* A fence is around the worker, and so also around a container that no daemon starts. */
 static Reach find_reach(const Order *order)
 {
     const ContainerSpec *container = &order->spec->container;
+    bool is_inside = !container->image || json_get_bool(order->staged, "podman");
 
-    if (container->image)
-        return container->privileged || container_has_flag(container, "--privileged", NULL)
-                   ? REACH_ALL
-                   : REACH_OWN;
-    return json_get_int(order->abilities, ENCLOSURE_ABILITY) & ENCLOSE_DEVICES ? REACH_ATTEMPT
-                                                                               : REACH_ALL;
+    if (container->image && !container_is_privileged(container))
+        return REACH_OWN;
+    return is_inside && json_get_int(order->abilities, ENCLOSURE_ABILITY) & ENCLOSE_DEVICES
+               ? REACH_ATTEMPT
+               : REACH_ALL;
 }
 
 Grant launch_grant(const Order *order, int rank)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "job/gpu_model.h"
+
 /* No user can give a resource such a name. In a need, the one sorts first and the other last. */
 #define POOL_MARK '@'
 #define TPU_MARK '~'
@@ -108,11 +110,17 @@ DeviceSet stock_choose_shared(const Stock *stock, DeviceSet shared, int64_t amou
 DeviceSet stock_suitable(const Stock *stock, const Resource *need)
 {
     DeviceSet suitable = 0;
+    const char *last_model = NULL;
+    bool is_kind = false;
 
     for (guint i = 0; i < stock->devices->len; i++) {
         const Device *device = stock->devices->pdata[i];
-        bool is_kind = *need->model ? device_is_model(device, need->model)
-                                    : device->slice == NO_SLICE || need->amount <= AMOUNT_ONE;
+
+        if (!*need->model)
+            is_kind = device->slice == NO_SLICE || need->amount <= AMOUNT_ONE;
+        else if (g_strcmp0(device->model, last_model) !=
+                 0) /* matching is slow, and cards are alike */
+            is_kind = gpu_model_matches(need->model, last_model = device->model);
 
         if (is_kind && (!need->cards ||
                         (device->index < MAX_DEVICES && need->cards & device_bit(device->index))))

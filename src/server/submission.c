@@ -7,8 +7,8 @@
 #include "job/fields.h"
 #include "job/gpu_choice.h"
 #include "job/grid.h"
-#include "job/import/xla_dist/shell.h"
 #include "job/places.h"
+#include "job/shell.h"
 #include "job/tpu.h"
 #include "queue/headcount.h"
 #include "queue/queue.h"
@@ -188,11 +188,13 @@ static bool could_reach_others_gpus(const Submission *submission)
     const Spec *spec = submission->spec;
     const Stock *gpus = ledger_stock(submission->idle, "gpu");
 
-    if (spec->container.image && !spec->container.privileged &&
+    if (spec->container.image && !container_is_privileged(&spec->container) &&
         !runtime_is_apptainer(submission->pool->settings.container_runtime))
         return false;
-    return submission->pool->engine->is_remote ||
-           (gpus && gpus->devices->len > 0 && !has_all_gpus(submission, gpus));
+    if (submission->pool->engine->is_remote)
+        return true;
+    return gpus ? gpus->devices->len > 0 && !has_all_gpus(submission, gpus)
+                : json_has(submission->idle->inventory->kinds, "gpu");
 }
 
 bool submission_admit(const Call *call, Submission *submission, Error **err)

@@ -92,3 +92,9 @@ def test_a_container_is_shown_its_own_cards_privileged_or_not(q, runtime):
     with runtime.sandbox.devices("/dev/dri/renderD128", "/dev/dri/renderD129"):
         assert lists(q, *job, "--gpus=1", "--privileged") == ["1", "0"]
         assert lists(q, *job, "--privileged") == ["", ""]
+
+
+@pytest.mark.parametrize(("xgmi", "pair"), [(None, "0,2"), ({(1, 3): 200000}, "1,3")])
+def test_a_job_gets_the_best_connected_pair(q, xgmi, pair):
+    hardware.amd(q, [0] * 4, sockets=[0, 1, 0, 1], xgmi=xgmi)
+    assert q.env_of("--gpus=2")[0]["ROCR_VISIBLE_DEVICES"] == pair

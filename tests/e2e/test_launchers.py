@@ -333,11 +333,15 @@ def test_accelerate_makes_one_world_of_two_hosts(q, gpus, launcher):
 
 
 @pytest.mark.frameworks
-def test_deepspeed_makes_one_world_of_two_hosts(q):
+def test_deepspeed_makes_one_world_of_two_hosts_or_says_that_it_is_too_old(q):
+    """Before 0.15.2 it can reach other hosts only through ssh."""
     with_cards(q, "deepspeed")
-    if "--node_rank" not in q("run", "deepspeed", "--help").stdout:
-        pytest.skip("needs DeepSpeed 0.15.2, which is newer than the one installed")
-    log = q("run", "--hosts=2", "--gpus=2", "deepspeed", CARDS, 0).stdout
+    is_old = "--node_rank" not in q("run", "deepspeed", "--help").stdout
+    log = q("run", "--hosts=2", "--gpus=2", "deepspeed", CARDS, 0, code=2 if is_old else 0).stdout
+    if is_old:
+        assert "unrecognized arguments: --node_rank" in log
+        assert "0.15.2" in q("why", 2).stdout
+        return
     assert_world(log, 4)
     assert places(log)[0] == ["0", "1", "2", "3"]
 

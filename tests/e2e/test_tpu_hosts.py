@@ -1,11 +1,16 @@
 """What libtpu and the frameworks are told of a TPU host's chips, and when those are free."""
 
+import ctypes
+import os
+import struct
+
 import hardware
 import pytest
 from harness import BUILD, FOREVER
 from rigs.frameworks import activate
 from rigs.runtimes import on
 
+IN_OPEN = 0x20
 V4, V5E, V6E, TPU7X = "0x005e", "0x0063", "0x006f", "0x0076"
 BOUNDS = ["TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_BOUNDS"]
 OLD_BOUNDS = ["TPU_CHIPS_PER_HOST_BOUNDS", "TPU_HOST_BOUNDS"]
@@ -162,3 +167,16 @@ def test_the_next_job_waits_until_a_group_can_be_opened(q, layout):
     assert q.show(second)["attempts"] == []
     node.write_text("")
     q("wait", second)
+
+
+def test_the_group_of_a_running_job_is_never_opened(q):
+    """The job might be about to open it, and would find it busy."""
+    nodes = hardware.tpus(q, 2)
+    q.await_state(q.submit("--tpus=1", *FOREVER), "running")
+    libc = ctypes.CDLL(None)
+    with open(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "rb", buffering=0) as events:
+        _, free = (libc.inotify_add_watch(events.fileno(), bytes(node), IN_OPEN) for node in nodes)
+        q("status")
+        q("doctor", code=None)
+        q("run", "--tpus=1", "true")
+        assert {watch for watch, *_ in struct.iter_unpack("iIII", events.read())} == {free}

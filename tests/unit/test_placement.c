@@ -1,4 +1,5 @@
 /* Which devices a job gets, and which will do. */
+#include "job/gpu_model.h"
 #include "job/visibility.h"
 #include "queue/ledger.h"
 #include "queue/placement.h"
@@ -74,14 +75,15 @@ static void test_models(void)
         {"NVIDIA GeForce RTX 4090", "rtx_4090", true},
         {"Tesla T4", "T4", true},
         {"AMD Instinct MI300X OAM", "MI300X", true},
+        {"NVIDIA A100-SXM4-40GB MIG 1g.5gb", "1g.5gb", true},
+        {"NVIDIA A100-SXM4-40GB MIG 1g.5gb", "A100", false},
         {"", "T4", false},
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        Device card = {.model = (char *)cases[i].model, .slice = NO_SLICE};
 
         g_test_message("%s for %s", cases[i].wanted, cases[i].model);
-        g_assert_cmpint(device_is_model(&card, cases[i].wanted), ==, cases[i].matches);
+        g_assert_cmpint(gpu_model_matches(cases[i].wanted, cases[i].model), ==, cases[i].matches);
     }
 }
 

@@ -1,7 +1,7 @@
 /* The accounts that a script makes, and the one that su or sudo switches to. */
 #pragma once
 
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 
 typedef struct Accounts Accounts;
 

@@ -4,7 +4,6 @@ import_sources += files(
   'prune.c',
   'rewrite.c',
   'root_steps.c',
-  'shell.c',
   'suggestion.c',
   'xla_dist.c',
 )

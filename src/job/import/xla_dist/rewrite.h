@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "job/import/xla_dist/accounts.h"
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 #include "job/spec.h"
 
 typedef struct {

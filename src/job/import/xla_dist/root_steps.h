@@ -1,7 +1,7 @@
 /* The lines by which a script, as root, prepared for a user and for xla_dist's SSH. */
 #pragma once
 
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 
 /*
  * Whether chipq makes it needless: it makes an account, hands out rights, installs sudo or SSH, or

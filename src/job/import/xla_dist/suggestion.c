@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 #include "job/types.h"
 
 /* A message has one line, so a word of several takes bash's $'...'. */

@@ -1,4 +1,4 @@
-#include "job/import/xla_dist/shell.h"
+#include "job/shell.h"
 
 #include <string.h>
 
