@@ -69,9 +69,10 @@ def test_partitions_that_share_a_uuid_go_by_number(q):
     names = ["AMD Instinct MI300X"] * 3
     hardware.amd(q, [7, 7, 8], targets=[MI300] * 3, names=names, buses=[5, 5, 6])
     assert models(q) == names
-    assert lists(q, "--gpus=1") == ["0", "0"]
-    occupy(q, 2)
+    assert lists(q, "--gpus=2") == ["0,1", "0,1"]
     assert lists(q, "--gpus=1") == ["GPU-0000000000000008", "0"]
+    occupy(q, 1)
+    assert lists(q, "--gpus=1") == ["0", "0"]
 
 
 def test_a_card_without_its_file_is_not_counted(q):

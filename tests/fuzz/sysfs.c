@@ -1,6 +1,8 @@
-/* The files that describe TPUs and AMD GPUs, and a CDI spec, parted by '|'. */
+/* The files that describe TPUs and AMD GPUs, and a CDI spec, parted by '|'. The first two also
+ * serve as lists of visible GPUs. */
 #include "device/kind.h"
 #include "fuzz.h"
+#include "job/visibility.h"
 
 #define CHIP "sys/bus/pci/devices/0000:00:04.0/"
 #define NODES "sys/class/kfd/kfd/topology/nodes/"
@@ -75,6 +77,15 @@ void fuzz(const char *input, size_t size G_GNUC_UNUSED)
     kind_tpu.discover(&(Scan){0}, inventory);
     kind_amd.discover(&(Scan){0}, inventory);
     g_strfreev(cdi_names("nvidia.com/gpu"));
+    g_auto(GStrv) env =
+        g_environ_setenv(NULL, "ROCR_VISIBLE_DEVICES", parts[0] ? parts[0] : "", true);
+
+    env = g_environ_setenv(env, "HIP_VISIBLE_DEVICES", parts[0] && parts[1] ? parts[1] : "", true);
+
+    g_auto(Visibility) visibility = visibility_read("amd", env);
+
+    for (guint i = 0; i < inventory->devices->len; i++)
+        visibility_includes(&visibility, inventory->devices->pdata[i]);
 
     g_autoptr(json_t) written = inventory_to_json(inventory);
     g_autoptr(Inventory) copy = inventory_from_json(written);
