@@ -162,24 +162,24 @@ static json_t *links_to_json(const Device *device)
     while (count > 0 && !device->links[count - 1])
         count--;
 
-    g_autofree char *text = g_base64_encode(device->links, count);
+    g_autofree char *text = count ? g_base64_encode(device->links, count) : NULL;
 
-    return json_string(text);
+    return text ? json_string(text) : NULL;
 }
 
 static json_t *device_to_json(const Device *device)
 {
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:i, s:s*, s:i, s:b, s:b, s:o, s:s*, s:o, s:o}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:i, s:o*, s:s*, s:i, s:b, s:b, s:o, s:s*, s:o*, s:o}",
         "resource", device->resource,
         "kind", device->kind,
         "id", device->id,
         "model", device->model,
         "index", device->index,
-        "slice", device->slice,
+        "slice", device->slice == NO_SLICE ? NULL : json_integer(device->slice),
         "card_id", device->card_id,
-        "ordinal", device->ordinal,
-        "goes_by_id", device->goes_by_id,
+        "shift", device->index - device->ordinal,
+        "goes_by_number", !device->goes_by_id,
         "aligned", device->aligned,
         "nodes", json_bytes_list((const char *const *)device->nodes),
         "cpus", device->cpus,
@@ -205,13 +205,15 @@ static void add_from_json(Inventory *inventory, const json_t *item)
         inventory_add(inventory, json_get_string(item, "resource"), json_get_string(item, "kind"),
                       json_get_string(item, "id"), json_get_string(item, "model"),
                       (int)json_get_int(item, "index"));
+    const char *text = json_get_string(item, "links");
     gsize count = 0;
-    g_autofree guchar *links = g_base64_decode(json_get_string(item, "links"), &count);
+    g_autofree guchar *links = g_base64_decode(text ? text : "", &count);
 
-    device->slice = (int)json_get_int(item, "slice");
+    if (json_has(item, "slice"))
+        device->slice = (int)json_get_int(item, "slice");
     device->card_id = g_strdup(json_get_string(item, "card_id"));
-    device->ordinal = (int)json_get_int(item, "ordinal");
-    device->goes_by_id = json_get_bool(item, "goes_by_id");
+    device->ordinal -= (int)json_get_int(item, "shift");
+    device->goes_by_id = !json_get_bool(item, "goes_by_number");
     device->aligned = json_get_bool(item, "aligned");
     device->nodes = json_dup_bytes_list(json_object_get(item, "nodes"));
     device->cpus = g_strdup(json_get_string(item, "cpus"));

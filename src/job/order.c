@@ -159,11 +159,16 @@ static bool read_job(Order *order, const json_t *object, Error **err)
     return order->origin != NULL;
 }
 
+bool order_refuse(Error **err)
+{
+    fail(err, ERROR_CONFLICT, "the server is from another release than its worker");
+    return error_remedy(err, "restart it with `chipq server stop`; running jobs go on");
+}
+
 Order *order_from_json(const json_t *object, Error **err)
 {
     if (json_get_int(object, "version") != ORDER_VERSION) {
-        fail(err, ERROR_CONFLICT, "the server is from another release than its worker");
-        error_remedy(err, "restart it with `chipq server stop`; running jobs go on");
+        order_refuse(err);
         return NULL;
     }
 

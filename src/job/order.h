@@ -12,7 +12,7 @@
 #include "job/spec.h"
 
 enum {
-    ORDER_VERSION = 2,
+    ORDER_VERSION = 1,
     WORKER_FD_CHANNEL = 3,
     /*
      * Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. If the
@@ -30,13 +30,15 @@ enum {
     WORKER_SIGNAL_WITHDRAW = SIGUSR2,
 };
 
+/*
+ * After an upgrade the old server starts new workers, until it is restarted. So numbers stay, and a
+ * task that changes takes a new one: the server then waits for only what needs that task.
+ */
 typedef enum {
-    TASK_RUN,      /* files: the record, then a log for each rank. Reports through the record. */
-    TASK_ADOPT,    /* files: the record, and if remote, the logs. For when a worker is gone. */
-    TASK_SURVEY,   /* replies with {counts, abilities, memory_limit, tpu_vm, notice} */
-    TASK_MONITOR,  /* stays, and answers as in device/monitor.h */
-    TASK_DESCRIBE, /* replies with what TASK_RUN would do */
-    TASK_NOTIFY,   /* files: the notify log. Replies with {} or an error. */
+    TASK_RUN,   /* files: the record, then a log for each rank. Reports through the record. */
+    TASK_ADOPT, /* files: the record, and if remote, the logs. For when a worker is gone. */
+    TASK_DESCRIBE = 3, /* replies with what TASK_RUN would do */
+    TASK_NOTIFY,       /* files: the notify log. Replies with {} or an error. */
     /*
      * files: a socket, for a line of progress at a time; a hang-up there cancels it. Does a queued
      * job's slow work. Replies with {staged}, or with a {refusal}, whether that {may_pass}, and
@@ -60,6 +62,8 @@ typedef enum {
     TASK_DOCTOR,  /* replies with {checks} */
     TASK_MEASURE, /* replies with {jobs}, in order of {id}: bytes of {results} and {logs}, and
                      {paths} */
+    TASK_SURVEY,  /* replies with {counts, abilities, memory_limit, tpu_vm, notice} */
+    TASK_MONITOR, /* stays, and answers as in device/monitor.h */
 } Task;
 
 /* Of a remote pool. A pointer is NULL where the pool does not say. */
@@ -149,6 +153,9 @@ typedef struct {
 
 /* Borrows what the order points to. Pointers may be NULL where the task has no use for them. */
 json_t *order_to_json(const Order *order);
+
+/* For an order that this release cannot carry out. */
+bool order_refuse(Error **err);
 
 /* The result owns what it points to. */
 Order *order_from_json(const json_t *object, Error **err);

@@ -69,6 +69,7 @@ static json_t *carry_out(const Order *order, const GArray *fds, bool *is_fit, Er
     case TASK_RECOVER:
         return script_recover(order, g_array_index(fds, int, 0), err) ? json_object() : NULL;
     }
+    order_refuse(err);
     return NULL;
 }
 
