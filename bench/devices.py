@@ -68,9 +68,10 @@ def behind_driver(top: Path, program: str, stamps: Stamps, rounds: int) -> None:
             for _ in range(5):
                 time.sleep(REST_S)
                 samples.append(stamps.submit_to_start(peer.submit))
-            if json.loads(queue("show", "--json", first))["attempts"]:
+            jobs = {str(job["id"]): job for job in json.loads(queue("ls", "--json"))}
+            if jobs[first]["state"] != "queued":
                 raise SystemExit("the driver answered before the samples were taken")
-            queue("stop", first)
+            queue("stop", first, quiet=True)
             return samples
 
         return take

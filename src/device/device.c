@@ -8,14 +8,21 @@
 
 static const DeviceKind *const kinds[] = {&kind_tpu, &kind_nvidia, &kind_amd, &kind_ipu};
 
-char *system_path(const char *format, ...)
+/* Resolved, to compare equal with the links in /proc/PID/fd. */
+static void *find_root(void *unused G_GNUC_UNUSED)
 {
     const char *root = g_getenv("CHIPQ_SYSROOT");
-    /* Resolved, to compare equal with the links in /proc/PID/fd. */
-    g_autofree char *real = root && *root ? realpath(root, NULL) : NULL;
+    char *real = root && *root ? realpath(root, NULL) : NULL;
+
+    return real ? real : g_strdup(root ? root : "");
+}
+
+char *system_path(const char *format, ...)
+{
+    static GOnce root = G_ONCE_INIT;
     g_autofree char *path = FORMATTED(format);
 
-    return g_build_filename(real ? real : root ? root : "", path, NULL);
+    return g_build_filename(g_once(&root, find_root, NULL), path, NULL);
 }
 
 const char *device_path_inside(const char *node)

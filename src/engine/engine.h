@@ -48,6 +48,8 @@ typedef struct {
      * command. start() or stop() follows, unless the run finishes first; after a failure, stop().
      */
     bool (*prepare)(Run *run, Error **err);
+    /* For an order that had guessed its devices, and now has the real ones. It fails likewise. */
+    bool (*reassign)(Run *run, Error **err);
     void (*start)(Run *run);
     /* In place of prepare() and start(), for a run whose earlier worker is gone. */
     void (*adopt)(Run *run);

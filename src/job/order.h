@@ -14,10 +14,9 @@
 enum {
     ORDER_VERSION = 1,
     WORKER_FD_CHANNEL = 3,
-    /*
-     * Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. If the
-     * order has only guessed its devices, a line with their ids follows, with commas between.
-     */
+    /* For an order that has guessed its devices: their ids follow, with commas and a newline. */
+    WORKER_DEVICES = 'D',
+    /* Sent after TASK_RUN, once the attempt is committed. A hang-up instead cancels it. */
     WORKER_GO = 'G',
     /* From a worker that is done with its attempt, and waits for another order or a hang-up. */
     WORKER_FREE = 'F',
@@ -145,7 +144,7 @@ typedef struct {
     json_t *tpu;      /* what was last found of the job's named TPU, or NULL */
     json_t *tpu_vm;   /* for the local engine: what CLOUD_HOST has found, or NULL */
     GStrv devices;    /* the ids of those that are this attempt's, rank by rank */
-    bool guesses_devices; /* TASK_RUN: the job still waits, and may get others; see WORKER_GO */
+    bool guesses_devices; /* TASK_RUN: the job still waits, so WORKER_DEVICES will follow */
     GStrv variables;      /* TASK_NOTIFY and TASK_RECOVER: NAME=VALUE for the script */
     GStrv sources;        /* TASK_MERGE: the paths of a working directory's snapshot, or "", and of
                              modules' */

@@ -123,7 +123,7 @@ static bool launch(Server *server, const Ledger *ledger, Job *job, GStrv devices
     bool may_run = check_may_run(server, job->owner, err);
 
     if (may_run && lives_has_standby(server->lives, draft.key)) {
-        lives_use_standby(server->lives, *devices ? devices : NULL);
+        lives_use_standby(server->lives, devices);
     } else if (!may_run || !job_order_load(&draft.order, server->store, job, err)) {
         if ((*err)->kind == ERROR_SYSTEM)
             return false;

@@ -23,7 +23,6 @@ void live_free(void *data)
     g_clear_pointer(&live->worker, worker_release);
     record_clear(&live->record);
     close_fd(&live->fd);
-    g_strfreev(live->devices);
     g_free(live->path);
     g_free(live);
 }

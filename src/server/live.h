@@ -17,7 +17,6 @@ typedef struct {
     Record record;
 
     Worker *worker;
-    GStrv devices; /* for worker_go() */
     int adoptions;
     guint adoption_timer;
 } Live;

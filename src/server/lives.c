@@ -236,13 +236,14 @@ void lives_prepare_standby(Lives *lives, json_t *key, const Order *order)
 
 void lives_use_standby(Lives *lives, char **devices)
 {
-    lives->standby->devices = g_strdupv(devices);
+    if (*devices)
+        worker_assign(lives->standby->worker, devices);
     g_ptr_array_add(lives->prepared, g_steal_pointer(&lives->standby));
 }
 
 static void start(Live *live)
 {
-    worker_go(live->worker, live->devices);
+    worker_go(live->worker);
     live_enter(live);
 }
 

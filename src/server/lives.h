@@ -43,6 +43,6 @@ void lives_settle(Lives *lives, bool committed);
  */
 void lives_prepare_standby(Lives *lives, json_t *key, const Order *order);
 bool lives_has_standby(const Lives *lives, const json_t *key);
-/* In place of lives_prepare(). The devices are as for worker_go(). */
+/* In place of lives_prepare(). Its worker takes in the devices while the dispatch commits. */
 void lives_use_standby(Lives *lives, char **devices);
 void lives_drop_standby(Lives *lives);

@@ -305,13 +305,23 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
 }
 
 /* If the worker has died, its exit will tell. */
-void worker_go(Worker *worker, char **devices)
+static void say(const Worker *worker, const char *words)
 {
-    g_autofree char *ids = devices ? g_strjoinv(",", devices) : NULL;
-    g_autofree char *word = g_strdup_printf("%c%s%s", WORKER_GO, ids ? ids : "", ids ? "\n" : "");
+    send(worker->channel, words, strlen(words), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
 
+void worker_assign(Worker *worker, char **devices)
+{
+    g_autofree char *ids = g_strjoinv(",", devices);
+    g_autofree char *line = g_strdup_printf("%c%s\n", WORKER_DEVICES, ids);
+
+    say(worker, line);
+}
+
+void worker_go(Worker *worker)
+{
     worker->told_to_go = true;
-    send(worker->channel, word, strlen(word), MSG_NOSIGNAL | MSG_DONTWAIT);
+    say(worker, (char[]){WORKER_GO, '\0'});
     worker->reply_source = g_unix_fd_add(worker->channel, G_IO_IN | G_IO_HUP, on_word, worker);
 }
 

@@ -25,8 +25,10 @@ ProcessId worker_id(const Worker *worker);
 bool worker_send(Worker *worker, const Order *order, const GArray *fds, Error **err);
 /* For one that stays and talks. It belongs to the worker. */
 int worker_channel(const Worker *worker);
-/* Lets the attempt begin. The devices are NULL unless its order has only guessed them. */
-void worker_go(Worker *worker, char **devices);
+/* For one whose order has only guessed them. */
+void worker_assign(Worker *worker, char **devices);
+/* Lets the attempt begin. */
+void worker_go(Worker *worker);
 /* One of those that job/order.h describes. */
 void worker_signal(Worker *worker, int signal);
 /*

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include "base/tool.h"
 #include "base/tree.h"
@@ -56,28 +58,33 @@ static gboolean on_withdrawal(int fd G_GNUC_UNUSED, GIOCondition condition G_GNU
     return G_SOURCE_REMOVE;
 }
 
-static bool read_word(Attempt *attempt, int fd)
+/* It leaves in the channel whatever follows the line, which was sent in one piece. */
+static bool take_devices(Attempt *attempt, int fd, Error **err)
 {
-    AUTO_BUFFER word = {0};
+    static char line[64 * 1024];
+    ssize_t got = recv(fd, line, sizeof line, MSG_PEEK);
+    const char *end = memchr(line, '\n', MAX(got, 0));
 
-    if (buffer_read(&word, fd) <= 0 || word.data[0] != WORKER_GO)
-        return false;
-    if (!attempt->order.guesses_devices)
-        return true;
-    while (word.data[word.len - 1] != '\n')
-        if (buffer_read(&word, fd) <= 0)
-            return false;
+    if (!end || read(fd, line, end + 1 - line) != end + 1 - line)
+        return fail(err, ERROR_SYSTEM, "the server did not say which devices the job has");
+    line[end - line] = '\0';
     g_strfreev(attempt->order.devices);
-    attempt->order.devices = g_strsplit(g_strchomp(word.data + 1), ",", 0);
-    return true;
+    attempt->order.devices = g_strsplit(line, ",", 0);
+    return engine.reassign(&attempt->run, err);
 }
 
 /* A daemon that dies or changes its mind first leaves an attempt that never began. */
 static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
     Run *run = data;
+    g_autoptr(Error) error = NULL;
+    char word = 0;
 
-    if (!read_word(data, fd) || !record_begun(run->record_fd)) {
+    if (read(fd, &word, 1) == 1 && word == WORKER_DEVICES && take_devices(data, fd, &error))
+        return G_SOURCE_CONTINUE;
+    if (error)
+        run_record_error(run, error);
+    if (word != WORKER_GO || !record_begun(run->record_fd)) {
         engine.stop(run);
     } else {
         run->record.begun = true; /* whatever becomes of the file */

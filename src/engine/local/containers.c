@@ -239,7 +239,7 @@ static void containers_start(Run *run)
 {
     Containers *all = run->engine_data;
 
-    gathering_release(&all->gathering, 0);
+    gathering_release(&all->gathering);
     keeper_set_timer(&all->timer, run->order->pool.gather_ms, on_start_overdue, all);
 }
 

@@ -33,7 +33,7 @@ static int listen_on_loopback(int *port, Error **err)
 
 bool gathering_open(Gathering *gathering, Run *run, Error **err)
 {
-    *gathering = (Gathering){run, {-1, -1}, -1, 0, token_random(), token_random()};
+    *gathering = (Gathering){run, {-1, -1}, -1, 0, token_random(), token_random(), false};
     if (pipe2(gathering->gate, O_CLOEXEC) < 0)
         return fail_errno(err, "cannot supervise processes");
     if (run->record.hosts > 1)
@@ -41,11 +41,11 @@ bool gathering_open(Gathering *gathering, Run *run, Error **err)
     return run->record.hosts == 1 || gathering->listen_fd >= 0;
 }
 
-void gathering_release(Gathering *gathering, char ticket)
+void gathering_release(Gathering *gathering)
 {
     char tickets[SPEC_MAX_HOSTS];
 
-    memset(tickets, ticket, sizeof tickets);
+    memset(tickets, gathering->is_replanned ? GATE_REPLAN : 0, sizeof tickets);
 
     write_fully(gathering->gate[1], tickets, gathering->run->record.hosts);
     gathering_close(gathering);

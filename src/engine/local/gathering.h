@@ -11,15 +11,16 @@ typedef struct {
     int listen_fd; /* for rank 0 of a gang; otherwise -1 */
     int port;
     Token secret;
-    Token label; /* sets its names apart from those of any other attempt or queue */
+    Token label;       /* sets its names apart from those of any other attempt or queue */
+    bool is_replanned; /* since its inits have read their plans */
 } Gathering;
 
 #define GATHERING_NONE ((Gathering){.gate = {-1, -1}, .listen_fd = -1})
 
 /* Whatever it returns, the result is to be closed. */
 bool gathering_open(Gathering *gathering, Run *run, Error **err);
-/* Lets every rank through the gate, with GATE_REPLAN or 0. */
-void gathering_release(Gathering *gathering, char ticket);
+/* Lets every rank through the gate. */
+void gathering_release(Gathering *gathering);
 /* Ranks that have not been let through never will be. Safe to repeat. */
 void gathering_close(Gathering *gathering);
 

@@ -24,3 +24,6 @@ void keeper_set_timer(guint *timer, int64_t ms, GSourceFunc callback, void *data
  * that has lasted too long is recorded as stuck.
  */
 int keeper_next_round(const Run *run, int *waited_ms, const Process *survivor);
+
+/* As an Engine's. Only processes are prepared before the job's turn. */
+bool processes_reassign(Run *run, Error **err);

@@ -30,6 +30,12 @@ static bool has_keeper(const Run *run)
     return run->engine_data != NULL;
 }
 
+/* A staged job has no plans yet. */
+static bool local_reassign(Run *run, Error **err)
+{
+    return !has_keeper(run) || processes_reassign(run, err);
+}
+
 static void local_stop(Run *run)
 {
     if (has_keeper(run))
@@ -71,6 +77,7 @@ const Engine engine = {
     .examine = local_examine,
     .stage = local_stage,
     .prepare = local_prepare,
+    .reassign = local_reassign,
     .start = local_start,
     .adopt = local_adopt,
     .stop = local_stop,

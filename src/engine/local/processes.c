@@ -211,15 +211,16 @@ static bool processes_prepare(Run *run, Error **err)
            ranks_spawn(&all->gathering, all->ranks, err);
 }
 
-static void processes_start(Run *run)
+bool processes_reassign(Run *run, Error **err)
 {
     Processes *all = run->engine_data;
-    g_autoptr(Error) error = NULL;
 
-    if (ranks_release(&all->gathering, all->ranks, &error))
-        return;
-    run_record_error(run, error);
-    processes_stop(run);
+    return ranks_replan(&all->gathering, all->ranks, err);
+}
+
+static void processes_start(Run *run)
+{
+    gathering_release(&((Processes *)run->engine_data)->gathering);
 }
 
 /* The inits go on without us, and hold the record's lock until the last of them is gone. */

@@ -119,13 +119,11 @@ static bool rewrite_plan(const Gathering *gathering, int rank, const LocalRank *
            fail_errno(err, "cannot tell rank %d its devices", rank);
 }
 
-bool ranks_release(Gathering *gathering, const LocalRank *ranks, Error **err)
+bool ranks_replan(Gathering *gathering, const LocalRank *ranks, Error **err)
 {
-    bool is_guess = gathering->run->order->guesses_devices;
-
-    for (int rank = 0; is_guess && rank < gathering->run->record.hosts; rank++)
+    for (int rank = 0; rank < gathering->run->record.hosts; rank++)
         if (!rewrite_plan(gathering, rank, &ranks[rank], err))
             return false;
-    gathering_release(gathering, is_guess ? GATE_REPLAN : 0);
+    gathering->is_replanned = true;
     return true;
 }

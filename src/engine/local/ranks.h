@@ -17,5 +17,5 @@ void ranks_free(LocalRank *ranks, int count);
  * that were started are still there.
  */
 bool ranks_spawn(Gathering *gathering, LocalRank *ranks, Error **err);
-/* Lets them through, with the devices that the order has by now. */
-bool ranks_release(Gathering *gathering, const LocalRank *ranks, Error **err);
+/* Writes their plans anew, with the devices that the order has by now. */
+bool ranks_replan(Gathering *gathering, const LocalRank *ranks, Error **err);

@@ -78,7 +78,7 @@ static bool run_as_child(Run *run, const char *init_path, Error **err)
 
     AUTO_FD ending = pid_open(pid);
 
-    gathering_release(&gathering, 0);
+    gathering_release(&gathering);
     if (await_readable(ending, INIT_PATIENCE_MS))
         waitpid(pid, NULL, 0);
     else
