@@ -18,7 +18,6 @@ from pathlib import Path
 import peers
 from common import REST_S, SETTLE_S, Chipq, Stamps, absolute, figure, ratio, spread
 
-
 STEPS = Path(__file__).resolve().parent / "steps.py"
 SHAPES = {
     "1 GPU of 1": (1, ["--gpus=1"]),
@@ -63,7 +62,7 @@ def behind_driver(top: Path, program: str, stamps: Stamps, rounds: int) -> None:
     def after(peer: peers.Peer, *options: str) -> Callable[[], list[float]]:
         def take() -> list[float]:
             time.sleep(SETTLE_S)  # for the driver to be closed
-            first = queue("submit", "--gpus=1", "--cpus=2", *options, "true")
+            first = queue("submit", "--gpus=1", *options, "true")
             samples = []
             for _ in range(5):
                 time.sleep(REST_S)
@@ -86,7 +85,7 @@ def side_by_side(top: Path, program: str, stamps: Stamps, rounds: int) -> None:
         def take() -> list[float]:
             begin = time.time() + 8  # when both have imported PyTorch
             for _ in range(2):
-                peer.submit(f"{peers.ENVIRONMENTS}/torch/bin/python {STEPS} {begin} 10 > {stamps.path}")
+                peer.submit(f"{peers.TORCH_PYTHON} {STEPS} {begin} 10 > {stamps.path}")
             return [sum(int(stamps.file.readline()) for _ in range(2))]
 
         return take

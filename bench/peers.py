@@ -20,6 +20,8 @@ sys.path.insert(0, str(TESTS))
 from harness import ENVIRONMENTS, until  # noqa: E402
 from rigs.slurm import Slurm  # noqa: E402
 
+TORCH_PYTHON = ENVIRONMENTS / "torch/bin/python"
+
 
 @dataclass
 class Peer:

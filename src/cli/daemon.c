@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "cli/logout.h"
 #include "cli/report.h"
+#include "job/visibility.h"
 #include "wire/shared.h"
 
 enum {
@@ -65,11 +66,25 @@ static void unpin(void)
     sched_setaffinity(0, sizeof all, &all);
 }
 
+/* An empty list is how one command is kept off the GPUs. It tells of no allocation. */
+static GStrv server_environment(bool is_on_purpose)
+{
+    g_autoptr(GRegex) hiding =
+        g_regex_new("^" VISIBILITY_VARIABLES "=(-1)?$", G_REGEX_RAW, 0, NULL);
+    GStrv env = g_new0(char *, 1);
+
+    for (char **entry = environ; *entry; entry++)
+        if (is_on_purpose || !g_regex_match(hiding, *entry, 0, NULL))
+            strv_append(&env, *entry);
+    return env;
+}
+
 static bool start(const Home *home, const char *const *prefix, const char *const *flags,
                   Error **err)
 {
     g_autofree char *program = check_outside_job(home, err) ? program_find("chipqd", err) : NULL;
     g_auto(GStrv) argv = NULL;
+    g_auto(GStrv) env = server_environment(flags != NULL);
     int ends[2];
 
     if (!program)
@@ -91,6 +106,7 @@ static bool start(const Home *home, const char *const *prefix, const char *const
 
     /* Our standard error, until it has a log: that is where the loader complains. */
     pid_t pid = spawn(&(Spawn){.argv = (const char *const *)argv,
+                               .env = (const char *const *)env,
                                .fds = (int[]){-1, writer, STDERR_FILENO},
                                .fd_count = 3},
                       err);

@@ -5,8 +5,6 @@
 
 #include "device/device.h"
 
-static const char *const resources[] = {DEVICE_RESOURCES};
-
 static struct {
     int channel;
     GMutex sending;
@@ -17,9 +15,10 @@ static void send_line(json_t *message)
 {
     g_autofree char *text = json_format(message);
     g_autofree char *line = g_strconcat(text, "\n", NULL);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&monitor.sending);
 
+    g_mutex_lock(&monitor.sending);
     write_fully(monitor.channel, line, strlen(line));
+    g_mutex_unlock(&monitor.sending);
     json_decref(message);
 }
 
@@ -51,23 +50,22 @@ static void answer(void *data, void *unused G_GNUC_UNUSED)
 static void hand_on(const char *line, size_t len, GThreadPool **threads)
 {
     g_autoptr(json_t) question = json_parse(line, len, NULL);
+    int index = device_resource_index(json_get_string(question, "resource"));
 
-    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
-        if (g_strcmp0(json_get_string(question, "resource"), resources[i]) != 0)
-            continue;
-        g_atomic_int_inc(&monitor.scans);
-        g_thread_pool_push(threads[i], g_steal_pointer(&question), NULL);
-    }
+    if (index < 0)
+        return;
+    g_atomic_int_inc(&monitor.scans);
+    g_thread_pool_push(threads[index], g_steal_pointer(&question), NULL);
 }
 
 void device_monitor_serve(int channel)
 {
-    GThreadPool *threads[G_N_ELEMENTS(resources)];
+    GThreadPool *threads[DEVICE_RESOURCE_COUNT];
     AUTO_BUFFER heard = {0};
 
     monitor.channel = channel;
     /* Exclusive ones, since GLib's shared threads wake up to see whether they are still wanted. */
-    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+    for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         threads[i] = g_thread_pool_new(answer, NULL, 1, true, NULL);
     while (buffer_read(&heard, channel) > 0) {
         for (const char *end; (end = strchr(heard.data, '\n'));
@@ -76,6 +74,6 @@ void device_monitor_serve(int channel)
     }
     if (g_atomic_int_get(&monitor.scans) > 0)
         _exit(EXIT_SUCCESS);
-    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+    for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         g_thread_pool_free(threads[i], false, true);
 }

@@ -172,6 +172,9 @@ static int find_holder(const Scan *scan, NvmlHandle handle, Device *device)
     g_autoptr(GArray) graphics = g_array_new(false, false, sizeof(NvmlProcess));
     int result = nvml_list(&nvml->compute, handle, compute);
 
+    /* It was asked all the same, since only this call shows that a card is lost. */
+    if (scan_is_taken(scan, device))
+        return result;
     /* MPS has no clients without its server, which is among the first. */
     if (compute->len > 0) {
         nvml_list(&nvml->mps_clients, handle, compute);
@@ -198,8 +201,7 @@ static Device *add_gpu(Finder *finder, unsigned index, NvmlHandle handle, const 
 
     Device *device =
         inventory_add(finder->inventory, "gpu", kind_nvidia.name, id, model, (int)index);
-    int result = scan_is_taken(finder->scan, device) ? NVML_SUCCESS
-                                                     : find_holder(finder->scan, handle, device);
+    int result = find_holder(finder->scan, handle, device);
 
     /* Its name and id may have come from the library's memory. */
     if (result == NVML_GPU_IS_LOST) {

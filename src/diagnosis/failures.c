@@ -349,7 +349,7 @@ const Failure known_failures[] = {
      {{ANY_JOB, "remove it and go on from an earlier one; save under another name and then rename, "
                 "with a `--grace` that is long enough"}}},
     {"deepspeed-too-old",
-     "error: unrecognized arguments: --node_rank=\\d+ --no_ssh",
+     "error: unrecognized arguments: --node_rank=\\d+",
      .cause = "this DeepSpeed's launcher can reach other hosts only through ssh",
      {{ANY_JOB, "install DeepSpeed 0.15.2 or later, or start the same script with torchrun"}}},
     {"missing-module",

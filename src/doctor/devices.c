@@ -37,13 +37,13 @@ static void examine_problems(const Order *order, const Inventory *found, json_t 
     }
 }
 
-static void examine_resource(const Order *order, const Inventory *found, const Device *first,
+static void examine_resource(const Order *order, const Inventory *found, const char *resource,
                              json_t *checks)
 {
-    const char *resource = first->resource;
     guint count = inventory_count(found, resource);
     int64_t need = resources_get(order->spec->resources, resource) * order->spec->hosts;
     g_autoptr(GString) holders = g_string_new(NULL);
+    g_autofree char *models = inventory_list_models(found, resource);
     guint held = 0;
 
     for (guint i = 0; i < found->devices->len; i++) {
@@ -54,7 +54,7 @@ static void examine_resource(const Order *order, const Inventory *found, const D
             g_string_append_printf(holders, "%s%s %s is held by %s", held++ ? "; " : "", resource,
                                    number, device->holder);
     }
-    checks_add(checks, "devices", STATUS_OK, "%s: %u x %s", resource, count, first->model);
+    checks_add(checks, "devices", STATUS_OK, "%s: %s", resource, models);
     if (held == 0) {
         checks_add(checks, "holders", STATUS_OK, "no %s is seen in use outside chipq", resource);
         return;
@@ -133,18 +133,13 @@ static void examine_lock(json_t *checks)
 void examine_devices(const Order *order, json_t *checks)
 {
     g_autoptr(Inventory) found = inventory_from_json(json_object_get(order->question, "inventory"));
-    const Device *previous = NULL;
 
     if (is_machine(order) && found->devices->len == 0)
         checks_add(checks, "devices", STATUS_OK, "no accelerator is found here");
     examine_problems(order, found, checks);
-    for (guint i = 0; i < found->devices->len; previous = found->devices->pdata[i++]) {
-        const Device *device = found->devices->pdata[i];
-
-        if (wants(order, device->resource) &&
-            !(previous && g_str_equal(previous->resource, device->resource)))
-            examine_resource(order, found, device, checks);
-    }
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
+        if (wants(order, device_resources[i]) && inventory_count(found, device_resources[i]) > 0)
+            examine_resource(order, found, device_resources[i], checks);
     /* A container's init looks at both from inside. */
     if (order->spec->container.image)
         return;

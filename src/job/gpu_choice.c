@@ -238,8 +238,16 @@ static bool check_script(const Job *job, const char *text, int depth, Error **er
     return true;
 }
 
-static bool reads_own(const char *text)
+/* A line that only prints them does not count. */
+static bool reads_own(const char *script)
 {
+    if (!strstr(script, "_VISIBLE_DEVICES") && !strstr(script, "CHIPQ_GPUS"))
+        return false;
+
+    g_autoptr(GRegex) printing = g_regex_new("(?<=^|[;&])\\s*(echo|printf)\\s[^;&|>\\n]*(?=$|[;&])",
+                                             G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+    g_autofree char *text = g_regex_replace_literal(printing, script, -1, 0, "", 0, NULL);
+
     for (const char *const *name = variables; *name; name++)
         if (shell_expands(text, *name))
             return true;

@@ -2,6 +2,16 @@
 
 #include <string.h>
 
+const char *const device_resources[] = {"tpu", "gpu", "ipu"};
+
+int device_resource_index(const char *name)
+{
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
+        if (g_strcmp0(device_resources[i], name) == 0)
+            return i;
+    return -1;
+}
+
 static void device_free(void *data)
 {
     Device *device = data;
@@ -71,19 +81,10 @@ static void copy_member(json_t *object, const json_t *other, const char *key)
         json_object_del(object, key);
 }
 
-static int resource_rank(const Device *device)
-{
-    static const char *const resources[] = {DEVICE_RESOURCES};
-    int rank = 0;
-
-    while (rank < (int)G_N_ELEMENTS(resources) && !g_str_equal(resources[rank], device->resource))
-        rank++;
-    return rank;
-}
-
 static int compare_resources(const void *a, const void *b)
 {
-    return resource_rank(*(Device *const *)a) - resource_rank(*(Device *const *)b);
+    return device_resource_index((*(Device *const *)a)->resource) -
+           device_resource_index((*(Device *const *)b)->resource);
 }
 
 static Device *device_copy(const Device *device)
@@ -139,6 +140,34 @@ guint inventory_count(const Inventory *inventory, const char *resource)
     for (guint i = 0; i < inventory->devices->len; i++)
         count += g_str_equal(((Device *)inventory->devices->pdata[i])->resource, resource);
     return count;
+}
+
+static guint count_alike(const Inventory *inventory, const Device *device, guint end)
+{
+    guint count = 0;
+
+    for (guint i = 0; i < end; i++) {
+        const Device *other = inventory->devices->pdata[i];
+
+        count += g_str_equal(other->resource, device->resource) &&
+                 g_str_equal(other->model, device->model);
+    }
+    return count;
+}
+
+char *inventory_list_models(const Inventory *inventory, const char *resource)
+{
+    GString *list = g_string_new(NULL);
+
+    for (guint i = 0; i < inventory->devices->len; i++) {
+        const Device *device = inventory->devices->pdata[i];
+
+        if (g_str_equal(device->resource, resource) && count_alike(inventory, device, i) == 0)
+            g_string_append_printf(list, "%s%u x %s", list->len ? ", " : "",
+                                   count_alike(inventory, device, inventory->devices->len),
+                                   device->model);
+    }
+    return g_string_free(list, false);
 }
 
 const char *inventory_why_fewer(const Inventory *inventory, const char *resource)

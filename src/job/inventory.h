@@ -7,13 +7,16 @@ enum {
     /* Of one resource. Any more are not used. */
     MAX_DEVICES = 64,
     NO_SLICE = -1,
+    DEVICE_RESOURCE_COUNT = 3,
 };
 
 /* The resources whose devices are discovered, in the order in which an inventory has them. */
-#define DEVICE_RESOURCES "tpu", "gpu", "ipu"
+extern const char *const device_resources[DEVICE_RESOURCE_COUNT];
+/* The position in that list, or -1. The name may be NULL. */
+int device_resource_index(const char *name);
 
 typedef struct {
-    char *resource; /* one of DEVICE_RESOURCES */
+    char *resource; /* one of device_resources */
     char *kind;     /* the code that knows it: "nvidia", "amd", "tpu" or "ipu" */
     char *id;       /* unique on the machine, and the same after a reboot */
     char *model;
@@ -56,6 +59,8 @@ void inventory_forget_holders(Inventory *inventory);
 const Device *inventory_find(const Inventory *inventory, const char *id);
 /* Counts the devices of one resource. */
 guint inventory_count(const Inventory *inventory, const char *resource);
+/* "2 x NVIDIA A100-SXM4-80GB, 1 x Tesla T4" */
+char *inventory_list_models(const Inventory *inventory, const char *resource);
 /* Its problem or its note: why the machine may have more of it than are listed. Or NULL. */
 const char *inventory_why_fewer(const Inventory *inventory, const char *resource);
 

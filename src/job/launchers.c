@@ -122,7 +122,8 @@ guint command_program(const ShellCommand *command)
             is_in_env = shell_is(command, index, "env");
         } else if (!is_wrapped || !(variable || *text == '-' || is_number(text))) {
             break;
-        } else if (shell_is(command, index, WRAPPER_OPTIONS) ||
+        } else if ((shell_is(command, index, WRAPPER_OPTIONS) &&
+                    !shell_is(command, index - 1, "time")) ||
                    (is_in_env && shell_is(command, index, "-u|--unset"))) {
             index += !g_str_has_suffix(shell_text(command, index + 1), ".py");
         }

@@ -64,12 +64,14 @@ void resources_set(Resources *resources, const char *name, int64_t amount)
     resources->items[i].amount = amount;
 }
 
-void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards)
+void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards,
+                        bool is_whole)
 {
     Resource *one = &resources->items[position(resources, name)];
 
     g_strlcpy(one->model, model ? model : "", sizeof one->model);
     one->cards = cards;
+    one->is_whole = is_whole;
 }
 
 void resources_remove(Resources *resources, const char *name)
@@ -129,8 +131,9 @@ char *resources_encode(const Resources *resources)
         const Resource *one = &resources->items[i];
 
         g_string_append_printf(text, "%s%s=%" PRId64, i ? "," : "", one->name, one->amount);
-        if (one->cards || *one->model)
-            g_string_append_printf(text, ":%" PRIu64 ":%s", one->cards, one->model);
+        if (one->cards || *one->model || one->is_whole)
+            g_string_append_printf(text, ":%" PRIu64 "%s:%s", one->cards, one->is_whole ? "w" : "",
+                                   one->model);
     }
     return g_string_free(text, false);
 }
@@ -146,9 +149,10 @@ Resources *resources_decode(const char *text)
         resources_set(resources, word[0], g_ascii_strtoll(word[1], &rest, 10));
 
         uint64_t cards = *rest == ':' ? g_ascii_strtoull(rest + 1, &rest, 10) : 0;
+        bool is_whole = *rest == 'w';
 
-        if (*rest == ':')
-            resources_restrict(resources, word[0], rest + 1, cards);
+        if (rest[is_whole] == ':')
+            resources_restrict(resources, word[0], rest + is_whole + 1, cards, is_whole);
     }
     return resources;
 }

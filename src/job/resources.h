@@ -15,6 +15,7 @@ typedef struct {
     /* In a need, which of the discovered devices will do. */
     char model[RESOURCE_NAME_SIZE]; /* as for gpu_model_matches(); empty for any */
     uint64_t cards;                 /* a bit for each index; 0 for any */
+    bool is_whole;                  /* no slice of a split card */
 } Resource;
 
 typedef struct {
@@ -32,7 +33,8 @@ const Resource *resources_find(const Resources *resources, const char *name);
 int64_t resources_get(const Resources *resources, const char *name);
 void resources_set(Resources *resources, const char *name, int64_t amount);
 /* For one that it has. The model may be NULL, and has none of ",=:". */
-void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards);
+void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards,
+                        bool is_whole);
 void resources_remove(Resources *resources, const char *name);
 
 /* Checks the name, and reads the value as a size if that is "memory". */

@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-static const char *const resources[] = {DEVICE_RESOURCES};
-
 /* In thousandths; 0 if it is not known. The order's counts are the pool's totals. */
 static int64_t find_part(const Order *order)
 {
@@ -12,9 +10,9 @@ static int64_t find_part(const Order *order)
 
     if (part > 0)
         return part;
-    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
-        int64_t asked = resources_get(order->spec->resources, resources[i]);
-        int64_t total = resources_get(totals, resources[i]);
+    for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++) {
+        int64_t asked = resources_get(order->spec->resources, device_resources[i]);
+        int64_t total = resources_get(totals, device_resources[i]);
 
         if (asked > 0 && total > 0)
             part = MAX(part, (int64_t)((double)resources_get(totals, "cpu") * (double)asked /
@@ -55,8 +53,8 @@ static void add_cores(cpu_set_t *cores, char *list)
 static bool find_near_cores(const Grant *grant, cpu_set_t *near)
 {
     CPU_ZERO(near);
-    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
-        g_autoptr(GPtrArray) mine = grant_devices(grant, resources[i]);
+    for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++) {
+        g_autoptr(GPtrArray) mine = grant_devices(grant, device_resources[i]);
 
         for (guint n = 0; n < mine->len; n++) {
             const Device *device = mine->pdata[n];

@@ -61,46 +61,35 @@ static bool check_devices(const Stock *stock, int64_t amount, int64_t hosts, Err
     return true;
 }
 
-/* "2 x NVIDIA A100-SXM4-80GB, 1 x Tesla T4" */
-static char *list_models(const Stock *stock)
+static bool has_enough(const Stock *stock, const Resource *need)
 {
-    GString *list = g_string_new(NULL);
-    DeviceSet listed = 0;
-
-    for (guint i = 0; i < stock->devices->len; i++) {
-        const char *model = ((Device *)stock->devices->pdata[i])->model;
-        DeviceSet alike = 0;
-
-        for (guint n = i; n < stock->devices->len; n++)
-            if (g_str_equal(((Device *)stock->devices->pdata[n])->model, model))
-                alike |= device_bit(n);
-        if (!(listed & alike))
-            g_string_append_printf(list, "%s%d x %s", i ? ", " : "", device_count(alike), model);
-        listed |= alike;
-    }
-    return g_string_free(list, false);
+    return stock_first_fit(stock, stock_suitable(stock, need), need->amount) != 0;
 }
 
-static bool check_suitable(const Stock *stock, const Resource *need, Error **err)
+static bool check_suitable(const Ledger *ledger, const Stock *stock, const Resource *need,
+                           Error **err)
 {
-    DeviceSet suitable = stock_suitable(stock, need);
+    if (stock->aligned || has_enough(stock, need))
+        return true;
 
-    if (!stock->aligned && !stock_first_fit(stock, suitable, need->amount)) {
-        g_autofree char *wanted = format_amount(need->amount);
-        g_autofree char *which = stock_describe_suitable(stock, need);
-        g_autofree char *models = list_models(stock);
+    g_autofree char *wanted = format_amount(need->amount);
+    g_autofree char *which = stock_describe_suitable(stock, need);
+    g_autofree char *models = inventory_list_models(ledger->inventory, stock->name);
+    Resource anywhere = *need;
+    Resource sliced = *need;
 
-        fail(err, ERROR_INVALID, "the job needs %s %s (%s), but this machine has %d of those",
-             wanted, stock->name, which, device_count(suitable));
-        if (need->cards)
-            return error_remedy(err,
-                                "those numbers are from the CUDA_VISIBLE_DEVICES, or its like, "
-                                "that it was submitted under; unset that, or ask for fewer");
-        return error_remedy(err, "it has %s; %s", models,
-                            *need->model ? "name one by any words of that, as in --gpus A100:2"
-                                         : "a process can use only one MIG slice");
-    }
-    return true;
+    anywhere.cards = 0;
+    sliced.is_whole = false;
+    fail(err, ERROR_INVALID, "the job needs %s %s (%s), but this machine has %d of those", wanted,
+         stock->name, which, device_count(stock_suitable(stock, need)));
+    if (has_enough(stock, &anywhere))
+        return error_remedy(err, "those numbers are from the CUDA_VISIBLE_DEVICES, or its like, "
+                                 "that it was submitted under; unset that, or ask for fewer");
+    return error_remedy(
+        err, "it has %s; %s", models,
+        has_enough(stock, &sliced)
+            ? "a process can use only one MIG slice, so ask for one on each of --hosts"
+            : "name a model by any of its words, as in --gpus A100:2");
 }
 
 static bool refuse_excess(const Ledger *ledger, const Stock *stock, const char *wanted,
@@ -131,8 +120,8 @@ static bool check_one(const Ledger *ledger, const Resource *need, int64_t hosts,
     const Stock *stock = ledger_stock(ledger, need->name);
 
     if (stock && need->amount <= stock->total)
-        return stock->devices->len == 0 ||
-               (check_devices(stock, need->amount, hosts, err) && check_suitable(stock, need, err));
+        return stock->devices->len == 0 || (check_devices(stock, need->amount, hosts, err) &&
+                                            check_suitable(ledger, stock, need, err));
 
     g_autofree char *wanted = resource_format(need->name, need->amount);
 

@@ -99,11 +99,15 @@ Gap forecast_gap(const Ledger *ledger, const GArray *front, guint index, int64_t
     if (!scheduler_has_room(ledger, job, NULL))
         return (Gap){0};
     for (const Waiter *earlier = at(front, 0); earlier < job; earlier++) {
-        if (!needs_compete(earlier->need, job->need) || !waiter_may_run(ledger, earlier))
+        if (!needs_compete(ledger, earlier->need, job->need) || !waiter_may_run(ledger, earlier))
             continue;
         if (owner_counts && earlier->owner == job->owner)
             return (Gap){earlier, .is_barred = true};
-        if (!until || (earlier->starts_ms && earlier->starts_ms < until->starts_ms))
+        /* One whose start is unknown comes after those ahead, unless other devices will do for it.
+         */
+        if (!until ||
+            (earlier->starts_ms ? earlier->starts_ms < until->starts_ms
+                                : need_reaches_further(ledger, earlier->need, until->need)))
             until = earlier;
     }
     return (Gap){until, .ms = until && until->starts_ms ? until->starts_ms - now_ms : 0};

@@ -39,7 +39,7 @@ const Stock *ledger_stock(const Ledger *ledger, const char *name)
     return find_stock(ledger, name);
 }
 
-static Stock *ensure_stock(Ledger *ledger, const char *name)
+Stock *ledger_ensure_stock(Ledger *ledger, const char *name)
 {
     Stock *stock = find_stock(ledger, name);
 
@@ -53,7 +53,7 @@ static Stock *ensure_stock(Ledger *ledger, const char *name)
 
 Stock *ledger_add_tpu(Ledger *ledger, const char *name)
 {
-    Stock *stock = ensure_stock(ledger, name);
+    Stock *stock = ledger_ensure_stock(ledger, name);
 
     stock->total = AMOUNT_ONE;
     return stock;
@@ -82,16 +82,16 @@ Ledger *ledger_new(const Inventory *inventory, const Resources *configured)
         Device *device = inventory->devices->pdata[i];
 
         if (!resources_find(configured, device->resource))
-            add_device(ensure_stock(ledger, device->resource), device);
+            add_device(ledger_ensure_stock(ledger, device->resource), device);
     }
     for (size_t i = 0; i < configured->count; i++) {
-        Stock *stock = ensure_stock(ledger, configured->items[i].name);
+        Stock *stock = ledger_ensure_stock(ledger, configured->items[i].name);
 
         stock->total = configured->items[i].amount;
         stock->configured = true;
     }
     for (size_t i = 0; i < inventory->counts->count; i++) {
-        Stock *stock = ensure_stock(ledger, inventory->counts->items[i].name);
+        Stock *stock = ledger_ensure_stock(ledger, inventory->counts->items[i].name);
 
         if (!stock->configured)
             stock->total = inventory->counts->items[i].amount;
@@ -159,14 +159,21 @@ static void take_device(Stock *stock, guint index, int64_t amount)
     stock->taken |= device_bit(index);
 }
 
+/* A device that has been lost under the claim is no longer in the total either. */
 static void charge(Stock *stock, const Claim *claim)
 {
     int64_t amount = resources_get(claim->need, stock->name);
+    int64_t present = 0;
 
-    stock->used += amount;
-    for (guint i = 0; i < stock->devices->len; i++)
-        if (claim_has_device(claim, ((Device *)stock->devices->pdata[i])->id))
-            take_device(stock, i, amount);
+    for (guint i = 0; i < stock->devices->len; i++) {
+        if (!claim_has_device(claim, ((Device *)stock->devices->pdata[i])->id))
+            continue;
+        take_device(stock, i, amount);
+        present += AMOUNT_ONE;
+    }
+    stock->used += stock->devices->len > 0 && claim->devices && *claim->devices
+                       ? MIN(amount, present)
+                       : amount;
     stock->outside &= ~stock->taken;
 }
 

@@ -46,6 +46,8 @@ int64_t ledger_held_by(const Ledger *ledger, uid_t owner, const char *resource);
 /* Takes its pool's turn out of the claim at this position, which goes if that was all it had. */
 void ledger_return_turn(Ledger *ledger, guint index);
 
+/* Adds an empty one if there is none of that name. */
+Stock *ledger_ensure_stock(Ledger *ledger, const char *name);
 /* Adds the stock that tpu_of_need() names. Safe to repeat. */
 Stock *ledger_add_tpu(Ledger *ledger, const char *name);
 

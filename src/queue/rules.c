@@ -96,7 +96,8 @@ static void detail_turn(Explanation *why, const Standing *standing, const Waiter
 
         if (head->owner == waiter->owner || head->priority != waiter->priority ||
             head->turn < waiter->turn || waiter_compare(head, waiter) > 0 ||
-            !needs_compete(head->need, waiter->need) || !waiter_may_run(standing->ledger, head))
+            !needs_compete(standing->ledger, head->need, waiter->need) ||
+            !waiter_may_run(standing->ledger, head))
             continue;
         explanation_add_detail(
             why,

@@ -87,11 +87,28 @@ const char *need_main(const Resources *need)
     return need->count > 0 ? need->items[0].name : "";
 }
 
-bool needs_compete(const Resources *a, const Resources *b)
+bool needs_compete(const Ledger *ledger, const Resources *a, const Resources *b)
 {
-    for (size_t i = 0; i < a->count; i++)
-        if (resources_find(b, a->items[i].name))
+    for (size_t i = 0; i < a->count; i++) {
+        const Resource *other = resources_find(b, a->items[i].name);
+        const Stock *stock = other ? ledger_stock(ledger, other->name) : NULL;
+
+        if (other && (!stock || stock->devices->len == 0 ||
+                      stock_suitable(stock, &a->items[i]) & stock_suitable(stock, other)))
             return true;
+    }
+    return false;
+}
+
+bool need_reaches_further(const Ledger *ledger, const Resources *a, const Resources *b)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        const Resource *other = resources_find(b, a->items[i].name);
+        const Stock *stock = other ? ledger_stock(ledger, other->name) : NULL;
+
+        if (stock && stock_suitable(stock, &a->items[i]) & ~stock_suitable(stock, other))
+            return true;
+    }
     return false;
 }
 

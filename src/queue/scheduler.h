@@ -58,7 +58,11 @@ double waiter_part_held(const Ledger *ledger, const Waiter *waiter);
 
 /* The name of its first device or named resource, or else of its first. */
 const char *need_main(const Resources *need);
-bool needs_compete(const Resources *a, const Resources *b);
+/* Whether there is anything that both could take. */
+bool needs_compete(const Ledger *ledger, const Resources *a, const Resources *b);
+/* Whether the first could take any device of a resource that both want, and the second could not.
+ */
+bool need_reaches_further(const Ledger *ledger, const Resources *a, const Resources *b);
 
 /* The first head that may start now, with the ids of its devices; or NULL. */
 const Waiter *scheduler_pick(const Ledger *ledger, const GArray *heads, GStrv *devices);

@@ -111,19 +111,17 @@ DeviceSet stock_suitable(const Stock *stock, const Resource *need)
 {
     DeviceSet suitable = 0;
     const char *last_model = NULL;
-    bool is_kind = false;
+    bool is_model = true;
 
     for (guint i = 0; i < stock->devices->len; i++) {
         const Device *device = stock->devices->pdata[i];
 
-        if (!*need->model)
-            is_kind = device->slice == NO_SLICE || need->amount <= AMOUNT_ONE;
-        else if (g_strcmp0(device->model, last_model) !=
-                 0) /* matching is slow, and cards are alike */
-            is_kind = gpu_model_matches(need->model, last_model = device->model);
-
-        if (is_kind && (!need->cards ||
-                        (device->index < MAX_DEVICES && need->cards & device_bit(device->index))))
+        /* Matching is slow, and most cards are like the one before. */
+        if (*need->model && g_strcmp0(device->model, last_model) != 0)
+            is_model = gpu_model_matches(need->model, device->model);
+        last_model = device->model;
+        if (is_model && (!need->is_whole || device->slice == NO_SLICE) &&
+            (!need->cards || need->cards & device_bit(device->index % MAX_DEVICES)))
             suitable |= device_bit(i);
     }
     return suitable;

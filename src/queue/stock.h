@@ -45,7 +45,7 @@ bool stock_is_local(const Stock *stock);
 /* "gpu", or "the TPU NAME". */
 char *stock_label(const Stock *stock);
 
-/* The devices that would do for the need. A process can use only one slice of a split card. */
+/* The devices that would do for the need. */
 DeviceSet stock_suitable(const Stock *stock, const Resource *need);
 /* What sets those apart, as in "A100, number 2 or 3"; NULL if any device would do. */
 char *stock_describe_suitable(const Stock *stock, const Resource *need);

@@ -188,7 +188,11 @@ static json_t *detail_shortage(Explanation *why, const Standing *standing, const
     json_t *holders = detail_jobs(why, standing->ledger, stock);
     json_t *outsiders = detail_outsiders(why, stock);
 
+    const char *fewer = inventory_why_fewer(standing->ledger->inventory, stock->name);
+
     rules_detail_drains(why, standing, stock);
+    if (fewer && !stock->configured)
+        explanation_add_detail(why, "  %s", fewer);
     if (shortage->kept_for) {
         g_autofree char *label = label_of(standing->store, shortage->kept_for);
 
@@ -204,7 +208,7 @@ static json_t *detail_shortage(Explanation *why, const Standing *standing, const
 /* A job that wants none of the same resources is in another line. */
 static bool is_rival(const Standing *standing, const Waiter *head, const Waiter *waiter)
 {
-    return !head->is_follower && needs_compete(head->need, waiter->need) &&
+    return !head->is_follower && needs_compete(standing->ledger, head->need, waiter->need) &&
            waiter_may_run(standing->ledger, head);
 }
 
@@ -236,17 +240,19 @@ static int64_t find_place(const Standing *standing, const Waiter *waiter)
     return 1 + in_order + by_turns;
 }
 
-static int64_t top_priority(const GArray *heads, const Resources *need)
+static int64_t top_priority(const Standing *standing, const Resources *need)
 {
+    const GArray *heads = standing->heads;
+
     for (guint i = 0; i < heads->len; i++)
-        if (needs_compete(g_array_index(heads, Waiter, i).need, need))
+        if (needs_compete(standing->ledger, g_array_index(heads, Waiter, i).need, need))
             return g_array_index(heads, Waiter, i).priority;
     return 0;
 }
 
 static char *suggest_remedy(const Standing *standing, const Job *job, const GArray *shortages)
 {
-    int64_t to_beat = top_priority(standing->heads, job->need);
+    int64_t to_beat = top_priority(standing, job->need);
 
     for (guint i = 0; i < shortages->len; i++)
         if (g_array_index(shortages, Shortage, i).stock->outside)

@@ -4,6 +4,7 @@
 #include "queue/drains.h"
 #include "server/api.h"
 #include "server/dispatch.h"
+#include "server/monitor.h"
 #include "server/people.h"
 #include "server/status.h"
 
@@ -21,6 +22,12 @@ static bool add(const Call *call, const Ledger *ledger, const char *target, Erro
         fail(err, ERROR_INVALID, "the reason is too long");
         return error_remedy(err, "give at most %d bytes", MAX_REASON);
     }
+
+    g_autofree char *resource = target ? g_strndup(target, strcspn(target, ":")) : NULL;
+
+    if (resource && !ledger_stock(ledger, resource) &&
+        !monitor_check(call->server->monitor, resource, err))
+        return false;
 
     g_autoptr(json_t) drain = drain_parse(ledger, target, err);
 

@@ -158,33 +158,32 @@ static void heed_notice(const Server *server, GArray *heads)
     }
 }
 
-/* A container is given the devices that are only counted, so they must have been found. */
-static bool awaits_discovery(const Server *server, const Waiter *waiter)
+static bool awaits_discovery(const Server *server, const Ledger *ledger, const Waiter *waiter)
 {
     for (size_t i = 0; i < waiter->need->count; i++) {
-        g_autoptr(Job) job = monitor_knows(server->monitor, waiter->need->items[i].name)
-                                 ? NULL
-                                 : store_load(server->store, waiter->job_id);
+        const char *name = waiter->need->items[i].name;
+        g_autoptr(Job) job =
+            monitor_knows(server->monitor, name) ? NULL : store_load(server->store, waiter->job_id);
 
-        if (job && job->spec->container.image)
+        if (job && job_needs_driver(job, ledger_stock(ledger, name)))
             return true;
     }
     return false;
 }
 
 /* False if its TPU or its devices are to be looked at first. */
-static bool confirm(const Server *server, Ledger *ledger, const Waiter *waiter, GStrv *devices)
+static bool confirm(const Server *server, const Ledger *ledger, const Waiter *waiter,
+                    GStrv *devices)
 {
-    if (tpus_confirm(server->tpus, waiter) && !awaits_discovery(server, waiter) &&
+    if (tpus_confirm(server->tpus, waiter) && !awaits_discovery(server, ledger, waiter) &&
         monitor_confirm(server->monitor, ledger, *devices))
         return true;
     g_clear_pointer(devices, g_strfreev);
-    monitor_enter(server->monitor, ledger);
     return false;
 }
 
 /* One that is not confirmed keeps its place too. */
-static const Waiter *pick(const Server *server, Ledger *ledger, GArray *heads, GStrv *devices)
+static const Waiter *pick(const Server *server, const Ledger *ledger, GArray *heads, GStrv *devices)
 {
     Waiter *next;
 
@@ -206,7 +205,8 @@ static bool is_anything_kept(const Ledger *ledger, const GArray *heads)
 }
 
 /* The first job that would be gone before any earlier one could use what it takes; or NULL. */
-static const Waiter *backfill(const Server *server, Ledger *ledger, GArray *front, GStrv *devices)
+static const Waiter *backfill(const Server *server, const Ledger *ledger, GArray *front,
+                              GStrv *devices)
 {
     int64_t now_ms = wall_clock_ms();
 

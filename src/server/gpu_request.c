@@ -32,39 +32,17 @@ static bool find_cards(const Stock *stock, const Visibility *visibility, uint64_
     return true;
 }
 
-static DeviceSet find_slices(const Stock *stock)
-{
-    DeviceSet slices = 0;
-
-    for (guint i = 0; i < stock->devices->len; i++)
-        slices |= ((Device *)stock->devices->pdata[i])->slice == NO_SLICE ? 0 : device_bit(i);
-    return slices;
-}
-
 /* If there are too few for one on each host, asking for that gets the refusal that says so. */
 static void count_all(Submission *submission, const Stock *stock)
 {
     Spec *spec = submission->spec;
     DeviceSet suitable = stock_suitable(stock, resources_find(submission->need, "gpu"));
-    int64_t count = stock->configured ? stock->total / AMOUNT_ONE
-                                      : device_count(suitable & ~find_slices(stock));
+    int64_t count = stock->configured ? stock->total / AMOUNT_ONE : device_count(suitable);
     int64_t each = MAX(count / spec->hosts, 1) * AMOUNT_ONE;
 
     spec->all_gpus = false;
     resources_set(spec->resources, "gpu", each);
     resources_set(submission->need, "gpu", each * spec->hosts);
-}
-
-static bool check_one_slice(const Submission *submission, const Stock *stock, Error **err)
-{
-    const Spec *spec = submission->spec;
-
-    if (resources_get(spec->resources, "gpu") <= AMOUNT_ONE ||
-        !(stock_suitable(stock, resources_find(submission->need, "gpu")) & find_slices(stock)))
-        return true;
-    fail(err, ERROR_INVALID, "%s names MIG slices, of which a process can use only one",
-         spec->gpu_model);
-    return error_remedy(err, "ask for one, and with --hosts for more processes");
 }
 
 static bool refuse_model(const Spec *spec, Error **err)
@@ -87,13 +65,18 @@ bool gpu_request_settle(const Server *server, Submission *submission, Error **er
         return true;
     if (stock && stock->configured && spec->gpu_model)
         return refuse_model(spec, err);
-    if (!stock && (spec->all_gpus || visibility.entries) &&
+    /* These cannot be left until the driver has answered. */
+    if (!stock &&
+        (spec->all_gpus || visibility.entries ||
+         (spec->hosts > 1 && resources_get(spec->resources, "gpu") % AMOUNT_ONE)) &&
         !monitor_check(server->monitor, "gpu", err))
         return false;
     if (stock && !stock->configured && !find_cards(stock, &visibility, &cards, err))
         return false;
-    resources_restrict(submission->need, "gpu", spec->gpu_model, cards);
+    /* A process can use only one slice of a split card. */
+    resources_restrict(submission->need, "gpu", spec->gpu_model, cards,
+                       spec->all_gpus || resources_get(spec->resources, "gpu") > AMOUNT_ONE);
     if (stock && spec->all_gpus)
         count_all(submission, stock);
-    return !stock || check_one_slice(submission, stock, err);
+    return true;
 }

@@ -154,14 +154,33 @@ static bool apply_flags(Daemon *daemon, Error **err)
     return !daemon->resources || server_set_counts(&daemon->server, counts, err);
 }
 
+/* A variable that was meant for one command may have narrowed the whole queue. */
+static json_t *list_warnings(const Server *server)
+{
+    g_auto(Visibility) visibility =
+        visibility_read(json_get_string(server->inventory->kinds, "gpu"), environ);
+    json_t *warnings = json_array();
+
+    if (store_has_lost_changes(server->store))
+        json_array_append_new(warnings, json_string(LOST_CHANGES));
+    if (visibility.entries) {
+        g_autofree char *text = g_strdup_printf(
+            "the server has started with %s, and gives out no other GPU until it is restarted",
+            visibility.assignment);
+
+        json_array_append_new(warnings, json_text(text));
+    }
+    return warnings;
+}
+
 /* The one word that whoever started the daemon is waiting for. */
 static void report(Daemon *daemon)
 {
     const Error *error = daemon->error;
     g_autoptr(json_t) word = error ? json_from_error(error) : json_object();
 
-    if (!error && store_has_lost_changes(daemon->server.store))
-        json_object_set_new(word, "warnings", json_pack("[s]", LOST_CHANGES));
+    if (!error)
+        json_object_set_new(word, "warnings", list_warnings(&daemon->server));
 
     g_autofree char *text = json_format(word);
     AUTO_FD nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);

@@ -15,7 +15,6 @@
 
 enum {
     CONFIRM_MS = 2,
-    SLOW_MS = 500,
     CURRENT_MS = 1000,
     /* For whoever runs one job after another. */
     LINGER_MS = 2000,
@@ -29,6 +28,15 @@ enum {
     FAULT_PAUSE_MS = 10 * 1000,
 };
 
+/* How long a question has been under way. */
+typedef enum {
+    DELAY_NONE,
+    DELAY_SLOW,  /* jobs give it as their reason */
+    DELAY_STUCK, /* and they no longer keep cores and memory from the jobs behind them */
+} Delay;
+
+static const int delay_ends_ms[] = {[DELAY_NONE] = 500, [DELAY_SLOW] = 5000};
+
 /* What is known of one resource. Times are of the monotonic clock. */
 typedef struct {
     const char *resource;
@@ -39,13 +47,15 @@ typedef struct {
     int64_t asked_us;   /* 0 unless a question is under way */
     int64_t opening_us; /* when the monitor began to open a library for that; or 0 */
     GStrv taken;        /* the devices that jobs had when it was asked */
-    bool is_slow;
+    Delay delay;
     bool is_fresh;    /* the answer has come during this dispatch */
+    bool stays_fresh; /* for the next too, since a job also awaits the answer of another driver */
     bool is_open;     /* the present process has answered for it */
     bool has_library; /* and has loaded a vendor's code for it */
 
-    bool is_needed;
-    int max_pause_ms; /* between questions, while a job waits for another answer; otherwise 0 */
+    bool stays_open;  /* for jobs that have its devices, or can get them */
+    bool is_needed;   /* also by a job that waits for devices which are missing */
+    int max_pause_ms; /* between questions, while a job waits for a better answer; otherwise 0 */
     int pause_ms;
 } Driver;
 
@@ -57,15 +67,9 @@ typedef struct {
     GDestroyNotify destroy;
 } Caller;
 
-static const char *const resources[] = {DEVICE_RESOURCES};
-
-enum {
-    DRIVER_COUNT = G_N_ELEMENTS(resources)
-};
-
 struct Monitor {
     Server *server;
-    Driver drivers[DRIVER_COUNT];
+    Driver drivers[DEVICE_RESOURCE_COUNT];
     GQueue callers;
     guint timer;
 
@@ -79,10 +83,9 @@ struct Monitor {
 
 static Driver *find_driver(const Monitor *monitor, const char *resource)
 {
-    for (int i = 0; resource && i < DRIVER_COUNT; i++)
-        if (g_str_equal(resources[i], resource))
-            return (Driver *)&monitor->drivers[i];
-    return NULL;
+    int index = device_resource_index(resource);
+
+    return index < 0 ? NULL : (Driver *)&monitor->drivers[index];
 }
 
 static void caller_free(void *data)
@@ -101,9 +104,11 @@ static void end_process(Monitor *monitor)
     g_clear_pointer(&monitor->worker, worker_release);
     buffer_free(&monitor->heard);
     monitor->is_outdated = false;
-    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT; driver++) {
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++) {
         driver->asked_us = driver->opening_us = 0;
-        driver->is_slow = driver->is_open = driver->has_library = false;
+        driver->delay = DELAY_NONE;
+        driver->is_open = driver->has_library = false;
     }
 }
 
@@ -121,9 +126,10 @@ static void lose_process(Monitor *monitor)
 {
     bool has_suspect = false;
 
-    for (int i = 0; i < DRIVER_COUNT; i++)
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         has_suspect |= monitor->drivers[i].asked_us && monitor->drivers[i].has_library;
-    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT; driver++)
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++)
         if (driver->asked_us && (driver->has_library || !has_suspect))
             blame(driver, "has crashed chipq's device monitor");
     end_process(monitor);
@@ -146,7 +152,7 @@ static void note_answer(Monitor *monitor, Driver *driver)
     g_clear_pointer(&driver->fault, g_free);
     driver->seen_us = driver->asked_us;
     driver->asked_us = driver->opening_us = 0;
-    driver->is_slow = false;
+    driver->delay = DELAY_NONE;
     driver->is_open = driver->is_fresh = true;
 }
 
@@ -263,18 +269,22 @@ static bool has_devices(const Monitor *monitor, const Driver *driver)
 
 static int max_pause_ms(const Driver *driver)
 {
-    if (driver->fault || (!driver->is_open && !driver->max_pause_ms))
-        return driver->is_needed ? FAULT_PAUSE_MS : 0;
-    return driver->max_pause_ms;
+    if (!driver->is_needed)
+        return 0;
+    if (driver->max_pause_ms && !driver->fault)
+        return driver->max_pause_ms;
+    return driver->fault || !driver->is_open ? FAULT_PAUSE_MS : 0;
 }
 
-/* When the driver is next to be asked, or to be called slow, or to be given up. */
+/* When the driver is next to be asked, or to be called later, or to be given up. */
 static int64_t driver_due(const Monitor *monitor, const Driver *driver)
 {
     const Caller *latest = monitor->callers.tail ? monitor->callers.tail->data : NULL;
 
     if (driver->asked_us)
-        return driver->asked_us + (driver->is_slow ? monitor->deadline_us : SLOW_MS * MS);
+        return driver->asked_us + (driver->delay == DELAY_STUCK
+                                       ? monitor->deadline_us
+                                       : delay_ends_ms[driver->delay] * MS);
     if (latest && latest->since_us > driver->seen_us)
         return 0;
     if (!max_pause_ms(driver))
@@ -286,7 +296,7 @@ static int64_t caller_due(const Monitor *monitor, const Caller *caller)
 {
     int64_t due_us = 0;
 
-    for (const Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT;
+    for (const Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
          driver++) {
         bool is_starting = !driver->is_open && !driver->opening_us;
 
@@ -305,9 +315,9 @@ static int64_t end_due(const Monitor *monitor)
 {
     bool has_any = false;
 
-    for (const Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT;
+    for (const Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
          driver++) {
-        if (driver->asked_us || (driver->is_needed && has_devices(monitor, driver)))
+        if (driver->asked_us || driver->stays_open)
             return NEVER;
         has_any |= has_devices(monitor, driver);
     }
@@ -328,7 +338,7 @@ static void set_timer(Monitor *monitor)
     bool has_line = monitor->heard.len > 0 && strchr(monitor->heard.data, '\n');
     int64_t due_us = has_line ? 0 : end_due(monitor);
 
-    for (int i = 0; i < DRIVER_COUNT; i++)
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         due_us = MIN(due_us, driver_due(monitor, &monitor->drivers[i]));
     for (const GList *link = monitor->callers.head; link; link = link->next)
         due_us = MIN(due_us, caller_due(monitor, link->data));
@@ -342,10 +352,10 @@ static void set_timer(Monitor *monitor)
 /* Does what driver_due() has timed. Returns whether that is news to the jobs that wait. */
 static bool attend(Monitor *monitor, Driver *driver)
 {
-    if (driver->asked_us && driver->is_slow) {
+    if (driver->asked_us && driver->delay == DELAY_STUCK) {
         give_up(monitor, driver);
     } else if (driver->asked_us) {
-        driver->is_slow = true;
+        driver->delay++;
     } else {
         g_autoptr(Ledger) ledger = server_ledger(monitor->server);
 
@@ -363,7 +373,8 @@ static void step(Monitor *monitor, bool has_news)
     if (has_news)
         dispatch(monitor->server);
     has_news = false;
-    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT; driver++)
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++)
         if (driver_due(monitor, driver) <= g_get_monotonic_time())
             has_news |= attend(monitor, driver);
     if (has_news)
@@ -388,8 +399,8 @@ Monitor *monitor_new(Server *server)
     Monitor *monitor = g_new(Monitor, 1);
 
     *monitor = (Monitor){.server = server, .deadline_us = FIRST_DEADLINE_MS * MS};
-    for (int i = 0; i < DRIVER_COUNT; i++)
-        monitor->drivers[i] = (Driver){resources[i], .pause_ms = FIRST_PAUSE_MS};
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
+        monitor->drivers[i] = (Driver){device_resources[i], .pause_ms = FIRST_PAUSE_MS};
     return monitor;
 }
 
@@ -398,7 +409,8 @@ void monitor_free(Monitor *monitor)
     end_process(monitor);
     g_clear_handle_id(&monitor->timer, g_source_remove);
     g_queue_clear_full(&monitor->callers, caller_free);
-    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT; driver++) {
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++) {
         g_free(driver->answer);
         g_free(driver->fault);
         g_strfreev(driver->taken);
@@ -417,7 +429,7 @@ void monitor_then(Monitor *monitor, int patience_ms, MonitorDone *callback, void
 
 void monitor_reopen(Monitor *monitor)
 {
-    for (int i = 0; i < DRIVER_COUNT; i++)
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         if (monitor->drivers[i].asked_us)
             return;
     end_process(monitor);
@@ -426,7 +438,7 @@ void monitor_reopen(Monitor *monitor)
 
 static bool is_in_trouble(const Driver *driver)
 {
-    return driver->fault || driver->is_slow || !driver->answer;
+    return driver->fault || driver->delay != DELAY_NONE || !driver->answer;
 }
 
 bool monitor_is_current(const Monitor *monitor, const Resources *need)
@@ -472,23 +484,29 @@ json_t *monitor_problems(const Monitor *monitor)
 {
     json_t *problems = json_copy(monitor->server->inventory->problems);
 
-    for (int i = 0; i < DRIVER_COUNT; i++) {
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++) {
         g_autoptr(Error) trouble = NULL;
 
-        if (!monitor_check(monitor, resources[i], &trouble))
-            json_object_set_new(problems, resources[i], json_text(trouble->message));
+        if (!monitor_check(monitor, device_resources[i], &trouble))
+            json_object_set_new(problems, device_resources[i], json_text(trouble->message));
     }
     return problems;
 }
 
 void monitor_enter(const Monitor *monitor, Ledger *ledger)
 {
-    for (guint i = 0; i < ledger->stocks->len; i++) {
-        Stock *stock = ledger->stocks->pdata[i];
-        const Driver *driver = stock->devices->len ? find_driver(monitor, stock->name) : NULL;
+    for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++) {
+        const Driver *driver = &monitor->drivers[i];
+        const Stock *known = ledger_stock(ledger, driver->resource);
 
-        if (driver)
-            stock->is_away = is_in_trouble(driver) || (driver->asked_us && !driver->is_open);
+        if (known ? known->configured : driver->answer != NULL)
+            continue;
+
+        Stock *stock = ledger_ensure_stock(ledger, driver->resource);
+
+        if (!driver->answer)
+            stock->total = MAX_DEVICES * AMOUNT_ONE;
+        stock->is_away = driver->fault || driver->delay == DELAY_STUCK;
     }
 }
 
@@ -527,44 +545,48 @@ bool monitor_confirm(Monitor *monitor, const Ledger *ledger, char **devices)
         }
         are_free &= vouches_for(driver, *id);
     }
+    for (char **id = devices; !are_free && *id; id++)
+        find_driver(monitor, inventory_find(ledger->inventory, *id)->resource)->stays_fresh = true;
     return are_free;
 }
 
 void monitor_expire(Monitor *monitor)
 {
-    for (int i = 0; i < DRIVER_COUNT; i++)
-        monitor->drivers[i].is_fresh = false;
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++) {
+        driver->is_fresh &= driver->stays_fresh;
+        driver->stays_fresh = false;
+    }
     set_timer(monitor);
 }
 
+/* Nothing tells us when an outsider lets go, or when a missing device is back. */
 static void review_head(Driver *driver, const Ledger *ledger, const Waiter *head)
 {
     const Stock *stock = ledger_stock(ledger, driver->resource);
-    bool has_problem = json_has(ledger->inventory->problems, driver->resource);
+    const Resource *need = resources_find(head->need, driver->resource);
 
-    if (!resources_find(head->need, driver->resource))
+    if (!need || (stock && stock->configured && driver->answer))
         return;
-    if (!driver->answer) {
+    if (!driver->answer || !ledger_could_fit(ledger, &(Resources){1, (Resource *)need}, 1, NULL)) {
         driver->is_needed = true;
-    } else if (stock && stock->devices->len > 0 && waiter_may_run(ledger, head)) {
-        driver->is_needed = true;
-        /* Nothing tells us when an outsider lets go. */
+        driver->max_pause_ms = driver->max_pause_ms ? driver->max_pause_ms : FAULT_PAUSE_MS;
+    } else if (waiter_may_run(ledger, head)) {
+        driver->stays_open = driver->is_needed = true;
         if (stock->outside)
             driver->max_pause_ms = HOLDER_PAUSE_MS;
-    } else if (has_problem && !driver->max_pause_ms &&
-               !ledger_could_fit(ledger, head->need, 1, NULL)) {
-        driver->max_pause_ms = FAULT_PAUSE_MS;
     }
 }
 
 void monitor_review(Monitor *monitor, const Ledger *ledger, const GArray *heads)
 {
-    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DRIVER_COUNT; driver++) {
+    for (Driver *driver = monitor->drivers; driver < monitor->drivers + DEVICE_RESOURCE_COUNT;
+         driver++) {
         const Stock *stock = ledger_stock(ledger, driver->resource);
 
-        if (driver->is_needed)
+        if (driver->stays_open)
             monitor->used_us = g_get_monotonic_time();
-        driver->is_needed = stock && stock->taken;
+        driver->stays_open = driver->is_needed = stock && stock->taken;
         driver->max_pause_ms = 0;
         for (guint i = 0; i < heads->len; i++)
             review_head(driver, ledger, &g_array_index(heads, Waiter, i));

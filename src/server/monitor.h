@@ -30,9 +30,18 @@ bool monitor_check(const Monitor *monitor, const char *resource, Error **err);
 /* The inventory's problems, and those. */
 json_t *monitor_problems(const Monitor *monitor);
 
+/* Even for devices that are only counted, a container must be told which there are. */
+static inline bool job_needs_driver(const Job *job, const Stock *stock)
+{
+    return !stock || !stock->configured || job->spec->container.image;
+}
+
 /* The rest is for a dispatch. Every answer that is not awaited within one leads to another. */
 
-/* Makes the devices of such drivers unavailable, so that a job keeps nothing else for them. */
+/*
+ * A job that waits for a driver keeps its place, even before it is known what devices there are.
+ * Once the driver has crashed or is stuck, its devices are away, so the job keeps nothing else.
+ */
 void monitor_enter(const Monitor *monitor, Ledger *ledger);
 /*
  * Whether those of the devices that no job has are, at this moment, held by nobody else. It asks,

@@ -51,17 +51,16 @@ void job_order_clear(JobOrder *order)
 void job_order_add_devices(JobOrder *order, const Server *server, const Ledger *ledger,
                            GStrv devices)
 {
-    static const char *const resources[] = {DEVICE_RESOURCES};
     const Stock *cpu = ledger_stock(ledger, "cpu");
 
     order->inventory = inventory_new();
     order->counted = inventory_new();
     order->devices = devices;
-    for (size_t i = 0; !order->engine->is_remote && i < G_N_ELEMENTS(resources); i++) {
-        const Stock *stock = ledger_stock(ledger, resources[i]);
+    for (size_t i = 0; !order->engine->is_remote && i < DEVICE_RESOURCE_COUNT; i++) {
+        const Stock *stock = ledger_stock(ledger, device_resources[i]);
 
         inventory_copy_resource(stock && stock->configured ? order->counted : order->inventory,
-                                server->inventory, resources[i]);
+                                server->inventory, device_resources[i]);
         if (stock)
             resources_set(order->inventory->counts, stock->name, stock->total);
     }

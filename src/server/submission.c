@@ -153,26 +153,17 @@ static void place_tpu(Spec *spec, const CloudSettings *pool, const json_t *locat
 }
 
 /* While a driver has never answered, nobody knows that the job cannot fit, so it may wait. */
-static bool check_fit(const Server *server, Submission *submission, Error **err)
+static bool check_fit(const Call *call, Submission *submission, Error **err)
 {
-    if (!gpu_request_settle(server, submission, err))
+    if (!gpu_request_settle(call->server, submission, err))
         return false;
 
-    g_autoptr(Resources) known = resources_copy(submission->need);
+    g_autoptr(Ledger) hopeful = call->surveyed ? ledger_copy(submission->idle) : NULL;
 
-    for (size_t i = 0; i < submission->need->count; i++) {
-        const char *name = submission->need->items[i].name;
-
-        if (!ledger_stock(submission->idle, name) && !monitor_knows(server->monitor, name))
-            resources_remove(known, name);
-    }
-    return ledger_could_fit(submission->idle, known, submission->spec->hosts, err);
-}
-
-static bool is_sure_to_fit(const Server *server, Submission *submission)
-{
-    return gpu_request_settle(server, submission, NULL) &&
-           ledger_could_fit(submission->idle, submission->need, submission->spec->hosts, NULL);
+    if (hopeful)
+        monitor_enter(call->server->monitor, hopeful);
+    return ledger_could_fit(hopeful ? hopeful : submission->idle, submission->need,
+                            submission->spec->hosts, err);
 }
 
 /* Then any number names one of its own. A server in an allocation has left some out. */
@@ -222,7 +213,7 @@ bool submission_admit(const Call *call, Submission *submission, Error **err)
     submission->idle = server_idle_ledger(server);
     if (spec->tpu_name)
         ledger_add_tpu(submission->idle, tpu_of_need(submission->need));
-    if (call->surveyed ? check_fit(server, submission, err) : is_sure_to_fit(server, submission))
+    if (check_fit(call, submission, call->surveyed ? err : NULL))
         return check_tpu_ranks(submission, err) &&
                (!could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err));
     /* A driver may have been loaded since the last look. */
@@ -249,6 +240,18 @@ Job submission_as_job(Submission *submission, int64_t id)
     job.values = submission->values = grid_member(grid, 0);
     job_become_member(&job);
     return job;
+}
+
+static void warn_of_driver(json_t *warnings, const Server *server, const Submission *submission,
+                           const char *resource)
+{
+    g_autoptr(Error) trouble = NULL;
+
+    if (!ledger_stock(submission->idle, resource) &&
+        !monitor_check(server->monitor, resource, &trouble))
+        json_array_append_new(
+            warnings,
+            json_sprintf("%s, so it is not known yet whether the job fits", trouble->message));
 }
 
 json_t *submission_warnings(const Server *server, const Submission *submission)
@@ -278,6 +281,8 @@ json_t *submission_warnings(const Server *server, const Submission *submission)
 
         json_array_append_new(warnings, json_text(text));
     }
+    for (size_t i = 0; i < submission->need->count; i++)
+        warn_of_driver(warnings, server, submission, submission->need->items[i].name);
     if (hang)
         json_array_append_new(warnings, json_text(hang));
     if (parse_integer(name, 1, G_MAXINT64, &(int64_t){0}, NULL))

@@ -65,6 +65,7 @@ Explanation view_explain_wait(View *view, const Job *job, bool in_full)
     view_ledger(view);
     if (!view->heads) {
         view->heads = staging_heads(server->staging);
+        monitor_enter(server->monitor, view->ledger);
         tpus_enter(server->tpus, view->ledger, view->heads);
         pools_share_turns(server->config, view->ledger, view->heads);
         turns_rank(server->store, view->ledger, view->heads);
@@ -72,12 +73,9 @@ Explanation view_explain_wait(View *view, const Job *job, bool in_full)
 
     g_autoptr(Error) driver_trouble = NULL;
 
-    for (size_t i = 0; i < job->need->count && !driver_trouble; i++) {
-        const Stock *stock = ledger_stock(view->ledger, job->need->items[i].name);
-
-        if (!stock || !stock->configured || job->spec->container.image)
+    for (size_t i = 0; i < job->need->count && !driver_trouble; i++)
+        if (job_needs_driver(job, ledger_stock(view->ledger, job->need->items[i].name)))
             monitor_check(server->monitor, job->need->items[i].name, &driver_trouble);
-    }
 
     Standing standing = {server->store,
                          view->ledger,

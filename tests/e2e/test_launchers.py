@@ -149,6 +149,8 @@ def test_deepspeed_on_several_hosts_is_given_a_hostfile(q, options, counted, car
         ("deepspeed --num_gpu=2 --num_nodes 1 'a b.py'", "deepspeed 'a b.py'"),
         ("deepspeed --no_local_rank -i localhost:0,1 a.py", "deepspeed --no_local_rank a.py"),
         ("uv run deepspeed --exclude=localhost:3 a.py", "uv run deepspeed a.py"),
+        ("time -p deepspeed --num_gpus 2 a.py", "time -p deepspeed a.py"),
+        ("--shell 'echo $CUDA_VISIBLE_DEVICES; CUDA_VISIBLE_DEVICES=$i a'", "a"),
         ("deepspeed -H hosts --module a", "deepspeed --module a"),
         ("accelerate launch --multi_gpu --gpu-ids 0,1 a.py", "accelerate launch --multi_gpu a.py"),
         ("env CUDA_VISIBLE_DEVICES=0 python a.py", "env python a.py"),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import hardware
 import pytest
-from harness import BUILD, FOREVER, children_of, is_alive, kill, parent_of, until
+from harness import BUILD, FOREVER, PYTHON, children_of, is_alive, kill, parent_of, until
 
 
 def openings(q):
@@ -20,6 +20,14 @@ def hold_gpu(q, *options, name="gate"):
     gate = q.gate(name)
     q.await_state(q.submit("--gpus=1", *options, *gate.command), "running")
     return gate
+
+
+def own_library(q):
+    library = q.dir / "lib/libnvidia-ml.so.1"
+    library.parent.mkdir()
+    shutil.copy(BUILD / "tests" / library.name, library)
+    q.env["LD_LIBRARY_PATH"] = str(library.parent)
+    return library
 
 
 def stays_asleep(pids):
@@ -89,10 +97,59 @@ def test_a_driver_that_fails_delays_only_the_jobs_that_need_it(q, fault, words, 
     assert q.logs(job, "-f") == "0\n"
 
 
-def test_all_gpus_cannot_be_counted_while_the_driver_is_down(q):
+@pytest.mark.parametrize("slow", ["init_ms", "scan_ms"])
+def test_a_job_keeps_its_cores_while_a_driver_is_only_slow(q, slow):
+    hardware.nvidia(q, 1)
+    q.await_state(q.submit("--cpus=8", "sh", "-c", "echo $$ > pid; exec sleep 1000"), "running")
+    first = q.submit("--gpus=1", "--cpus=4", "true")
+    later = q.submit("--cpus=8", *FOREVER)
+    blocker = q.await_pid("pid")
+    q("server", "stop")
+    kill(blocker)
+    hardware.write(q, f"nvml/{slow}", 700)
+    q("wait", first)
+    q.await_state(later, "running")
+
+
+def test_a_job_with_two_kinds_of_device_starts_although_their_drivers_answer_at_other_times(q):
+    hardware.nvidia(q, 1)
+    hardware.tpus(q, 1)
+    hardware.write(q, "nvml/scan_ms", 50)
+    # Open files make the search for a TPU's holder slow.
+    hoard = "import os, signal; [os.dup(0) for _ in range(900)]; print(flush=True); signal.pause()"
+    for _ in range(10):
+        q.children.append(subprocess.Popen([PYTHON, "-c", hoard], stdout=subprocess.PIPE))
+        q.children[-1].stdout.readline()
+    q("run", "--gpus=1", "--tpus=1", "true")
+
+
+@pytest.mark.parametrize("then", ["crash", "no library"])
+def test_a_job_whose_card_is_missing_starts_by_itself_whatever_else_goes_wrong(q, then):
+    hardware.nvidia(q, 1)
+    library = own_library(q)
+    gate = hold_gpu(q)
+    job = q.submit("--gpus=1", "touch", "ran")
+    lost = hardware.write(q, "nvml/0/error", 15)
+    gate.open()
+    q.await_reason(job, "no longer fits")
+    if then == "crash":
+        crash = hardware.write(q, "nvml/crash")
+        q.await_reason(job, "crashed")
+        crash.unlink()
+    else:
+        away = library.rename(q.dir / "away")
+        until(lambda: "fallen" not in q.show(job)["remedy"])
+        away.rename(library)
+    lost.unlink()
+    until((q.dir / "ran").exists, "it to start with nobody asking")
+
+
+def test_what_cannot_wait_for_the_drivers_first_answer_is_refused(q):
     hardware.nvidia(q, 1)
     hardware.write(q, "nvml/crash")
-    assert "the GPU driver has crashed" in q.refused("run", "--gpus=all", "true")
+    for command in ("run --gpus=all true", "run --gpus=0.5 --hosts=2 true", "drain gpu:0"):
+        assert "the GPU driver has crashed" in q.refused(*command.split())
+    assert "not known yet whether the job fits" in q("run", "--dry-run", "--gpus=1", "true").stderr
 
 
 def test_counted_gpus_need_no_driver(q):
@@ -116,10 +173,7 @@ def test_a_monitor_that_is_killed_is_replaced_before_it_is_needed(q):
 def test_an_upgrade_of_the_driver_makes_jobs_wait_and_not_fail(q):
     """A library that is already open goes on working, while no new process can use the cards."""
     hardware.nvidia(q, 1)
-    library = q.dir / "lib/libnvidia-ml.so.1"
-    library.parent.mkdir()
-    shutil.copy(BUILD / "tests" / library.name, library)
-    q.env["LD_LIBRARY_PATH"] = str(library.parent)
+    library = own_library(q)
     gate = hold_gpu(q)
     job = q.submit("--gpus=1", "true")
     os.replace(shutil.copy(library, q.dir / "newer"), library)

@@ -7,10 +7,21 @@ import shutil
 import hardware
 import pytest
 from harness import FOREVER, until
+from rigs.frameworks import activate
 from test_devices import devices, start_printing
 
 SEEN = "$CUDA_VISIBLE_DEVICES"
 A100 = "NVIDIA A100-SXM4-80GB"
+ASK_RAY = """import os, ray
+ray.init(num_cpus=2, object_store_memory=80 << 20, include_dashboard=False)
+
+@ray.remote(num_gpus=1)
+class Trainer:
+    def card(self):
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+trainers = [Trainer.remote() for _ in range(int(ray.cluster_resources()["GPU"]))]
+print("RESULT", *sorted(ray.get([trainer.card.remote() for trainer in trainers])))"""
 
 
 def name_cards(q, *models):
@@ -53,6 +64,14 @@ def test_a_job_that_waits_for_a_lost_card_starts_when_that_is_back(q):
     assert q.logs(both, "-f") == "0,1\n"
 
 
+def test_a_card_that_is_lost_under_a_job_is_noticed_and_costs_no_other(q):
+    uuids = hardware.nvidia(q, 2)
+    q.await_state(q.submit("--gpus", 1, *FOREVER), "running")
+    hardware.write(q, "nvml/0/late_error", 15)
+    assert q.env_of("--gpus", 1)[0]["CUDA_VISIBLE_DEVICES"] == uuids[1]
+    assert "GPU 0 is left out" in q("status").stdout
+
+
 def test_cards_that_the_server_may_not_open_are_not_counted_by_cuda_either(q):
     hardware.nvidia(q, 3)
     hardware.write(q, "nvml/0/error", 4)
@@ -90,6 +109,10 @@ def test_a_slice_is_asked_for_by_its_profile(q):
     ranks = q.env_of("--gpus", "1g.5gb:1", "--hosts", 2)
     assert [env["CUDA_VISIBLE_DEVICES"] for env in ranks] == slices
     assert "only one" in q.refused("run", "--gpus", "1g.5gb:2", "true")
+    ranks = q.env_of("--gpus", 1, "--hosts", 2)
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in ranks] == slices
+    q("stop", 1)
+    assert q.env_of("--gpus=all")[0]["CUDA_VISIBLE_DEVICES"] == uuids[1]
     told = q.refused("run", "--gpus", 1, "true", env={"CUDA_VISIBLE_DEVICES": slices[1]})
     assert "only some of a card's MIG slices" in told
 
@@ -134,9 +157,12 @@ def test_a_pool_names_more_programs_that_hold_nothing(q):
 def test_a_server_in_an_allocation_keeps_to_its_cards(q):
     hardware.nvidia(q, 4)
     q.env["CUDA_VISIBLE_DEVICES"] = "2,3"
+    assert "has started with CUDA_VISIBLE_DEVICES=2,3" in q("ls").stderr
     assert [start_printing(q, SEEN, "--gpus", 1) for _ in range(2)] == ["2", "3"]
     said = "the server was started with CUDA_VISIBLE_DEVICES=2,3, so it uses 2 of the 4 GPUs"
     assert said in q.refused("run", "--gpus", 3, "true")
+    assert said in q("why", q.submit("--gpus", 1, "true")).stdout
+    q("stop", 3)
     [note] = [line for line in q("status").stdout.splitlines() if said in line]
 
     q.env["PATH"] += f":{q.chipq.parent}"
@@ -151,6 +177,12 @@ def test_a_server_that_is_shown_no_card_shows_its_jobs_none(q):
     q("server", "start", env={"CUDA_VISIBLE_DEVICES": ""})
     assert q.env_of()[0]["CUDA_VISIBLE_DEVICES"] == ""
     assert "uses 0 of the 2 GPUs" in q.refused("run", "--gpus", 1, "true")
+
+
+def test_one_command_that_hides_the_cards_does_not_hide_them_from_the_server_it_starts(q):
+    hardware.nvidia(q, 2)
+    q("run", "true", env={"CUDA_VISIBLE_DEVICES": ""})
+    q("run", "--gpus", 2, "true")
 
 
 def test_a_submitters_narrower_list_is_honoured(q):
@@ -210,6 +242,21 @@ def test_a_model_is_waited_for_without_holding_up_the_others(q):
     assert f"it has 1 x NVIDIA A10, 2 x {A100}, 1 x NVIDIA GeForce RTX 4090" in told
     q.counts(gpu=4)
     assert "only counted" in q.refused("run", "--gpus", "A100:1", "true")
+
+
+@pytest.mark.parametrize(("limit", "state"), [([], "queued"), (["--timeout=5h"], "running")])
+def test_backfill_looks_only_at_the_jobs_that_want_the_same_cards(q, limit, state):
+    name_cards(q, A100, A100, "Tesla T4")
+    q.configure(resources={"cpu": 8}, backfill=True)
+    q.await_state(q.submit("--gpus=A100:1", *limit, *FOREVER), "running")
+    other_limit = "--timeout=10m" if limit else "--timeout=5h"
+    q.await_state(q.submit("--gpus=T4:1", other_limit, *FOREVER), "running")
+    q.submit("--gpus=T4:1", "true")
+    q.submit("--gpus=A100:2", "true")
+    jobs = [q.submit(f"--gpus={gpus}", "--timeout=4h", *FOREVER) for gpus in ("A100:1", 1)]
+    q("status")
+    q.await_state(jobs[0], state)
+    assert q.show(jobs[1])["state"] == "queued"
 
 
 def test_all_is_counted_at_submission(q):
@@ -291,3 +338,22 @@ def test_a_dead_job_that_the_driver_still_lists_is_waited_out(q):
     q.await_reason(job, f"pid {os.getpid()}")
     entry.unlink()
     until((q.dir / "ran").exists, "it to start with nobody asking")
+
+
+@pytest.mark.ray
+def test_real_ray_in_a_job_shares_out_only_the_jobs_cards(q):
+    hardware.nvidia(q, 4)
+    activate(q, "ray-2.54")
+    q.await_state(q.submit("--gpus", 1, *FOREVER), "running")
+    assert "RESULT 1 2\n" in q("run", "--gpus", 2, "python", "-c", ASK_RAY).stdout
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("has_lost_card", [False, True])
+def test_real_pytorch_counts_the_jobs_cards(q, has_lost_card):
+    hardware.nvidia(q, 4)
+    activate(q, "torch")
+    hardware.write(q, "nvml/0/late_error", 15 if has_lost_card else 0)
+    q("drain", "gpu:1")
+    script = "import torch; print(torch.cuda._device_count_nvml())"
+    assert q("run", "--gpus", 2, "python", "-c", script).stdout == "2\n"

@@ -2,6 +2,7 @@
  * A stand-in for NVIDIA's libnvidia-ml.so.1. Its machine is the directory $CHIPQ_SYSROOT/nvml:
  *
  *     init_ms          how long nvmlInit takes, as without persistence mode
+ *     scan_ms          how long counting the cards takes
  *     init_error       a number that nvmlInit returns
  *     opened           gets a line with the pid at each nvmlInit
  *     hang, crash      while one is there, calls do that
@@ -92,6 +93,14 @@ static bool exists(const Card *card)
     return access(path_of(card->dir, "uuid"), F_OK) == 0;
 }
 
+static void pause_for(const char *name)
+{
+    int ms = read_number(".", name, 0);
+
+    if (ms > 0)
+        usleep(ms * 1000);
+}
+
 static void misbehave(void)
 {
     while (access(path_of(".", "hang"), F_OK) == 0)
@@ -111,7 +120,7 @@ int nvmlInit_v2(void)
         fclose(log);
     }
     misbehave();
-    usleep(read_number(".", "init_ms", 0) * 1000);
+    pause_for("init_ms");
     for (int n = 0; n < MAX_CARDS; n++) {
         for (int m = 0; m <= MAX_SLICES; m++) {
             cards[n][m] = (Card){.number = n, .is_slice = m > 0};
@@ -125,6 +134,17 @@ int nvmlInit_v2(void)
     return result;
 }
 
+/* As Ray and PyTorch call it. */
+int nvmlInitWithFlags(unsigned flags __attribute__((unused)))
+{
+    return nvmlInit_v2();
+}
+
+int nvmlInit(void)
+{
+    return nvmlInit_v2();
+}
+
 int nvmlShutdown(void)
 {
     return users > 0 && users-- ? SUCCESS : UNINITIALIZED;
@@ -133,6 +153,7 @@ int nvmlShutdown(void)
 int nvmlDeviceGetCount_v2(unsigned *count)
 {
     misbehave();
+    pause_for("scan_ms");
     for (*count = 0; users && *count < MAX_CARDS && exists(cards[*count]);)
         ++*count;
     return users ? SUCCESS : UNINITIALIZED;

@@ -119,12 +119,13 @@ static void test_a_restricted_need_is_stored_whole(void)
 {
     g_autoptr(Resources) need = resources_decode("cpu=1000,gpu=2000");
 
-    resources_restrict(need, "gpu", "RTX 4090", G_MAXUINT64 - 1);
+    resources_restrict(need, "gpu", "RTX 4090", G_MAXUINT64 - 1, true);
 
     g_autofree char *text = resources_encode(need);
     g_autoptr(Resources) again = resources_decode(text);
     const Resource *gpu = resources_find(again, "gpu");
 
+    g_assert_true(gpu->is_whole);
     g_assert_cmpint(gpu->amount, ==, 2000);
     g_assert_cmpstr(gpu->model, ==, "RTX 4090");
     g_assert_cmphex(gpu->cards, ==, G_MAXUINT64 - 1);

@@ -209,7 +209,7 @@ MESSAGES = {
             "directory"
         )
     ],
-    "deepspeed-too-old": ["deepspeed: error: unrecognized arguments: --node_rank=0 --no_ssh"],
+    "deepspeed-too-old": ["deepspeed: error: unrecognized arguments: --node_rank=0"],
     "missing-module": [raised("ModuleNotFoundError: No module named 'torch'")],
     "missing-library": [
         raised("ImportError: libcudnn.so.9: cannot open shared object file: No such file")
