@@ -177,4 +177,4 @@ class Page:
                 and any(re.search(pattern, entry["message"]) for pattern in self.allowed)
             )
         ]
-        assert complaints == []
+        assert complaints == [], complaints

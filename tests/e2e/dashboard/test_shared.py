@@ -25,4 +25,6 @@ def test_a_member_sees_whose_a_job_is_and_only_their_own_log(lab, page):
         page.open("#/jobs/2")
         page.await_rows(["mine"])
     finally:
+        # First, or the page would go on refreshing itself without the token.
+        page.driver.get("about:blank")
         page.devtools("Network.setExtraHTTPHeaders", headers={})
