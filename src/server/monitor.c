@@ -568,7 +568,8 @@ static void review_head(Driver *driver, const Ledger *ledger, const Waiter *head
 
     if (!need || (stock && stock->configured && driver->answer))
         return;
-    if (!driver->answer || !ledger_could_fit(ledger, &(Resources){1, (Resource *)need}, 1, NULL)) {
+    if (!driver->answer || !stock ||
+        !ledger_could_fit(ledger, &(Resources){1, (Resource *)need}, 1, NULL)) {
         driver->is_needed = true;
         driver->max_pause_ms = driver->max_pause_ms ? driver->max_pause_ms : FAULT_PAUSE_MS;
     } else if (waiter_may_run(ledger, head)) {
