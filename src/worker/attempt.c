@@ -70,6 +70,7 @@ static bool take_devices(Attempt *attempt, int fd, Error **err)
     line[end - line] = '\0';
     g_strfreev(attempt->order.devices);
     attempt->order.devices = g_strsplit(line, ",", 0);
+    attempt->order.guesses_devices = false;
     return engine.reassign(&attempt->run, err);
 }
 

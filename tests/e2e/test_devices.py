@@ -221,3 +221,19 @@ def test_another_users_stale_libtpu_lock_is_named_and_holds_nobody_up(q, may_rem
     assert (result.stdout, lock.exists()) == (
         ("skip=\n", False) if may_remove else ("skip=1\n", True)
     )
+
+
+@needs_root
+@pytest.mark.parametrize("options", [[], ["--working-dir=code"]])
+def test_a_lock_that_goes_stale_while_a_job_is_first_in_line_is_removed(q, options):
+    hardware.tpus(q, 4)
+    q.write({"code/train.py": ""})
+    gate = q.gate()
+    q.await_state(q.submit("--tpus", 4, *gate.command), "running")
+    job = q.submit("--tpus", 4, *options, "true")
+    until((q.home / f"records/{job}.1").exists, "it to be prepared")
+    lock = hardware.write(q, "tmp/libtpu_lockfile")
+    os.chown(lock, 12345, 12345)
+    gate.open()
+    q("wait", job)
+    assert not lock.exists()
