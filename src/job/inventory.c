@@ -183,7 +183,7 @@ char *device_number(const Device *device)
                                      : g_strdup_printf("%d:%d", device->index, device->slice);
 }
 
-/* One is read at each hand-over, and a string is quicker than a list of numbers. */
+/* They are written at each hand-over, and a string is quicker than a list of numbers. */
 static json_t *links_to_json(const Device *device)
 {
     size_t count = MAX_DEVICES;

@@ -25,6 +25,17 @@ void origin_free(Origin *origin)
     g_free(origin);
 }
 
+char *cpu_set_format(const cpu_set_t *cpus)
+{
+
+    GString *list = g_string_new(NULL);
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus))
+            g_string_append_printf(list, "%s%d", list->len ? "," : "", cpu);
+    return g_string_free(list, false);
+}
+
 static char *capture_cpus(void)
 {
     cpu_set_t allowed;
@@ -32,13 +43,7 @@ static char *capture_cpus(void)
     if (sched_getaffinity(0, sizeof allowed, &allowed) < 0 ||
         CPU_COUNT(&allowed) >= sysconf(_SC_NPROCESSORS_ONLN))
         return NULL;
-
-    GString *list = g_string_new(NULL);
-
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed))
-            g_string_append_printf(list, "%s%d", list->len ? "," : "", cpu);
-    return g_string_free(list, false);
+    return cpu_set_format(&allowed);
 }
 
 /* Without what chipq has set for the job that the caller is part of. */

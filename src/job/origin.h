@@ -1,6 +1,8 @@
 /* What a job inherits from the process that submitted it, and never from the daemon. */
 #pragma once
 
+#include <sched.h>
+
 #include "base/json.h"
 
 enum {
@@ -44,3 +46,6 @@ void origin_hide_passed(char **passed, json_t *variables);
 
 json_t *origin_to_json(const Origin *origin);
 Origin *origin_from_json(const json_t *object, Error **err);
+
+/* As an origin and a plan have their cores: the numbers, with commas between. */
+char *cpu_set_format(const cpu_set_t *cpus);

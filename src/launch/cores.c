@@ -72,17 +72,16 @@ static void keep_near_devices(const Grant *grant, int64_t part, Plan *plan)
 {
     cpu_set_t near;
     cpu_set_t allowed;
-    g_autoptr(GString) list = g_string_new(NULL);
 
     if (!find_near_cores(grant, &near) || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return;
     CPU_AND(&near, &near, &allowed);
     if (CPU_COUNT(&near) == 0 || CPU_EQUAL(&near, &allowed) || CPU_COUNT(&near) * AMOUNT_ONE < part)
         return;
-    for (int core = 0; core < CPU_SETSIZE; core++)
-        if (CPU_ISSET(core, &near))
-            g_string_append_printf(list, "%s%d", list->len ? "," : "", core);
-    string_replace(&plan->cpus, list->str);
+
+    g_autofree char *list = cpu_set_format(&near);
+
+    string_replace(&plan->cpus, list);
 }
 
 void cores_expose(const Order *order, const Grant *grant, Plan *plan)

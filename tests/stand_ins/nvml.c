@@ -27,6 +27,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "nvml_tree.h"
+
 enum {
     SUCCESS = 0,
     UNINITIALIZED = 1,
@@ -38,7 +40,6 @@ enum {
     OTHER_SOCKET = 50,
     MAX_CARDS = 16,
     MAX_SLICES = 7,
-    TEXT_SIZE = 96,
 };
 
 typedef struct {
@@ -62,31 +63,6 @@ typedef struct {
 
 static Card cards[MAX_CARDS][1 + MAX_SLICES];
 static int users;
-
-static const char *path_of(const char *dir, const char *name)
-{
-    static _Thread_local char path[PATH_MAX];
-
-    snprintf(path, sizeof path, "%s/nvml/%s/%s", getenv("CHIPQ_SYSROOT"), dir, name);
-    return path;
-}
-
-static bool read_line(const char *dir, const char *name, char line[TEXT_SIZE])
-{
-    FILE *file = fopen(path_of(dir, name), "re");
-    bool found = file && fscanf(file, "%95[^\n]", line) == 1;
-
-    if (file)
-        fclose(file);
-    return found;
-}
-
-static int read_number(const char *dir, const char *name, int otherwise)
-{
-    char line[TEXT_SIZE];
-
-    return read_line(dir, name, line) ? (int)strtol(line, NULL, 10) : otherwise;
-}
 
 static bool exists(const Card *card)
 {

@@ -18,6 +18,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../nvml_tree.h"
+
 enum {
     SUCCESS = 0,
     OUT_OF_MEMORY = 2,
@@ -27,7 +29,6 @@ enum {
     INVALID_CONTEXT = 201,
     MAX_CARDS = 16,
     MAX_SLICES = 7,
-    TEXT_SIZE = 96,
     TOTAL_MIB = 16384,
     CONTEXT_MIB = 300,
 };
@@ -44,31 +45,6 @@ static Gpu cards[MAX_CARDS], visible[MAX_CARDS];
 static int card_count, visible_count;
 static const Gpu *current;
 static size_t own_mib;
-
-static const char *path_of(const char *dir, const char *name)
-{
-    static char path[PATH_MAX];
-
-    snprintf(path, sizeof path, "%s/nvml/%s/%s", getenv("CHIPQ_SYSROOT"), dir, name);
-    return path;
-}
-
-static bool read_line(const char *dir, const char *name, char line[TEXT_SIZE])
-{
-    FILE *file = fopen(path_of(dir, name), "re");
-    bool found = file && fscanf(file, "%95[^\n]", line) == 1;
-
-    if (file)
-        fclose(file);
-    return found;
-}
-
-static long read_number(const char *dir, const char *name, long otherwise)
-{
-    char line[TEXT_SIZE];
-
-    return read_line(dir, name, line) ? strtol(line, NULL, 10) : otherwise;
-}
 
 static const char *variable(const char *name, const char *fault)
 {
