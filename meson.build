@@ -90,6 +90,7 @@ driver_source = custom_target(
 engines = {
   'local': [local_engine_sources, []],
   'kubernetes': [kubernetes_engine_sources, [net_connection]],
+  'ssh': [ssh_engine_sources, []],
   'slurm': [slurm_engine_sources, []],
   'ray': [[ray_engine_sources, driver_source], [net_connection, net_curl]],
 }

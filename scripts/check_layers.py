@@ -54,6 +54,7 @@ LAYERS = {
     "engine/backends/kubernetes": "engine/cluster",
     "engine/backends/ray": "engine/cluster",
     "engine/backends/slurm": "engine/cluster",
+    "engine/backends/ssh": "engine/cluster",
     "doctor": "engine probe",
     "worker": "doctor",
     "diagnosis": "job",

@@ -99,6 +99,7 @@ job_sources = files(
   'job/gpu_model.c',
   'job/grid.c',
   'job/inventory.c',
+  'job/node.c',
   'job/launchers.c',
   'job/mount.c',
   'job/task.c',

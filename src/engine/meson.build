@@ -53,6 +53,11 @@ ray_engine_sources = files(
   'backends/ray/tail.c',
 )
 
+ssh_engine_sources = files(
+  'backends/ssh/roster.c',
+  'backends/ssh/ssh.c',
+)
+
 # Each comes after those that it imports.
 ray_driver_files = files(
   'backends/ray/driver/chipq_link.py',

@@ -210,8 +210,19 @@ const EngineKind engine_ray = {
     .check = check_node,
 };
 
+const EngineKind engine_ssh = {
+    .name = "ssh",
+    .bit = BY_SSH,
+    .is_remote = true,
+    .results_limit = INT64_C(100) << 30,
+    .needs_copy = true,
+    .has_nodes = true,
+    .hosts_are = "hosts",
+    .check = check_node,
+};
+
 const EngineKind *const engine_kinds[] = {&engine_local, &engine_kubernetes, &engine_slurm,
-                                          &engine_ray, NULL};
+                                          &engine_ray,   &engine_ssh,        NULL};
 
 const EngineKind *engine_kind_find(const char *name)
 {

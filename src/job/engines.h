@@ -16,6 +16,8 @@ typedef struct {
     bool needs_copy;
     /* Its worker can tell at once that a job will never fit: see TASK_VALIDATE. */
     bool validates;
+    /* It has no cluster to ask: chipq chooses each job's hosts and devices. See job/node.h. */
+    bool has_nodes;
     /* How many jobs its cluster can have waiting. A sweep fills that on one turn in chipq's line.
      */
     int window;
@@ -33,6 +35,7 @@ extern const EngineKind engine_local;
 extern const EngineKind engine_kubernetes;
 extern const EngineKind engine_slurm;
 extern const EngineKind engine_ray;
+extern const EngineKind engine_ssh;
 
 /* Ends with NULL. */
 extern const EngineKind *const engine_kinds[];

@@ -21,9 +21,10 @@ typedef enum {
     BY_KUBERNETES = 1 << 1,
     BY_SLURM = 1 << 2,
     BY_RAY = 1 << 3,
-    BY_ENGINES = BY_LOCAL | BY_KUBERNETES | BY_SLURM | BY_RAY,
+    BY_SSH = 1 << 4,
+    BY_ENGINES = BY_LOCAL | BY_KUBERNETES | BY_SLURM | BY_RAY | BY_SSH,
     /* A container option needs this as well, on a pool whose runtime is Apptainer. */
-    BY_APPTAINER = 1 << 4,
+    BY_APPTAINER = 1 << 5,
     BY_ALL = BY_ENGINES | BY_APPTAINER,
 } EngineSet;
 

@@ -30,6 +30,8 @@ static const Member pool_members[] = {
     {MEMBER(PoolSettings, cluster.token_file)},
     {MEMBER(PoolSettings, cluster.python)},
     {MEMBER(PoolSettings, cluster.scratch_dir)},
+    {MEMBER(PoolSettings, cluster.hosts)},
+    {MEMBER(PoolSettings, cluster.tpu_name)},
     {MEMBER(PoolSettings, cloud.project)},
     {MEMBER(PoolSettings, cloud.zone)},
     {MEMBER(PoolSettings, cloud.recover)},
@@ -109,6 +111,7 @@ void task_free(Task *task)
     g_clear_pointer(&task->origin, origin_free);
     g_clear_pointer(&task->inventory, inventory_free);
     g_clear_pointer(&task->counted, inventory_free);
+    g_clear_pointer(&task->nodes, g_ptr_array_unref);
     g_free(task);
 }
 
@@ -128,6 +131,8 @@ json_t *task_to_json(const Task *task)
         json_object_set_new(object, "inventory", inventory_to_json(task->inventory));
     if (task->counted)
         json_object_set_new(object, "counted", inventory_to_json(task->counted));
+    if (task->nodes)
+        json_object_set_new(object, "nodes", nodes_to_json(task->nodes));
     return object;
 }
 
@@ -143,6 +148,8 @@ Task *task_from_json(const json_t *object, Error **err)
     task->engine = engine_kind_find(json_get_string(object, "engine"));
     task->inventory = inventory_from_json(json_object_get(object, "inventory"));
     task->counted = inventory_from_json(json_object_get(object, "counted"));
+    if (json_has(object, "nodes"))
+        task->nodes = nodes_from_json(json_object_get(object, "nodes"));
     if ((spec && !(task->spec = spec_from_json(spec, err))) ||
         (origin && !(task->origin = origin_from_json(origin, err))))
         return NULL;

@@ -10,6 +10,7 @@
 #include "container/builder.h"
 #include "job/engines.h"
 #include "job/inventory.h"
+#include "job/node.h"
 #include "job/origin.h"
 #include "job/spec.h"
 
@@ -94,6 +95,10 @@ typedef struct {
     char *token_file;
     char *python;
     char *scratch_dir;
+
+    /* ssh. A pool has either of these. */
+    GStrv hosts;
+    char *tpu_name; /* the Cloud TPU whose hosts it has; on Ray, those of its nodes */
 } ClusterSettings;
 
 /* For the TPUs that a pool's jobs name. A pointer is NULL where the pool does not say. */
@@ -160,7 +165,9 @@ typedef struct {
 
     /* The devices that chipq hands out here, with counts of all devices and of the real cores. */
     Inventory *inventory;
-    Inventory *counted;   /* the others, which every job that asks for their resource may use */
+    Inventory *counted; /* the others, which every job that asks for their resource may use */
+    GPtrArray *
+        nodes; /* of Node, by rank, if chipq has chosen them; they replace these two, and devices */
     Staged staged;        /* from TASK_STAGE; or empty */
     json_t *handle;       /* that of its last attempt; or NULL */
     json_t *question;     /* TASK_CLOUD and TASK_DOCTOR; for TASK_SCAN_HOST, {notice_at} */

@@ -83,7 +83,8 @@ static bool check_queue_length(const Server *server, const Spec *spec, Error **e
 /* What is known of a TPU is kept once for all jobs, so one user's word would reach another's. */
 static bool check_unshared_tpu(const Server *server, const JobSubmission *submission, Error **err)
 {
-    if (!server->home->shared_dir || (!submission->spec->tpu_name && !submission->pool->tpu_name))
+    if (!server->home->shared_dir ||
+        (!submission->spec->tpu_name && !submission->pool->settings.cluster.tpu_name))
         return true;
     fail(err, ERROR_INVALID, "a shared queue does not look after a named TPU");
     return error_remedy(err, "set CHIPQ_HOME for a queue of your own");

@@ -53,7 +53,6 @@ static void pool_free(void *data)
     resources_free(pool->counts);
     resources_free(pool->fairness.user_cap);
     g_free(pool->job_dir);
-    g_free(pool->tpu_name);
     g_strfreev(pool->ignored_processes);
     g_free(pool);
 }
@@ -154,7 +153,7 @@ static const struct Setting {
 
     {"address", &engine_ray, setting_address, AT(settings.cluster.address)},
     {"token_file", &engine_ray, setting_own_file, AT(settings.cluster.token_file)},
-    {"tpu_name", &engine_ray, setting_tpu_name, AT(tpu_name)},
+    {"tpu_name", &engine_ray, setting_tpu_name, AT(settings.cluster.tpu_name)},
     {"python", &engine_ray, setting_text, AT(settings.cluster.python)},
     {"results_limit", &engine_ray, setting_size, AT(settings.cluster.results_limit)},
     {"keep_results", &engine_ray, setting_age, AT(settings.cluster.keep_results_ms)},
@@ -162,6 +161,16 @@ static const struct Setting {
     {"container_runtime", &engine_ray, setting_command, AT(settings.container_runtime)},
     {"job_dir", &engine_ray, setting_job_path, AT(job_dir)},
     {"max_unplaced", &engine_ray, setting_max_unplaced, AT(max_unplaced)},
+
+    {"hosts", &engine_ssh, setting_hosts, AT(settings.cluster.hosts)},
+    {"tpu_name", &engine_ssh, setting_tpu_name, AT(settings.cluster.tpu_name)},
+    {"resources", &engine_ssh, setting_counts, AT(counts)},
+    {"ignore_processes", &engine_ssh, setting_programs, AT(ignored_processes)},
+    {"results_limit", &engine_ssh, setting_size, AT(settings.cluster.results_limit)},
+    {"keep_results", &engine_ssh, setting_age, AT(settings.cluster.keep_results_ms)},
+    {"scratch_dir", &engine_ssh, setting_path, AT(settings.cluster.scratch_dir)},
+    {"container_runtime", &engine_ssh, setting_command, AT(settings.container_runtime)},
+    {"job_dir", &engine_ssh, setting_job_path, AT(job_dir)},
 };
 
 static bool applies(const struct Setting *setting, const EngineKind *engine)

@@ -9,12 +9,12 @@ typedef struct {
     char *name;
     const EngineKind *engine;
     PoolSettings settings;
-    Resources *counts;       /* local: each replaces what is discovered under its name */
+    Resources
+        *counts; /* local, and each host of ssh: each replaces what is discovered under its name */
     Fairness fairness;       /* local */
-    GStrv ignored_processes; /* local: the names of programs that hold no device; or NULL */
+    GStrv ignored_processes; /* local and ssh: the names of programs that hold no device; or NULL */
     int64_t max_unplaced;    /* remote */
     char *job_dir;           /* remote: where job directories go, or NULL */
-    char *tpu_name;          /* remote: the Cloud TPU that its nodes are the hosts of, or NULL */
 } PoolConfig;
 
 /* Which ended jobs are kept. A bound that is 0 is none. */

@@ -235,6 +235,11 @@ bool setting_programs(SettingValue *value, void *slot, Error **err)
     return true;
 }
 
+bool setting_hosts(SettingValue *value, void *slot, Error **err)
+{
+    return read_words(value, slot, err);
+}
+
 bool setting_command(SettingValue *value, void *slot, Error **err)
 {
     GStrv *words = slot;

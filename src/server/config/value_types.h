@@ -22,8 +22,8 @@ SettingType setting_text, setting_script, setting_address;
 SettingType setting_project, setting_zone, setting_tpu_name;
 SettingType setting_path, setting_own_file, setting_job_path, setting_job_dir;
 
-SettingType setting_command, setting_programs, setting_sbatch_args; /* GStrv */
-SettingType setting_switch;                                         /* bool */
-SettingType setting_engine;                                         /* const EngineKind * */
+SettingType setting_command, setting_programs, setting_hosts, setting_sbatch_args; /* GStrv */
+SettingType setting_switch;                                                        /* bool */
+SettingType setting_engine; /* const EngineKind * */
 SettingType setting_counts; /* Resources *, which must exist */
 SettingType setting_patch;  /* json_t * */

@@ -14,6 +14,8 @@ void server_init(Server *server)
         .listeners = g_array_new(false, false, sizeof(Subscription)),
         .inventory = inventory_new(),
         .named_tpus = json_object(),
+        .nodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                       (GDestroyNotify)g_ptr_array_unref),
         .staged = g_hash_table_new(g_int64_hash, g_int64_equal),
         .refusals =
             g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, (GDestroyNotify)error_free),

@@ -39,6 +39,7 @@ typedef struct {
     json_t *tpu_vm;     /* what CLOUD_HOST has found, or NULL */
     char *notice_at;    /* the metadata server at which a notice stands for this machine, or NULL */
     json_t *named_tpus; /* by resource name: each as it was last found */
+    GHashTable *nodes;  /* by the name of an ssh pool: its Nodes, in order, once they are listed */
     GHashTable *staged; /* by job id: a Staged, for each job that is ready */
 
     /* See server/core/dispatch.h. */

@@ -44,6 +44,7 @@ void job_task_clear(JobTask *task)
     g_clear_pointer(&task->origin, origin_free);
     g_clear_pointer(&task->inventory, inventory_free);
     g_clear_pointer(&task->counted, inventory_free);
+    g_clear_pointer(&task->nodes, g_ptr_array_unref);
 }
 
 void job_task_add_devices(JobTask *task, const Server *server, const Allocator *allocator,

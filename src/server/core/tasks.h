@@ -7,7 +7,7 @@
 /* A task with the local pool's part filled in, all of it borrowed. */
 Task server_task(const Server *server, TaskKind kind, uid_t user);
 
-/* A task about a job. It owns its job_dir, origin and inventories, and borrows the rest. */
+/* A task about a job. It owns its job_dir, origin, inventories and nodes, and borrows the rest. */
 typedef Task JobTask;
 
 /* For the worker of the job's pool; or if that is no longer configured, for a local one. */

@@ -208,7 +208,7 @@ static void tpu_ask(NamedTpu *tpu, int64_t job_id)
     CloudLookup lookup = {"resolve", spec->tpu_name, spec->project, spec->zone, .job_id = job_id};
 
     if (pool_of_capacity(tpu->key))
-        lookup = (CloudLookup){"resolve", pool->tpu_name, .job_id = job_id};
+        lookup = (CloudLookup){"resolve", pool->settings.cluster.tpu_name, .job_id = job_id};
     g_clear_handle_id(&tpu->timer, g_source_remove);
     g_free(tpu->name);
     tpu->name = g_strdup(lookup.name);
@@ -324,8 +324,9 @@ static const char *slice_in_doubt(const Server *server, const Job *job, const Jo
 {
     const PoolConfig *pool = pools_of_job(server->config, job);
 
-    return pool && pool->tpu_name && journal && journal->waiting.remedy ? job->need->items[0].name
-                                                                        : NULL;
+    return pool && pool->settings.cluster.tpu_name && journal && journal->waiting.remedy
+               ? job->need->items[0].name
+               : NULL;
 }
 
 static void want_for_attempts(TpuTable *tpus)
@@ -376,7 +377,7 @@ static gboolean forget_if_unwanted(void *key G_GNUC_UNUSED, void *value, void *d
 static bool has_pool_on_tpu(const Config *config)
 {
     for (guint i = 0; i < config->pools->len; i++)
-        if (((PoolConfig *)config->pools->pdata[i])->tpu_name)
+        if (((PoolConfig *)config->pools->pdata[i])->settings.cluster.tpu_name)
             return true;
     return false;
 }
