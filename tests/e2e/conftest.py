@@ -22,6 +22,7 @@ from rigs.s3 import s3, s3_server  # noqa: F401
 from rigs.sandbox import sandbox, sandboxed  # noqa: F401
 from rigs.slurm import slurm, slurm_cluster  # noqa: F401
 from rigs.slurm_site import site_cluster  # noqa: F401
+from rigs.ssh_hosts import ssh_hosts, ssh_pool  # noqa: F401
 
 
 def pytest_configure():
@@ -57,6 +58,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("site"))
         if "ray_cluster" in item.fixturenames:
             item.add_marker("ray_pool")
+        if "ssh_hosts" in item.fixturenames:
+            item.add_marker("ssh_pool")
     # One worker has all of these, so it must not get them last.
     items.sort(key=lambda item: "site_cluster" not in item.fixturenames)
 

@@ -1,4 +1,4 @@
-"""What the Slurm and Ray clusters share: nodes on a bridge, in a sandbox that is the login machine.
+"""What Slurm, Ray and the ssh pool share: nodes on a bridge, in a sandbox as the login machine.
 
 A node is a process that owns network, UTS, IPC, mount and PID namespaces. None has a route out.
 """
@@ -87,6 +87,7 @@ class Nodes:
     nodes = ()
     other_machines = ()
     own_tmp = False
+    node_type = Node
 
     def _start(self):
         """Starts the cluster's software."""
@@ -132,7 +133,7 @@ class Nodes:
         store.mkdir()
         os.chown(store, STRANGER, STRANGER)
         self.machines = {
-            name: Node(name, number, self.sandbox, store, self.own_tmp)
+            name: self.node_type(name, number, self.sandbox, store, self.own_tmp)
             for number, name in enumerate([*self.nodes, *self.other_machines], 1)
         }
         shutil.copy(Path(__file__).with_name("node.sh"), self.dir)
@@ -140,6 +141,10 @@ class Nodes:
         self._make_network()
         for machine in self.machines.values():
             cleanup.callback(machine.power_off)
+        self._power_on()
+
+    def _power_on(self):
+        for machine in self.machines.values():
             machine.power_on()
 
     def _open_environments(self):
