@@ -96,6 +96,18 @@ def ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
     return statistics.median(ours) / statistics.median(theirs)
 
 
+def alternate(rounds: int, *ways: Callable[[], list[float]]) -> list[list[float]]:
+    samples: list[list[float]] = [[] for _ in ways]
+    for _ in range(rounds):
+        for taken, way in zip(samples, ways, strict=True):
+            taken += way()
+    return samples
+
+
+def report(title: str, ours: list[float], theirs: list[float]) -> None:
+    print(f"{title:56}{spread(ours):>24}{spread(theirs):>24}{figure(ratio(ours, theirs)):>8}")
+
+
 def processes_with(env_entry: str) -> Iterator[Path]:
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

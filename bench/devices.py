@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import peers
-from common import REST_S, SETTLE_S, Chipq, Stamps, absolute, figure, ratio, spread
+from common import REST_S, SETTLE_S, Chipq, Stamps, absolute, alternate, report
 
 STEPS = Path(__file__).resolve().parent / "steps.py"
 SHAPES = {
@@ -24,18 +24,6 @@ SHAPES = {
     "8 GPUs of 8": (8, ["--gpus=8"]),
     "4 hosts with 2 of 8 each": (8, ["--gpus=2", "--hosts=4"]),
 }
-
-
-def alternate(rounds: int, *ways: Callable[[], list[float]]) -> list[list[float]]:
-    samples: list[list[float]] = [[] for _ in ways]
-    for _ in range(rounds):
-        for taken, way in zip(samples, ways, strict=True):
-            taken += way()
-    return samples
-
-
-def report(title: str, ours: list[float], theirs: list[float]) -> None:
-    print(f"{title:56}{spread(ours):>24}{spread(theirs):>24}{figure(ratio(ours, theirs)):>8}")
 
 
 def hand_over(top: Path, program: str, stamps: Stamps, shape: str, rounds: int) -> None:

@@ -30,7 +30,7 @@ SSHD_SETTINGS = [
     "PrintMotd no",
 ]
 # It takes half the time of the default.
-SSH_SETTINGS = ["KexAlgorithms curve25519-sha256"]
+QUICK_LOGIN = "KexAlgorithms curve25519-sha256"
 # A job takes a copy of the directory that it is submitted from.
 NOT_THE_JOBS = "/bin\n/home\n/sysroot\n/colleague\n/.chipqignore\n"
 
@@ -79,6 +79,7 @@ class Host(Node):
         """Gives the host, which is off, a new disk. `env` is what sshd sets for each login."""
         self.env = env | {"CHIPQ_SYSROOT": str(self.sysroot)}
         self._authorized_key = authorized_key
+        self.sshd_prefix = []
         shutil.rmtree(self.disk(""), ignore_errors=True)
         empty(self.sysroot)
         for path in ["/etc/ssh", "/usr/local/bin", "/var/tmp", "/home"]:
@@ -136,8 +137,15 @@ class Host(Node):
                     found[int(entry.name)] = words
         return found
 
+    def add_program(self, name, text):
+        """A script, which comes before the machine's own programs on the PATH."""
+        path = self.disk(f"/usr/local/bin/{name}")
+        path.write_text(text)
+        path.chmod(0o755)
+
     def start_sshd(self):
-        self.run(shutil.which("sshd", path=PATH), "-E", self.disk("/sshd.log"), user="root")
+        sshd = [shutil.which("sshd", path=PATH), "-E", self.disk("/sshd.log")]
+        self.run(*self.sshd_prefix, *sshd, user="root")
         pid_file = self.path("/run/sshd.pid")
         until(lambda: pid_file.exists() and pid_file.read_text(), f"sshd on {self.name}")
 
@@ -155,9 +163,9 @@ class Host(Node):
         self.disk("/etc/ssh/sshd_config").write_text(
             lines(*settings, *SSHD_SETTINGS, f"SetEnv {env}")
         )
-        self._restart_sshd()
+        self.restart_sshd()
 
-    def _restart_sshd(self):
+    def restart_sshd(self):
         if self.is_on:
             self.stop_sshd()
             self.start_sshd()
@@ -167,7 +175,7 @@ class Host(Node):
         for old in self.disk("/etc/ssh").glob("host_key*"):
             old.unlink()
         make_key(self.disk("/etc/ssh/host_key"))
-        self._restart_sshd()
+        self.restart_sshd()
 
     def set_shell(self, shell):
         # The password * matches nothing, but unlike ! it does not lock the account.
@@ -237,9 +245,10 @@ class SshHosts(Nodes):
     own_tmp = True
     node_type = Host
 
-    def __init__(self, count=3):
+    def __init__(self, count=3, quick=True):
         need("openssh-server", "sshd", "ssh")
         self.nodes = tuple(f"h{number}" for number in range(1, count + 1))
+        self._ssh_settings = ["Host *", QUICK_LOGIN] if quick else []
         self._colleague = None
 
     def __getitem__(self, name):
@@ -274,7 +283,7 @@ class SshHosts(Nodes):
         """These lines of ~/.ssh/config replace those of an earlier call."""
         known = lines(*(f"{host.name},{host.address} {host.public_key.strip()}" for host in self))
         files = {
-            "config": lines(*settings, "Host *", *SSH_SETTINGS),
+            "config": lines(*settings, *self._ssh_settings),
             "known_hosts": known,
             "id_ed25519": (self.dir / "key").read_text(),
         }
