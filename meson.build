@@ -142,21 +142,29 @@ install_data('service/chipq.conf', install_dir: 'lib/sysusers.d')
 
 # Static, so that it runs in any image. Meson has one C compiler for a build, hence the command.
 init_sources += probe_sources
-custom_target(
-  static_init,
-  input: init_sources + libc_sources,
-  output: static_init,
-  depfile: static_init + '.d',
-  command: [
-    files('scripts/compile-static'), find_program('musl-gcc'), '@DEPFILE@', '@OUTPUT@',
-    '-std=gnu11', '-O2', '-static', '-s', '-Wall', '-Wextra', c_flags,
-    get_option('werror') ? '-Werror' : [],
-    '-I', meson.current_source_dir() / 'src', '@INPUT@',
-  ],
-  install: true,
-  install_dir: libexec,
-  install_mode: 'rwxr-xr-x',
-)
+static_inits = {static_init: find_program('musl-gcc')}
+if get_option('foreign_compiler') != ''
+  foreign_compiler = find_program(get_option('foreign_compiler'))
+  machine = run_command(foreign_compiler, '-dumpmachine', check: true).stdout().split('-')[0]
+  static_inits += {'chipq-init-' + machine: foreign_compiler}
+endif
+foreach name, compiler : static_inits
+  custom_target(
+    name,
+    input: init_sources + libc_sources,
+    output: name,
+    depfile: name + '.d',
+    command: [
+      files('scripts/compile-static'), compiler, '@DEPFILE@', '@OUTPUT@',
+      '-std=gnu11', '-O2', '-static', '-s', '-Wall', '-Wextra', c_flags,
+      get_option('werror') ? '-Werror' : [],
+      '-I', meson.current_source_dir() / 'src', '@INPUT@',
+    ],
+    install: true,
+    install_dir: libexec,
+    install_mode: 'rwxr-xr-x',
+  )
+endforeach
 if sanitized
   executable('chipq-init', init_sources, dependencies: libc_layers, install: true, install_dir: libexec)
 endif

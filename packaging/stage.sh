@@ -11,11 +11,44 @@ BUILD=${1:-build}
 WORK=$(mktemp -d)
 trap 'rm -rf "$WORK"' EXIT
 
+# Unpacks musl-dev for arm64 into $1, with lists of its own, so that dpkg needs no new architecture.
+fetch_musl() {
+    local apt=(apt-get -qq -o APT::Architectures::=arm64 -o APT::Sandbox::User="$(id -un)"
+        -o Dir::State::Lists="$WORK" -o Dir::Cache="$WORK")
+
+    "${apt[@]}" update
+    (cd "$WORK" && "${apt[@]}" download musl-dev:arm64)
+    dpkg-deb --extract "$WORK"/musl-dev_*.deb "$WORK/musl"
+    sed "s|/usr/|$1&|g" "$WORK/musl/usr/lib/aarch64-linux-musl/musl-gcc.specs" >"$WORK/musl/specs"
+    # shellcheck disable=SC2016 # the script's variables
+    printf '#!/bin/sh\nexec aarch64-linux-gnu-gcc -specs "${0%%/*}/specs" "$@"\n' >"$WORK/musl/cc"
+    chmod +x "$WORK/musl/cc"
+    rm -rf "$1"
+    mv "$WORK/musl" "$1"
+}
+
+# The option stays with the build, so that the two inits are always of the same source.
+add_arm64_init() {
+    local musl
+
+    install_packages gcc-aarch64-linux-gnu
+    build "$BUILD"
+    musl=$(realpath "$BUILD")/musl-arm64
+    [[ -x $musl/cc ]] || fetch_musl "$musl"
+    build "$BUILD" "-Dforeign_compiler=$musl/cc"
+}
+
 # Builds, and installs into $1, which is new, whatever the build's own prefix. Sets VERSION.
 stage() {
     local installed prefix packages
 
-    build "$BUILD"
+    # Ubuntu keeps its packages for arm64 on another server.
+    if [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; then
+        add_arm64_init
+    else
+        echo "This gets no init for hosts of another architecture. See docs/install.md." >&2
+        build "$BUILD"
+    fi
     meson install -C "$BUILD" --no-rebuild --quiet --destdir "$WORK/installed"
     installed=$(find "$WORK/installed" -path '*/bin/chipq' -printf '%h/..')
     installed=$(realpath "$installed")

@@ -111,6 +111,15 @@ class RayPodman(Ray):
     has_images = True
 
 
+class Ssh(Pool):
+    marks = (pytest.mark.ssh_pool,)
+    fixture = "ssh_pool"
+
+
+class SshPodman(Ssh):
+    has_images = True
+
+
 ENGINES = [Local, Podman, Kubernetes, Slurm, Ray]
 # What does not depend on an image is left to their plain forms, to save time.
 ONLY_WITH_IMAGES = [SlurmPodman, RayPodman]

@@ -1,18 +1,17 @@
 """The init for arm64. A script starts it under qemu-user, so no binfmt handler is needed."""
 
 import pytest
-from harness import ENVIRONMENTS, copy_programs, is_alive, parent_of
+from harness import copy_programs, is_alive, parent_of
+from rigs.arm64 import ARM64_INIT, QEMU
 
-from packages.root import NORMAL_PRIORITY, artefact, provided
+from packages.root import NORMAL_PRIORITY, provided
 
 pytestmark = pytest.mark.packages
-
-QEMU = ENVIRONMENTS / "qemu/bin/qemu-execve-aarch64"
 
 
 @pytest.fixture(autouse=True)
 def emulated_init(q):
-    script = f'#!/bin/sh\nexec {provided(QEMU)} {artefact("chipq-init-arm64")} "$@"\n'
+    script = f'#!/bin/sh\nexec {provided(QEMU)} {provided(ARM64_INIT)} "$@"\n'
     programs = copy_programs(q.dir / "bin")
     (programs / "chipq-init").write_text(script)
     q.chipq = programs / "chipq"

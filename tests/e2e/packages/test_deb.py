@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from harness import until
+from rigs.arm64 import is_for_arm64
 
 from packages.root import artefact
 
@@ -55,6 +56,7 @@ def test_the_package_runs_a_job_shares_nothing_unasked_and_comes_off_again(root)
     assert root.sh("dpkg --verify chipq") == ""
     for path in ("man/man1/chipq.1.gz", "zsh/vendor-completions/_chipq", "doc/chipq/copyright"):
         assert root.path(f"/usr/share/{path}").exists()
+    assert is_for_arm64(root.path("/usr/libexec/chipq/chipq-init-aarch64"))
 
     root.sh("chipq server stop", "alice")
     root.apt("purge chipq")

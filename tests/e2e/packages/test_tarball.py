@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from rigs.arm64 import is_for_arm64
 
 from packages.root import artefact
 
@@ -15,6 +16,7 @@ def test_the_tarball_runs_a_job_from_wherever_it_is_and_leaves_no_trace_in_it(ro
     assert not [*root.path("/usr/lib").glob("*/libmicrohttpd*")]
     unpack(root)
     root.check_job("~/first/bin/chipq")
+    assert is_for_arm64(root.path("/home/alice/first/libexec/chipq/chipq-init-aarch64"))
 
     root.sh("first/bin/chipq server stop; mv first 'second place'", "alice")
     root.sh("mkdir -p .local/bin; ln -s ~/'second place/bin/chipq' .local/bin", "alice")
