@@ -40,9 +40,10 @@ def lines(*texts):
 
 
 def write_as(user, path, text):
-    if not path.parent.exists():
-        path.parent.mkdir(0o700)
-        os.chown(path.parent, USERS[user], USERS[user])
+    for directory in reversed(path.parents):
+        if not directory.exists():
+            directory.mkdir(0o700)
+            os.chown(directory, USERS[user], USERS[user])
     path.write_text(text)
     path.chmod(0o600)
     os.chown(path, USERS[user], USERS[user])
@@ -265,6 +266,8 @@ class SshHosts(Nodes):
             shutil.copy(Path(__file__).with_name(script), self.dir)
         # A directory that every host has, as from a file server. Nothing of chipq's needs one.
         self.shared = self.sandbox.mkdir("shared", STRANGER)
+        # On every host's PATH.
+        self.tools = self.sandbox.mkdir("tools")
         self._libraries = self.sandbox.mkdir("libraries")
         for library in (BUILD / "tests").glob("*.so*"):
             if library.is_file():
@@ -301,6 +304,7 @@ class SshHosts(Nodes):
 
     def _install(self, host):
         env = self._podman | {"LD_LIBRARY_PATH": str(self._libraries)}
+        env["PATH"] = f"/usr/local/bin:{self.tools}:{PATH}"
         host.install(env, (self.dir / "key.pub").read_text())
         host.power_on()
 
