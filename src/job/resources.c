@@ -10,16 +10,31 @@ Resources *resources_new(void)
     return g_new0(Resources, 1);
 }
 
+void resources_set_hosts(Resources *need, const HostNeed *hosts)
+{
+    need->hosts = g_new(HostNeed, 1);
+    *need->hosts = (HostNeed){hosts->count, resources_copy(hosts->each), g_strdupv(hosts->pinned),
+                              g_strdup(hosts->avoided)};
+}
+
 Resources *resources_copy(const Resources *resources)
 {
     Resources copy = {resources->count,
-                      g_memdup2(resources->items, resources->count * sizeof(Resource))};
+                      g_memdup2(resources->items, resources->count * sizeof(Resource)), NULL};
 
+    if (resources->hosts)
+        resources_set_hosts(&copy, resources->hosts);
     return g_memdup2(&copy, sizeof copy);
 }
 
 void resources_free(Resources *resources)
 {
+    if (resources->hosts) {
+        resources_free(resources->hosts->each);
+        g_strfreev(resources->hosts->pinned);
+        g_free(resources->hosts->avoided);
+        g_free(resources->hosts);
+    }
     g_free(resources->items);
     g_free(resources);
 }
@@ -123,6 +138,15 @@ bool resources_parse(Resources *resources, const char *name, const char *value, 
     return true;
 }
 
+static void encode_hosts(GString *text, const HostNeed *hosts)
+{
+    g_autofree char *pinned = hosts->pinned ? g_strjoinv(",", hosts->pinned) : NULL;
+    g_autofree char *each = resources_encode(hosts->each);
+
+    g_string_append_printf(text, "\n%" PRId64 "\n%s\n%s\n%s", hosts->count, pinned ? pinned : "",
+                           hosts->avoided ? hosts->avoided : "", each);
+}
+
 char *resources_encode(const Resources *resources)
 {
     GString *text = g_string_new(NULL);
@@ -135,10 +159,12 @@ char *resources_encode(const Resources *resources)
             g_string_append_printf(text, ":%" PRIu64 "%s:%s", one->cards, one->is_whole ? "w" : "",
                                    one->model);
     }
+    if (resources->hosts)
+        encode_hosts(text, resources->hosts);
     return g_string_free(text, false);
 }
 
-Resources *resources_decode(const char *text)
+static Resources *decode_items(const char *text)
 {
     g_auto(GStrv) words = g_strsplit_set(text, ",=", 0);
     Resources *resources = resources_new();
@@ -155,6 +181,23 @@ Resources *resources_decode(const char *text)
             resources_restrict(resources, word[0], rest + is_whole + 1, cards, is_whole);
     }
     return resources;
+}
+
+Resources *resources_decode(const char *text)
+{
+    g_auto(GStrv) lines = strchr(text, '\n') ? g_strsplit(text, "\n", 5) : NULL;
+
+    if (!lines || g_strv_length(lines) < 5)
+        return decode_items(text);
+
+    Resources *need = decode_items(lines[0]);
+
+    need->hosts = g_new(HostNeed, 1);
+    *need->hosts = (HostNeed){.count = g_ascii_strtoll(lines[1], NULL, 10),
+                              .pinned = *lines[2] ? g_strsplit(lines[2], ",", 0) : NULL,
+                              .avoided = *lines[3] ? g_strdup(lines[3]) : NULL,
+                              .each = decode_items(lines[4])};
+    return need;
 }
 
 json_t *resources_to_json(const Resources *resources)

@@ -18,10 +18,21 @@ typedef struct {
     bool is_whole;                  /* no slice of a split card */
 } Resource;
 
+typedef struct Resources Resources;
+
+/* What a job needs of a pool whose hosts chipq gives out. It has one rank on each. */
 typedef struct {
+    int64_t count;
+    Resources *each;
+    GStrv pinned;  /* the names of those hosts; NULL if any will do */
+    char *avoided; /* the one on which its last attempt failed, or NULL */
+} HostNeed;
+
+struct Resources {
     size_t count;
     Resource *items; /* sorted by name */
-} Resources;
+    HostNeed *hosts; /* in the need of such a job, whose items are then as for any remote one */
+};
 
 Resources *resources_new(void);
 Resources *resources_copy(const Resources *resources);
@@ -36,6 +47,9 @@ void resources_set(Resources *resources, const char *name, int64_t amount);
 void resources_restrict(Resources *resources, const char *name, const char *model, uint64_t cards,
                         bool is_whole);
 void resources_remove(Resources *resources, const char *name);
+
+/* Copies it. No name of a host has a comma or a newline. */
+void resources_set_hosts(Resources *need, const HostNeed *hosts);
 
 /* Checks the name, and reads the value as a size if that is "memory". */
 bool resources_parse(Resources *resources, const char *name, const char *value, Error **err);

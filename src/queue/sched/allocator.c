@@ -16,7 +16,23 @@ static void allocation_destroy(void *data)
     g_free(allocation->job_name);
     resources_free(allocation->need);
     g_strfreev(allocation->devices);
+    g_strfreev(allocation->hosts);
     g_free(allocation);
+}
+
+void assignment_clear(Assignment *assignment)
+{
+    g_clear_pointer(&assignment->hosts, g_strfreev);
+    g_clear_pointer(&assignment->devices, g_strfreev);
+}
+
+GStrv devices_of_rank(char **devices, guint each, guint rank)
+{
+    GStrv own = g_new0(char *, each + 1);
+
+    for (guint i = 0; i < each; i++)
+        own[i] = g_strdup(devices[rank * each + i]);
+    return own;
 }
 
 Capacity *allocator_capacity(const Allocator *allocator, const char *name)
@@ -62,10 +78,9 @@ Allocator *allocator_new(const Inventory *inventory, const Resources *configured
 {
     Allocator *allocator = g_new(Allocator, 1);
 
-    *allocator = (Allocator){inventory,
-                             g_ptr_array_new_with_free_func(capacity_destroy),
+    *allocator = (Allocator){inventory, g_ptr_array_new_with_free_func(capacity_destroy),
                              g_ptr_array_new_with_free_func(allocation_destroy),
-                             {.user_cap = resources_new()}};
+                             .fairness = {.user_cap = resources_new()}};
     for (guint i = 0; i < inventory->devices->len; i++) {
         Device *device = inventory->devices->pdata[i];
 
@@ -103,7 +118,32 @@ static void *allocation_copy(const void *original, void *data G_GNUC_UNUSED)
     allocation->job_name = g_strdup(allocation->job_name);
     allocation->need = resources_copy(allocation->need);
     allocation->devices = g_strdupv(allocation->devices);
+    allocation->hosts = g_strdupv(allocation->hosts);
     return allocation;
+}
+
+static void *host_pool_copy(const void *original, void *data G_GNUC_UNUSED)
+{
+    HostPool *pool = g_memdup2(original, sizeof *pool);
+
+    pool->name = g_strdup(pool->name);
+    pool->hosts = g_memdup2(pool->hosts, pool->count * sizeof(Host));
+    g_hash_table_ref(pool->indexes);
+    for (guint i = 0; i < pool->count; i++)
+        pool->hosts[i].allocator = allocator_copy(pool->hosts[i].allocator);
+    return pool;
+}
+
+static void host_pool_destroy(void *data)
+{
+    HostPool *pool = data;
+
+    for (guint i = 0; i < pool->count; i++)
+        allocator_free(pool->hosts[i].allocator);
+    g_hash_table_unref(pool->indexes);
+    g_free(pool->hosts);
+    g_free(pool->name);
+    g_free(pool);
 }
 
 Allocator *allocator_copy(const Allocator *allocator)
@@ -113,6 +153,7 @@ Allocator *allocator_copy(const Allocator *allocator)
     copy->capacities = g_ptr_array_copy(allocator->capacities, capacity_copy, NULL);
     copy->allocations = g_ptr_array_copy(allocator->allocations, allocation_copy, NULL);
     copy->fairness.user_cap = resources_copy(allocator->fairness.user_cap);
+    copy->host_pools = g_slist_copy_deep(allocator->host_pools, host_pool_copy, NULL);
     return copy;
 }
 
@@ -128,12 +169,14 @@ void allocator_free(Allocator *allocator)
     resources_free(allocator->fairness.user_cap);
     g_ptr_array_unref(allocator->capacities);
     g_ptr_array_unref(allocator->allocations);
+    g_slist_free_full(allocator->host_pools, host_pool_destroy);
     g_free(allocator);
 }
 
 bool allocation_has_device(const Allocation *allocation, const char *device)
 {
-    return allocation->devices && g_strv_contains((const char *const *)allocation->devices, device);
+    return allocation->devices && !allocation->hosts &&
+           g_strv_contains((const char *const *)allocation->devices, device);
 }
 
 static void take_device(Capacity *capacity, guint index, int64_t amount)
@@ -165,8 +208,83 @@ static void charge(Capacity *capacity, const Allocation *allocation)
     capacity->outside &= ~capacity->taken;
 }
 
+Host *host_pool_find(const HostPool *pool, const char *name)
+{
+    guint after = pool ? GPOINTER_TO_UINT(g_hash_table_lookup(pool->indexes, name)) : 0;
+
+    return after ? &pool->hosts[after - 1] : NULL;
+}
+
+HostPool *allocator_hosts(const Allocator *allocator, const char *pool)
+{
+    for (const GSList *link = allocator->host_pools; pool && link; link = link->next)
+        if (g_str_equal(((HostPool *)link->data)->name, pool))
+            return link->data;
+    return NULL;
+}
+
+/* A host that has been taken out of its pool is charged nothing. */
+static void charge_hosts(const HostPool *pool, const Allocation *whole)
+{
+    if (!pool || !whole->hosts || !whole->need->hosts)
+        return;
+
+    guint ranks = g_strv_length(whole->hosts);
+    guint each = ranks && whole->devices ? g_strv_length(whole->devices) / ranks : 0;
+
+    for (guint rank = 0; rank < ranks; rank++) {
+        const Host *host = host_pool_find(pool, whole->hosts[rank]);
+        Allocation part = *whole;
+
+        if (!host)
+            continue;
+        part.job_name = g_strdup(whole->job_name);
+        part.need = resources_copy(whole->need->hosts->each);
+        part.devices = devices_of_rank(whole->devices, each, rank);
+        part.hosts = NULL;
+        allocator_add(host->allocator, part);
+    }
+}
+
+static Host host_new(const Node *node, const Resources *configured)
+{
+    static Inventory *nothing;
+
+    if (!nothing)
+        nothing = inventory_new();
+
+    Host host = {node, allocator_new(node->inventory ? node->inventory : nothing, configured),
+                 .trouble = node->trouble};
+
+    host.allocator->host = node->name;
+    return host;
+}
+
+HostPool *allocator_add_hosts(Allocator *allocator, const char *name, const GPtrArray *nodes,
+                              const Resources *configured)
+{
+    HostPool *pool = g_new(HostPool, 1);
+
+    *pool = (HostPool){g_strdup(name), nodes->len, g_new(Host, nodes->len),
+                       g_hash_table_new(g_str_hash, g_str_equal)};
+    for (guint i = 0; i < nodes->len; i++) {
+        pool->hosts[i] = host_new(nodes->pdata[i], configured);
+        g_hash_table_insert(pool->indexes, pool->hosts[i].node->name,
+                            GUINT_TO_POINTER(i + 1)); /* NOLINT(performance-no-int-to-ptr) */
+    }
+    for (guint i = 0; i < allocator->allocations->len; i++) {
+        const Allocation *allocation = allocator->allocations->pdata[i];
+
+        if (g_strcmp0(pool_of_need(allocation->need), name) == 0)
+            charge_hosts(pool, allocation);
+    }
+    allocator->host_pools = g_slist_prepend(allocator->host_pools, pool);
+    return pool;
+}
+
 void allocator_add(Allocator *allocator, Allocation allocation)
 {
+    charge_hosts(allocator_hosts(allocator, pool_of_need(allocation.need)), &allocation);
     if (tpu_of_need(allocation.need))
         allocator_add_tpu(allocator, tpu_of_need(allocation.need));
     for (guint i = 0; i < allocator->capacities->len; i++)
@@ -176,13 +294,21 @@ void allocator_add(Allocator *allocator, Allocation allocation)
 
 void allocator_expire(Allocator *allocator, int64_t now_ms)
 {
+    guint before = allocator->allocations->len;
+
+    for (const GSList *link = allocator->host_pools; link; link = link->next) {
+        const HostPool *pool = link->data;
+
+        for (guint i = 0; i < pool->count; i++)
+            allocator_expire(pool->hosts[i].allocator, now_ms);
+    }
     for (guint i = allocator->allocations->len; i-- > 0;) {
         const Allocation *allocation = allocator->allocations->pdata[i];
 
         if (allocation->ends_ms && allocation->ends_ms <= now_ms)
             g_ptr_array_remove_index(allocator->allocations, i);
     }
-    for (guint i = 0; i < allocator->capacities->len; i++) {
+    for (guint i = 0; allocator->allocations->len < before && i < allocator->capacities->len; i++) {
         Capacity *capacity = allocator->capacities->pdata[i];
 
         capacity->used = 0;

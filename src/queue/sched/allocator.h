@@ -1,7 +1,7 @@
 /* What a pool has of each resource, and who has taken what. */
 #pragma once
 
-#include "job/inventory.h"
+#include "job/node.h"
 #include "queue/sched/capacity.h"
 
 /* How a machine is shared between its users. With none of these, it is first come, first served. */
@@ -22,16 +22,54 @@ typedef struct {
     int sharers;   /* how many other members of it wait on this one's slot in their pool */
     uid_t owner;
     int64_t ends_ms; /* by its time limit; 0 if it has none */
+    GStrv hosts;     /* as in an Assignment; each has an allocation for its rank, too */
 } Allocation;
 
+/* Of the allocator's own machine. */
 bool allocation_has_device(const Allocation *allocation, const char *device);
 
+/* What a job is given. */
 typedef struct {
+    GStrv hosts;   /* their names, by rank; NULL unless chipq chooses them */
+    GStrv devices; /* their ids, rank by rank, and equally many for each */
+} Assignment;
+
+void assignment_clear(Assignment *assignment);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Assignment, assignment_clear)
+/* A copy of that rank's part of those devices, of which each rank has so many. */
+GStrv devices_of_rank(char **devices, guint each, guint rank);
+
+typedef struct Allocator Allocator;
+
+/*
+ * One machine of a pool. Its own allocator has its capacities, and an allocation for each rank that
+ * runs on it. A device or a resource is drained there, as it is on this machine.
+ */
+typedef struct {
+    const Node *node; /* without an inventory it has not answered yet, and gets no job */
+    Allocator *allocator;
+    const Error *trouble; /* why it is away; at first the node's. Borrowed */
+    bool is_drained;      /* as a whole */
+} Host;
+
+typedef struct {
+    char *name;
+    guint count;
+    Host *hosts;         /* in the order of their ranks in a gang */
+    GHashTable *indexes; /* see host_pool_find() */
+} HostPool;
+
+/* NULL if there is none of that name, or no pool. */
+Host *host_pool_find(const HostPool *pool, const char *name);
+
+struct Allocator {
     const Inventory *inventory;
     GPtrArray *capacities;  /* of Capacity */
     GPtrArray *allocations; /* of Allocation */
     Fairness fairness;
-} Allocator;
+    const char *host;   /* the name of the host whose allocator it is; NULL for this machine's */
+    GSList *host_pools; /* those that have been added */
+};
 
 /* A configured count replaces what was discovered under its name. The inventory is borrowed. */
 Allocator *allocator_new(const Inventory *inventory, const Resources *configured);
@@ -41,6 +79,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Allocator, allocator_free)
 
 /* Copies them. A new allocator has none of these rules. */
 void allocator_set_fairness(Allocator *allocator, const Fairness *fairness);
+
+/*
+ * Adds a pool's hosts, and charges them for the allocations, those that it has and any later ones.
+ * The counts are for each host. The nodes are borrowed. Until a pool is added, its jobs wait.
+ */
+HostPool *allocator_add_hosts(Allocator *allocator, const char *name, const GPtrArray *nodes,
+                              const Resources *configured);
+/* NULL unless it has been added. The name may be NULL. */
+HostPool *allocator_hosts(const Allocator *allocator, const char *pool);
 
 /* Takes over what the allocation points to. */
 void allocator_add(Allocator *allocator, Allocation allocation);
@@ -64,6 +111,9 @@ const Allocation *allocator_allocation_on(const Allocator *allocator, const char
 
 /* The first of its capacities of which too much is drained for the need ever to be met; or NULL. */
 const Capacity *allocator_find_drained(const Allocator *allocator, const Resources *need);
-/* In fit.c: checks that the need of a job with so many hosts could be met on an idle pool. */
+/*
+ * In fit.c: checks that the need of a job with so many hosts could be met on an idle pool. A host
+ * that has never answered may have anything.
+ */
 bool allocator_could_fit(const Allocator *allocator, const Resources *need, int64_t hosts,
                          Error **err);

@@ -17,6 +17,8 @@ typedef struct {
     int64_t used;
     bool configured; /* a count that was given, and not discovered */
 
+    bool has_hosts; /* it stands for a pool whose hosts chipq gives out, and has no limit */
+
     bool is_away;    /* a named TPU that is not ready, or devices whose driver is not */
     bool is_drained; /* as a whole */
 

@@ -255,20 +255,25 @@ void store_fill_allocator(Store *store, Allocator *allocator)
 {
     AUTO_ROWS *rows = db_query(store->db,
                                "SELECT id, name, need, devices, started_ms, sweep, owner,"
-                               "  iif(span_ms, started_ms + span_ms, 0) FROM jobs"
+                               "  iif(span_ms, started_ms + span_ms, 0), hosts FROM jobs"
                                " CROSS JOIN attempts ON job = id AND number = attempts"
                                " WHERE state = 'starting'",
                                NULL);
 
-    while (db_next_row(store->db, rows))
+    while (db_next_row(store->db, rows)) {
+        Resources *need = resources_decode(db_text(rows, 2));
+        const char *hosts = need->hosts ? db_text(rows, 8) : NULL;
+
         allocator_add(allocator, (Allocation){.job_id = db_int(rows, 0),
                                               .job_name = g_strdup(db_text(rows, 1)),
-                                              .need = resources_decode(db_text(rows, 2)),
+                                              .need = need,
                                               .devices = db_decode_list(db_text(rows, 3)),
                                               .since_ms = db_int(rows, 4),
                                               .sweep = db_int(rows, 5),
                                               .owner = (uid_t)db_int(rows, 6),
-                                              .ends_ms = db_int(rows, 7)});
+                                              .ends_ms = db_int(rows, 7),
+                                              .hosts = hosts ? db_decode_list(hosts) : NULL});
+    }
 }
 
 #define MS_IN_HOUR 3.6e6

@@ -5,14 +5,23 @@
 #include "server/core/attempt_table.h"
 #include "server/core/users.h"
 
-static void add_slots(const Config *config, Resources *counts)
+/* The slots of a pool that has hosts, which never run out. */
+#define ENDLESS_SLOTS ((int64_t)G_MAXINT32 * AMOUNT_ONE)
+
+static void add_slots(const Config *config, Allocator *allocator)
 {
     for (guint i = 0; i < config->pools->len; i++) {
         const PoolConfig *pool = config->pools->pdata[i];
         g_autoptr(Resources) slot = pool->engine->is_remote ? pool_slot_new(pool->name) : NULL;
 
-        if (slot)
-            resources_set(counts, slot->items[0].name, pool->max_unplaced * AMOUNT_ONE);
+        if (!slot)
+            continue;
+
+        Capacity *capacity = allocator_ensure_capacity(allocator, slot->items[0].name);
+
+        capacity->configured = true;
+        capacity->has_hosts = pool->engine->has_nodes;
+        capacity->total = capacity->has_hosts ? ENDLESS_SLOTS : pool->max_unplaced * AMOUNT_ONE;
     }
 }
 
@@ -52,7 +61,7 @@ static void free_slots(const Server *server, Allocator *allocator)
 {
     for (guint i = allocator->allocations->len; i-- > 0;) {
         const Allocation *allocation = allocator->allocations->pdata[i];
-        const Journal *journal = pool_of_need(allocation->need)
+        const Journal *journal = pool_of_need(allocation->need) && !allocation->hosts
                                      ? attempts_journal(server->attempts, allocation->job_id)
                                      : NULL;
         Allocation *sibling =
@@ -79,7 +88,7 @@ static void share_slots(const Config *config, Allocator *allocator, const GArray
         const PoolConfig *pool = name ? config_find_pool(config, name, NULL) : NULL;
         guint index;
 
-        if (!pool || g_ptr_array_find(seen, pool, NULL))
+        if (!pool || head->need->hosts || g_ptr_array_find(seen, pool, NULL))
             continue;
         g_ptr_array_add(seen, (void *)pool);
 
@@ -121,8 +130,8 @@ void schedule_make_way(Server *server, const Allocator *allocator, const GArray 
     for (guint i = 0; i < heads->len; i++) {
         const PendingJob *head = &g_array_index(heads, PendingJob, i);
         ActiveAttempt *latest =
-            pool_of_need(head->need) && !head->is_unready && !head->is_follower &&
-                    has_its_tpu(allocator, head) &&
+            pool_of_need(head->need) && !head->need->hosts && !head->is_unready &&
+                    !head->is_follower && has_its_tpu(allocator, head) &&
                     allocator_could_fit(allocator, head->need, 1, NULL)
                 ? attempts_find(server->attempts,
                                 find_latest(server->store, allocator, head).job_id)
@@ -140,10 +149,10 @@ Allocator *schedule_idle_allocator(const Server *server)
 
     for (size_t i = 0; i < flags->count; i++)
         resources_set(counts, flags->items[i].name, flags->items[i].amount);
-    add_slots(server->config, counts);
 
     Allocator *allocator = allocator_new(server->inventory, counts);
 
+    add_slots(server->config, allocator);
     allocator_set_fairness(allocator, &server->config->local->fairness);
     return allocator;
 }
@@ -156,6 +165,27 @@ Allocator *schedule_allocator(const Server *server)
     drains_apply(server->store, allocator);
     free_slots(server, allocator);
     return allocator;
+}
+
+HostPool *schedule_add_idle_hosts(const Server *server, Allocator *idle, const char *pool)
+{
+    HostPool *hosts = allocator_hosts(idle, pool);
+    const GPtrArray *nodes = pool && !hosts ? g_hash_table_lookup(server->nodes, pool) : NULL;
+    const PoolConfig *config = nodes ? config_find_pool(server->config, pool, NULL) : NULL;
+
+    return config && config->engine->has_nodes
+               ? allocator_add_hosts(idle, pool, nodes, config->counts)
+               : hosts;
+}
+
+HostPool *schedule_add_hosts(const Server *server, Allocator *allocator, const char *pool)
+{
+    bool is_new = !allocator_hosts(allocator, pool);
+    HostPool *hosts = schedule_add_idle_hosts(server, allocator, pool);
+
+    if (hosts && is_new)
+        drains_apply(server->store, allocator);
+    return hosts;
 }
 
 const Staged *schedule_staged(const Server *server, int64_t job_id)
@@ -183,6 +213,9 @@ GArray *schedule_heads(Server *server)
 
 void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
 {
+    for (guint i = 0; i < heads->len; i++)
+        if (pending_at(heads, i)->need->hosts)
+            schedule_add_hosts(server, allocator, pool_of_need(pending_at(heads, i)->need));
     for (guint i = 0; i < server->checkers->len; i++) {
         ResourceChecker *checker = server->checkers->pdata[i];
 

@@ -2,7 +2,8 @@
  * What the scheduler is shown: the resources, who holds them, and the first jobs in line.
  *
  * A remote pool counts no devices. A job needs one of its max_unplaced slots, as it would any
- * resource, and gives that back once the cluster has placed it.
+ * resource, and gives that back once the cluster has placed it. An ssh pool has no such limit, and
+ * has its hosts instead.
  */
 #pragma once
 
@@ -26,9 +27,19 @@ struct ResourceChecker {
 /* The pools with nothing running, or as they are now. Either lasts until the main loop runs. */
 Allocator *schedule_idle_allocator(const Server *server);
 Allocator *schedule_allocator(const Server *server);
+/*
+ * Neither has any pool's hosts, so that a large pool slows nothing else. These add them to the one
+ * and to the other, and are safe to repeat. They return NULL for a pool that has no hosts, or whose
+ * hosts are not listed yet. The name may be NULL.
+ */
+HostPool *schedule_add_idle_hosts(const Server *server, Allocator *idle, const char *pool);
+HostPool *schedule_add_hosts(const Server *server, Allocator *allocator, const char *pool);
 /* As store_list_heads(), without the jobs whose owners' accounts cannot be found. */
 GArray *schedule_heads(Server *server);
-/* Makes those two ready for the scheduler: asks the checkers, and applies fair share. */
+/*
+ * Makes those two ready for the scheduler: adds the hosts of the heads' pools, asks the checkers,
+ * and applies fair share.
+ */
 void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads);
 
 /* NULL unless the job has been staged. */

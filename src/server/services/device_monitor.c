@@ -554,7 +554,7 @@ static void review_head(DriverState *driver, const Allocator *allocator, const P
     if (!need || (capacity && capacity->configured && driver->answer))
         return;
     if (!driver->answer || !capacity ||
-        !allocator_could_fit(allocator, &(Resources){1, (Resource *)need}, 1, NULL)) {
+        !allocator_could_fit(allocator, &(Resources){1, (Resource *)need, NULL}, 1, NULL)) {
         driver->is_needed = true;
         driver->max_pause_ms = driver->max_pause_ms ? driver->max_pause_ms : FAULT_PAUSE_MS;
     } else if (pending_may_run(allocator, head)) {
