@@ -162,6 +162,8 @@ queue_sources = files(
   'queue/sched/capacity.c',
   'queue/sched/fit.c',
   'queue/sched/forecast.c',
+  'queue/sched/host_choice.c',
+  'queue/sched/offer.c',
   'queue/sched/placement.c',
   'queue/sched/scheduler.c',
   'queue/store/db.c',

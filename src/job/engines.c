@@ -255,5 +255,6 @@ bool engine_kind_accepts(const EngineKind *kind, const Spec *spec, char **runtim
     g_autofree char *who = g_strdup_printf("the %s engine", kind->name);
 
     return check_fields(who, kind->bit, NULL, spec, err) &&
-           (!kind->is_remote || check_counted(who, spec, err)) && kind->check(spec, runtime, err);
+           (!kind->is_remote || kind->has_nodes || check_counted(who, spec, err)) &&
+           kind->check(spec, runtime, err);
 }

@@ -125,6 +125,19 @@ static bool parse_list(const Field *field, Spec *spec, const char *text, Error *
     return true;
 }
 
+/* Several may be given at once, with commas. */
+static bool parse_names(const Field *field, Spec *spec, const char *text, Error **err)
+{
+    g_auto(GStrv) names = g_strsplit(text, ",", 0);
+
+    if (!*names)
+        return parse_list(field, spec, text, err);
+    for (char **name = names; *name; name++)
+        if (!parse_list(field, spec, g_strstrip(*name), err))
+            return false;
+    return true;
+}
+
 static json_t *list_to_json(const Field *field, const Spec *spec)
 {
     return json_bytes_list(SLOT(const char *const *, spec, field));
@@ -232,6 +245,7 @@ const FieldType type_switch = {parse_switch, switch_to_json, JSON_STRING, NULL};
 const FieldType type_count = {parse_count, count_to_json, JSON_STRING, NULL};
 const FieldType type_duration = {parse_time, time_to_json, JSON_STRING, NULL};
 const FieldType type_list = {parse_list, list_to_json, JSON_ARRAY, clear_list};
+const FieldType type_names = {parse_names, list_to_json, JSON_ARRAY, clear_list};
 const FieldType type_variables = {parse_variable, variables_to_json, JSON_OBJECT, clear_list};
 const FieldType type_resource = {parse_resource, resource_to_json, JSON_STRING, NULL};
 const FieldType type_gpus = {parse_gpus, gpus_to_json, JSON_STRING, NULL};

@@ -42,7 +42,7 @@ struct Field {
     const FieldType *type;
     EngineSet engines;           /* that honour it */
     bool takes_flags;            /* its value may start with two dashes */
-    Alternative alternatives[2]; /* for those that do not honour it */
+    Alternative alternatives[4]; /* for those that do not honour it */
     size_t offset;
     /* For the types that need them. */
     const char *resource;
@@ -53,4 +53,4 @@ struct Field {
 };
 
 extern const FieldType type_text, type_script, type_path, type_size, type_switch, type_count,
-    type_duration, type_list, type_variables, type_resource, type_gpus;
+    type_duration, type_list, type_names, type_variables, type_resource, type_gpus;

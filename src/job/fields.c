@@ -19,6 +19,12 @@ static bool check_selector(const char *text, Error **err)
                       "use letters, digits and _-. only, and give the option once for each", err);
 }
 
+static bool check_node_name(const char *text, Error **err)
+{
+    return check_form(text, "^[!-~]{1,255}$", "the name of a host",
+                      "give it as `chipq status` lists it", err);
+}
+
 /* The message must not repeat what may be the secret itself. */
 static bool check_secret(const char *text, Error **err)
 {
@@ -82,6 +88,12 @@ const Field job_fields[] = {
      .max = SPEC_MAX_NAME},
     {"hosts", "N", placement, "Ranks to start together; locally, all on this machine", &type_count,
      BY_ALL, AT(hosts), .min = 1, .max = SPEC_MAX_HOSTS},
+    {"node", "NAME", placement, "Run on this host of an ssh pool; repeat it for a gang",
+     &type_names, BY_SSH, AT(nodes), .check = check_node_name, .max = SPEC_MAX_HOSTS,
+     .alternatives = {{BY_LOCAL, "leave it out, or choose an ssh pool with --pool"},
+                      {BY_SLURM, "give --sbatch-arg=--nodelist=NAME"},
+                      {BY_KUBERNETES, "give --node-selector kubernetes.io/hostname=NAME"},
+                      {BY_RAY, "give the node a label, and name that with --node-selector"}}},
     {"roles", "ROLE=N,...", placement, "Hosts by their role, as in chief=1,worker=2,ps=1",
      &type_text, BY_ALL, AT(roles), .check = check_roles, .max = SPEC_MAX_NAME},
     {"tpu", "TYPE", placement, "A TPU slice such as v4-32, which gives the hosts and chips",
@@ -95,6 +107,7 @@ const Field job_fields[] = {
     {"node_selector", "KEY=VALUE", placement, "Use only nodes with this label; may be repeated",
      &type_variables, BY_KUBERNETES | BY_RAY, AT(node_selector), .check = check_selector, .max = 64,
      .alternatives = {{BY_LOCAL, "leave it out, or choose a cluster with --pool"},
+                      {BY_SSH, "name the hosts, with --node NAME"},
                       {BY_SLURM, "name a feature, with --sbatch-arg=--constraint=NAME"}}},
     {"sbatch_arg", "ARG", placement, "Pass this to Slurm's sbatch; may be repeated", &type_list,
      BY_SLURM, AT(sbatch_args), .check = check_sbatch_arg, .takes_flags = true, .max = 256,

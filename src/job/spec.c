@@ -144,7 +144,7 @@ char *spec_derive_name(const Spec *spec)
     return g_utf8_make_valid(base, (gssize)MIN(strlen(base), MAX_DERIVED_NAME));
 }
 
-Resources *spec_need(const Spec *spec)
+static Resources *need_of_hosts(const Spec *spec, int64_t hosts)
 {
     Resources *need = resources_new();
 
@@ -152,12 +152,22 @@ Resources *spec_need(const Spec *spec)
         const Resource *each = &spec->resources->items[i];
 
         if (each->amount > 0)
-            resources_set(need, each->name, each->amount * spec->hosts);
+            resources_set(need, each->name, each->amount * hosts);
     }
     if (need->count == (resources_find(need, "memory") ? 1 : 0) && !spec->tpu_name &&
         !(need->count > 0 && resources_find(spec->resources, "cpu")))
         resources_set(need, "cpu", AMOUNT_ONE);
     return need;
+}
+
+Resources *spec_need(const Spec *spec)
+{
+    return need_of_hosts(spec, spec->hosts);
+}
+
+Resources *spec_need_of_host(const Spec *spec)
+{
+    return need_of_hosts(spec, 1);
 }
 
 bool spec_needs_staging(const Spec *spec)

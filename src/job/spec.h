@@ -32,6 +32,7 @@ typedef struct {
     char *gpu_model;      /* from --gpus MODEL:N; or NULL for any */
     bool all_gpus;        /* until submission has counted them; meanwhile it asks for one */
     int64_t hosts;
+    GStrv nodes;    /* the names of those hosts, if it is pinned to them; or NULL */
     char *roles;    /* see job/roles.h; or NULL */
     char *tpu;      /* the type of a slice, or NULL */
     char *tpu_name; /* of a Cloud TPU to drive over the network, or NULL */
@@ -87,6 +88,9 @@ char *spec_derive_name(const Spec *spec);
  * memory and names no TPU.
  */
 Resources *spec_need(const Spec *spec);
+
+/* Likewise, for one of its hosts. */
+Resources *spec_need_of_host(const Spec *spec);
 
 /* Whether there is slow work to do, or something to check, before it may take its resources. */
 bool spec_needs_staging(const Spec *spec);

@@ -111,6 +111,29 @@ static bool apply_roles(Spec *spec, Error **err)
     return true;
 }
 
+static bool apply_nodes(Spec *spec, Error **err)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    int count = (int)g_strv_length(spec->nodes);
+
+    for (char **name = spec->nodes; *name; name++) {
+        if (!g_hash_table_add(seen, *name)) {
+            fail(err, ERROR_INVALID, "--node names %s twice", *name);
+            return error_remedy(err, "name each host once, since it has one rank");
+        }
+    }
+    if (spec->hosts != count && (spec->hosts > 1 || spec->tpu || spec->roles)) {
+        fail(err, ERROR_INVALID, "--node names %d host%s, but %s gives %d", count, plural(count),
+             spec->tpu     ? "--tpu"
+             : spec->roles ? "--roles"
+                           : "--hosts",
+             (int)spec->hosts);
+        return error_remedy(err, "name each of its hosts, or leave --node out");
+    }
+    spec->hosts = count;
+    return true;
+}
+
 static bool check_sweep(const Spec *spec, Error **err)
 {
     g_autoptr(SweepGrid) grid = spec->sweep ? grid_parse(spec->sweep, err) : NULL;
@@ -146,7 +169,7 @@ bool spec_complete(Spec *spec, Error **err)
         return error_remedy(err, "put one after the options, as in: -- python train.py");
     }
     if ((spec->tpu && !apply_slice(spec, err)) || (spec->roles && !apply_roles(spec, err)) ||
-        !spec_settle_tpu_name(spec, err) ||
+        (spec->nodes && !apply_nodes(spec, err)) || !spec_settle_tpu_name(spec, err) ||
         !check_lengths((const char *const *)spec->command, "an argument", err) ||
         !check_lengths((const char *const *)spec->env, "a variable", err) ||
         !check_script_length(spec, err) || !check_totals(spec, err) || !check_secrets(spec, err) ||

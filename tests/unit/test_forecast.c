@@ -94,14 +94,14 @@ static void rank(World *world)
 
 static bool start_in_order(World *world)
 {
-    GStrv devices = NULL;
+    Assignment given = {0};
 
     rank(world);
 
-    const PendingJob *next = scheduler_pick(world->allocator, world->line, &devices);
+    const PendingJob *next = scheduler_pick(world->allocator, world->line, &given);
 
     if (next)
-        start(world, next, devices);
+        start(world, next, given.devices);
     return next != NULL;
 }
 
@@ -137,15 +137,15 @@ static bool fill_gap(World *world, int64_t due_ms[JOBS])
 {
     forecast(world->allocator, world->line, world->now_ms);
     for (guint i = 0; i < world->line->len; i++) {
-        GStrv devices = NULL;
+        Assignment given = {0};
 
         if (at(world, i)->span_ms >
             forecast_gap(world->allocator, world->line, i, world->now_ms).ms)
             continue;
         for (const PendingJob *passed = at(world, 0); passed < at(world, i); passed++)
             due_ms[passed->job_id] = MIN(due_ms[passed->job_id], passed->starts_ms);
-        g_assert_true(scheduler_has_room(world->allocator, at(world, i), &devices));
-        start(world, at(world, i), devices);
+        g_assert_true(scheduler_has_room(world->allocator, at(world, i), &given));
+        start(world, at(world, i), given.devices);
         return true;
     }
     return false;

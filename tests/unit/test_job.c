@@ -19,7 +19,7 @@ static void test_every_field_survives_storage(void)
 {
     static const char text[] =
         "{\"command\":\"a; b\",\"gpus\":1,\"tpus\":4,\"ipus\":3,\"cpus\":0.5,\"memory\":1073741824,"
-        "\"resource\":{\"licence\":4},\"pool\":\"p\",\"hosts\":2,"
+        "\"resource\":{\"licence\":4},\"pool\":\"p\",\"hosts\":2,\"node\":[\"a\",\"b\"],"
         "\"roles\":\"chief=1,ps=1\",\"tpu\":\"v4-16\","
         "\"tpu_name\":\"t\",\"project\":\"p\",\"zone\":\"z\","
         "\"node_selector\":{\"k\":\"v\"},\"sbatch_arg\":[\"--y\"],\"name\":\"n\",\"env\":{\"A\":{"

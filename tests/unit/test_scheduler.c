@@ -156,17 +156,17 @@ static bool start_one(World *world)
     g_autoptr(Allocator) allocator = take_capacity(world);
     g_autoptr(GArray) line = line_up(world, false);
     g_autoptr(GArray) heads = line_up(world, true);
-    GStrv devices = NULL;
-    const PendingJob *chosen = scheduler_pick(allocator, heads, &devices);
+    Assignment given = {0};
+    const PendingJob *chosen = scheduler_pick(allocator, heads, &given);
 
     if (!chosen) {
         check_all_have_reasons(allocator, heads, line);
         return false;
     }
     check_order(allocator, line, chosen);
-    check_grant(allocator, chosen, devices);
+    check_grant(allocator, chosen, given.devices);
     world->jobs[chosen->job_id - 1].stage = RUNNING;
-    world->jobs[chosen->job_id - 1].devices = devices;
+    world->jobs[chosen->job_id - 1].devices = given.devices;
     return true;
 }
 
@@ -209,14 +209,14 @@ static void test_an_unready_head_keeps_only_what_it_needs(void)
 
     for (int amount = 1; amount <= 2; amount++) {
         g_autoptr(GArray) heads = pending_list_new();
-        g_auto(GStrv) devices = NULL;
+        g_auto(Assignment) given = {0};
         PendingJob waiters[] = {{1, 0, 1, resources_decode("cpu=1000"), .is_unready = true},
                                 {2, 0, 2, .need = resources_new()}};
 
         resources_set(waiters[1].need, "cpu", amount * AMOUNT_ONE);
         g_array_append_vals(heads, waiters, G_N_ELEMENTS(waiters));
 
-        const PendingJob *chosen = scheduler_pick(allocator, heads, &devices);
+        const PendingJob *chosen = scheduler_pick(allocator, heads, &given);
 
         g_assert_cmpint(chosen ? chosen->job_id : 0, ==, amount == 1 ? 2 : 0);
     }

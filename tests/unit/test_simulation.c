@@ -144,14 +144,14 @@ static bool start_next(World *world)
 {
     g_autoptr(GArray) heads = store_list_heads(world->store, NULL, NULL);
     g_autoptr(Allocator) allocator = allocator_new(world->inventory, world->counts);
-    g_auto(GStrv) devices = NULL;
+    g_auto(Assignment) given = {0};
 
     allocator_set_fairness(allocator, &world->rules);
     store_fill_allocator(world->store, allocator);
     drains_apply(world->store, allocator);
     fair_share_sort(world->store, allocator, heads);
 
-    const PendingJob *next = scheduler_pick(allocator, heads, &devices);
+    const PendingJob *next = scheduler_pick(allocator, heads, &given);
     Expected *chosen = model_find(&world->model, next ? next->job_id : 0);
     const Expected *first = model_first_in_line(&world->model);
     unsigned lacked = first ? shortages_of(&world->model, first) : 0;
@@ -161,7 +161,7 @@ static bool start_next(World *world)
         return false;
     g_assert_nonnull(chosen);
     check_order(world, chosen);
-    start(world, chosen, devices);
+    start(world, chosen, given.devices);
     fair_share_note_start(world->store, allocator, next);
     check_grant(&world->model, chosen);
     if (first && chosen != first) {

@@ -127,7 +127,7 @@ static void *host_pool_copy(const void *original, void *data G_GNUC_UNUSED)
     HostPool *pool = g_memdup2(original, sizeof *pool);
 
     pool->name = g_strdup(pool->name);
-    pool->hosts = g_memdup2(pool->hosts, pool->count * sizeof(Host));
+    pool->hosts = g_memdup2(pool->hosts, pool->count * sizeof(PoolHost));
     g_hash_table_ref(pool->indexes);
     for (guint i = 0; i < pool->count; i++)
         pool->hosts[i].allocator = allocator_copy(pool->hosts[i].allocator);
@@ -208,11 +208,33 @@ static void charge(Capacity *capacity, const Allocation *allocation)
     capacity->outside &= ~capacity->taken;
 }
 
-Host *host_pool_find(const HostPool *pool, const char *name)
+PoolHost *host_pool_find(const HostPool *pool, const char *name)
 {
     guint after = pool ? GPOINTER_TO_UINT(g_hash_table_lookup(pool->indexes, name)) : 0;
 
     return after ? &pool->hosts[after - 1] : NULL;
+}
+
+static int compare_hosts(const void *a, const void *b)
+{
+    const PoolHost *left = *(const PoolHost *const *)a;
+    const PoolHost *right = *(const PoolHost *const *)b;
+
+    return (left > right) - (left < right);
+}
+
+GPtrArray *host_pool_list(const HostPool *pool, const HostNeed *need)
+{
+    GPtrArray *hosts = g_ptr_array_new();
+
+    for (guint i = 0; !need->pinned && i < pool->count; i++)
+        g_ptr_array_add(hosts, &pool->hosts[i]);
+    for (char **name = need->pinned; name && *name; name++)
+        if (host_pool_find(pool, *name))
+            g_ptr_array_add(hosts, host_pool_find(pool, *name));
+    if (need->pinned)
+        g_ptr_array_sort(hosts, compare_hosts);
+    return hosts;
 }
 
 HostPool *allocator_hosts(const Allocator *allocator, const char *pool)
@@ -233,7 +255,7 @@ static void charge_hosts(const HostPool *pool, const Allocation *whole)
     guint each = ranks && whole->devices ? g_strv_length(whole->devices) / ranks : 0;
 
     for (guint rank = 0; rank < ranks; rank++) {
-        const Host *host = host_pool_find(pool, whole->hosts[rank]);
+        const PoolHost *host = host_pool_find(pool, whole->hosts[rank]);
         Allocation part = *whole;
 
         if (!host)
@@ -246,15 +268,15 @@ static void charge_hosts(const HostPool *pool, const Allocation *whole)
     }
 }
 
-static Host host_new(const Node *node, const Resources *configured)
+static PoolHost host_new(const Node *node, const Resources *configured)
 {
     static Inventory *nothing;
 
     if (!nothing)
         nothing = inventory_new();
 
-    Host host = {node, allocator_new(node->inventory ? node->inventory : nothing, configured),
-                 .trouble = node->trouble};
+    PoolHost host = {node, allocator_new(node->inventory ? node->inventory : nothing, configured),
+                     .trouble = node->trouble};
 
     host.allocator->host = node->name;
     return host;
@@ -265,7 +287,7 @@ HostPool *allocator_add_hosts(Allocator *allocator, const char *name, const GPtr
 {
     HostPool *pool = g_new(HostPool, 1);
 
-    *pool = (HostPool){g_strdup(name), nodes->len, g_new(Host, nodes->len),
+    *pool = (HostPool){g_strdup(name), nodes->len, g_new(PoolHost, nodes->len),
                        g_hash_table_new(g_str_hash, g_str_equal)};
     for (guint i = 0; i < nodes->len; i++) {
         pool->hosts[i] = host_new(nodes->pdata[i], configured);
@@ -292,23 +314,18 @@ void allocator_add(Allocator *allocator, Allocation allocation)
     g_ptr_array_add(allocator->allocations, g_memdup2(&allocation, sizeof allocation));
 }
 
-void allocator_expire(Allocator *allocator, int64_t now_ms)
+typedef bool AllocationTest(const Allocation *allocation, int64_t value);
+
+static void remove_where(Allocator *allocator, AllocationTest *test, int64_t value)
 {
     guint before = allocator->allocations->len;
 
-    for (const GSList *link = allocator->host_pools; link; link = link->next) {
-        const HostPool *pool = link->data;
-
-        for (guint i = 0; i < pool->count; i++)
-            allocator_expire(pool->hosts[i].allocator, now_ms);
-    }
-    for (guint i = allocator->allocations->len; i-- > 0;) {
-        const Allocation *allocation = allocator->allocations->pdata[i];
-
-        if (allocation->ends_ms && allocation->ends_ms <= now_ms)
+    for (guint i = before; i-- > 0;)
+        if (test(allocator->allocations->pdata[i], value))
             g_ptr_array_remove_index(allocator->allocations, i);
-    }
-    for (guint i = 0; allocator->allocations->len < before && i < allocator->capacities->len; i++) {
+    if (allocator->allocations->len == before)
+        return;
+    for (guint i = 0; i < allocator->capacities->len; i++) {
         Capacity *capacity = allocator->capacities->pdata[i];
 
         capacity->used = 0;
@@ -316,6 +333,32 @@ void allocator_expire(Allocator *allocator, int64_t now_ms)
         for (guint n = 0; n < allocator->allocations->len; n++)
             charge(capacity, allocator->allocations->pdata[n]);
     }
+    for (const GSList *link = allocator->host_pools; link; link = link->next) {
+        const HostPool *pool = link->data;
+
+        for (guint i = 0; i < pool->count; i++)
+            remove_where(pool->hosts[i].allocator, test, value);
+    }
+}
+
+static bool has_ended(const Allocation *allocation, int64_t now_ms)
+{
+    return allocation->ends_ms && allocation->ends_ms <= now_ms;
+}
+
+void allocator_expire(Allocator *allocator, int64_t now_ms)
+{
+    remove_where(allocator, has_ended, now_ms);
+}
+
+static bool is_of_job(const Allocation *allocation, int64_t job_id)
+{
+    return allocation->job_id == job_id;
+}
+
+void allocator_release(Allocator *allocator, int64_t job_id)
+{
+    remove_where(allocator, is_of_job, job_id);
 }
 
 int64_t allocator_held_by(const Allocator *allocator, uid_t owner, const char *resource)

@@ -50,17 +50,19 @@ typedef struct {
     Allocator *allocator;
     const Error *trouble; /* why it is away; at first the node's. Borrowed */
     bool is_drained;      /* as a whole */
-} Host;
+} PoolHost;
 
 typedef struct {
     char *name;
     guint count;
-    Host *hosts;         /* in the order of their ranks in a gang */
+    PoolHost *hosts;     /* in the order of their ranks in a gang */
     GHashTable *indexes; /* see host_pool_find() */
 } HostPool;
 
 /* NULL if there is none of that name, or no pool. */
-Host *host_pool_find(const HostPool *pool, const char *name);
+PoolHost *host_pool_find(const HostPool *pool, const char *name);
+/* The PoolHosts that the job is pinned to, or else all, in order. */
+GPtrArray *host_pool_list(const HostPool *pool, const HostNeed *need);
 
 struct Allocator {
     const Inventory *inventory;
@@ -93,6 +95,8 @@ HostPool *allocator_hosts(const Allocator *allocator, const char *pool);
 void allocator_add(Allocator *allocator, Allocation allocation);
 /* Frees what is held by the allocations that have ended at that time. */
 void allocator_expire(Allocator *allocator, int64_t now_ms);
+/* Frees what that job holds. */
+void allocator_release(Allocator *allocator, int64_t job_id);
 /* How much of that resource the user's allocations have together. */
 int64_t allocator_held_by(const Allocator *allocator, uid_t owner, const char *resource);
 
@@ -117,3 +121,6 @@ const Capacity *allocator_find_drained(const Allocator *allocator, const Resourc
  */
 bool allocator_could_fit(const Allocator *allocator, const Resources *need, int64_t hosts,
                          Error **err);
+/* The same, apart from any hosts that chipq is to choose. */
+bool allocator_items_could_fit(const Allocator *allocator, const Resources *need, int64_t hosts,
+                               Error **err);

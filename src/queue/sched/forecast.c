@@ -1,5 +1,10 @@
 #include "queue/sched/forecast.h"
 
+enum {
+    /* Each costs a look at every host. */
+    MAX_FORECAST_ENDS = 2 * MAX_DEVICES
+};
+
 /* The first of each request class that has not started yet. Their needs are borrowed. */
 static GArray *list_heads(const Allocator *allocator, const GArray *front)
 {
@@ -20,7 +25,7 @@ static GArray *list_heads(const Allocator *allocator, const GArray *front)
     return heads;
 }
 
-static void start(Allocator *allocator, GArray *front, const PendingJob *next, GStrv devices,
+static void start(Allocator *allocator, GArray *front, const PendingJob *next, Assignment given,
                   int64_t now_ms)
 {
     int64_t last_served = 0;
@@ -38,7 +43,8 @@ static void start(Allocator *allocator, GArray *front, const PendingJob *next, G
     }
     allocator_add(allocator, (Allocation){.job_id = next->job_id,
                                           .need = resources_copy(next->need),
-                                          .devices = devices,
+                                          .devices = given.devices,
+                                          .hosts = given.hosts,
                                           .owner = next->owner,
                                           .ends_ms = next->span_ms ? now_ms + next->span_ms : 0});
 }
@@ -62,12 +68,12 @@ static void play(Allocator *allocator, GArray *front, int64_t now_ms)
 {
     for (;;) {
         g_autoptr(GArray) heads = list_heads(allocator, front);
-        GStrv devices = NULL;
-        const PendingJob *next = scheduler_pick(allocator, heads, &devices);
+        Assignment given = {0};
+        const PendingJob *next = scheduler_pick(allocator, heads, &given);
         int64_t ends_ms = next || heads->len == 0 ? 0 : end_next_allocation(allocator);
 
         if (next)
-            start(allocator, front, next, devices, now_ms);
+            start(allocator, front, next, given, now_ms);
         if (next ? next->hides_more : ends_ms == 0)
             return;
         now_ms = MAX(now_ms, ends_ms);
@@ -109,44 +115,63 @@ Gap forecast_gap(const Allocator *allocator, const GArray *front, guint index, i
     return (Gap){until, .ms = until && until->starts_ms ? until->starts_ms - now_ms : 0};
 }
 
-static Allocation *find_oldest_holder(const Allocator *allocator)
+static int compare_starts(const void *a, const void *b)
 {
-    Allocation *oldest = NULL;
+    const Allocation *left = *(const Allocation *const *)a;
+    const Allocation *right = *(const Allocation *const *)b;
+
+    return (left->since_ms > right->since_ms) - (left->since_ms < right->since_ms);
+}
+
+/* Of the allocations with devices on this machine, or with hosts in that pool. Oldest first. */
+static GPtrArray *list_holders(const Allocator *allocator, const char *pool)
+{
+    GPtrArray *holders = g_ptr_array_new();
 
     for (guint i = 0; i < allocator->allocations->len; i++) {
         Allocation *allocation = allocator->allocations->pdata[i];
 
-        allocation->ends_ms = 0;
-        if (allocation->devices && *allocation->devices &&
-            (!oldest || allocation->since_ms < oldest->since_ms))
-            oldest = allocation;
+        if (g_strcmp0(pool_of_need(allocation->need), pool) == 0 &&
+            (allocation->hosts || (allocation->devices && *allocation->devices)))
+            g_ptr_array_add(holders, allocation);
     }
-    return oldest;
+    g_ptr_array_sort(holders, compare_starts);
+    return holders;
 }
 
-GStrv forecast_devices(const Allocator *allocator, const PendingJob *job)
+/* False if it needs a resource that there is none of. */
+static bool drop_counts(const Allocator *allocator, Resources *need)
+{
+    for (size_t i = need->count; i-- > 0;) {
+        const Capacity *capacity = allocator_capacity(allocator, need->items[i].name);
+
+        if (!capacity)
+            return false;
+        if (capacity->devices->len == 0)
+            resources_remove(need, capacity->name);
+    }
+    return true;
+}
+
+bool forecast_assignment(const Allocator *allocator, const PendingJob *job, Assignment *given)
 {
     g_autoptr(Resources) wanted = resources_copy(job->need);
     PendingJob alone = {.need = wanted, .owner = job->owner};
-    GStrv devices = NULL;
 
-    for (size_t i = 0; i < job->need->count; i++) {
-        const Capacity *capacity = allocator_capacity(allocator, job->need->items[i].name);
-
-        if (!capacity)
-            return NULL;
-        if (capacity->devices->len == 0)
-            resources_remove(wanted, capacity->name);
-    }
-    if (wanted->count == 0)
-        return g_new0(char *, 1);
+    if (!wanted->hosts && !drop_counts(allocator, wanted))
+        return false;
+    if (scheduler_has_room(allocator, &alone, given))
+        return true;
+    if (!pending_may_run(allocator, &alone))
+        return false;
 
     g_autoptr(Allocator) future = allocator_copy(allocator);
+    g_autoptr(GPtrArray) holders = list_holders(allocator, pool_of_need(wanted));
 
-    for (Allocation *oldest;
-         !scheduler_has_room(future, &alone, &devices) && (oldest = find_oldest_holder(future));) {
-        oldest->ends_ms = 1;
-        allocator_expire(future, 1);
+    for (guint i = 0; i < MIN(holders->len, MAX_FORECAST_ENDS); i++) {
+        allocator_release(future, ((Allocation *)holders->pdata[i])->job_id);
+        if (scheduler_has_room(future, &alone, given))
+            return true;
     }
-    return devices;
+    return false;
 }

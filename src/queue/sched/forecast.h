@@ -22,7 +22,7 @@ typedef struct {
 Gap forecast_gap(const Allocator *allocator, const GArray *front, guint index, int64_t now_ms);
 
 /*
- * The ids of the devices that the job would get if the running jobs ended in the order of their
- * starts. The list is empty for one that needs none, and NULL if it could not start even then.
+ * What the job would get if the running jobs ended in the order of their starts. False if it could
+ * not start even then, or only after very many of them.
  */
-GStrv forecast_devices(const Allocator *allocator, const PendingJob *job);
+bool forecast_assignment(const Allocator *allocator, const PendingJob *job, Assignment *given);

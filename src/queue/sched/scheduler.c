@@ -1,16 +1,14 @@
 #include "queue/sched/scheduler.h"
 
-#include "base/text.h"
-#include "queue/sched/placement.h"
+#include "queue/sched/host_choice.h"
 
-/* What is left of a capacity for the rest of the line. There is one for each capacity, in order. */
+/* One walk down the line. */
 typedef struct {
-    const Capacity *capacity;
-    int64_t free;
-    DeviceSet devices;
-    DeviceSet shared;
-    int64_t kept_for;
-} Offer;
+    const Allocator *allocator;
+    Offer *offers;
+    HostOffers *host_offers; /* NULL until a job needs hosts */
+    GPtrArray *candidates;   /* the hosts of the job at hand, if it needs any */
+} LineWalk;
 
 static void pending_clear(void *pending)
 {
@@ -54,11 +52,24 @@ const Resource *pending_find_cap(const Allocator *allocator, const PendingJob *p
     return NULL;
 }
 
-bool pending_may_run(const Allocator *allocator, const PendingJob *pending)
+static bool may_run_apart_from_hosts(const Allocator *allocator, const PendingJob *pending)
 {
-    return allocator_could_fit(allocator, pending->need, 1, NULL) &&
+    return allocator_items_could_fit(allocator, pending->need, 1, NULL) &&
            !allocator_find_drained(allocator, pending->need) &&
            !pending_find_cap(allocator, pending);
+}
+
+static GPtrArray *list_candidates(const Allocator *allocator, const Resources *need)
+{
+    return hosts_list_candidates(allocator_hosts(allocator, pool_of_need(need)), need->hosts);
+}
+
+bool pending_may_run(const Allocator *allocator, const PendingJob *pending)
+{
+    g_autoptr(GPtrArray) candidates =
+        pending->need->hosts ? list_candidates(allocator, pending->need) : NULL;
+
+    return (candidates || !pending->need->hosts) && may_run_apart_from_hosts(allocator, pending);
 }
 
 bool pending_has_fair_share(const Allocator *allocator, const PendingJob *pending)
@@ -76,22 +87,27 @@ double pending_part_held(const Allocator *allocator, const PendingJob *pending)
            (double)capacity->total;
 }
 
-static bool is_general(const Resource *need)
+static bool compete_for_hosts(const HostPool *pool, const HostNeed *a, const HostNeed *b)
 {
-    return g_str_equal(need->name, "cpu") || g_str_equal(need->name, "memory") ||
-           pool_of_capacity(need->name);
-}
+    g_autoptr(GPtrArray) hosts = host_pool_list(pool, a->pinned ? a : b);
 
-const char *need_main(const Resources *need)
-{
-    for (size_t i = 0; i < need->count; i++)
-        if (!is_general(&need->items[i]))
-            return need->items[i].name;
-    return need->count > 0 ? need->items[0].name : "";
+    for (guint i = 0; i < hosts->len; i++) {
+        const PoolHost *host = hosts->pdata[i];
+
+        if (needs_compete(host->allocator, a->each, b->each) &&
+            (!a->pinned || !b->pinned ||
+             g_strv_contains((const char *const *)b->pinned, host->node->name)))
+            return true;
+    }
+    return false;
 }
 
 bool needs_compete(const Allocator *allocator, const Resources *a, const Resources *b)
 {
+    const HostPool *pool = a->hosts ? allocator_hosts(allocator, pool_of_need(a)) : NULL;
+
+    if (pool && b->hosts && g_str_equal(pool->name, pool_of_need(b)))
+        return compete_for_hosts(pool, a->hosts, b->hosts);
     for (size_t i = 0; i < a->count; i++) {
         const Resource *other = resources_find(b, a->items[i].name);
         const Capacity *capacity = other ? allocator_capacity(allocator, other->name) : NULL;
@@ -117,155 +133,103 @@ bool need_reaches_further(const Allocator *allocator, const Resources *a, const 
     return false;
 }
 
-static Offer *offers_new(const Allocator *allocator)
+static LineWalk walk_begin(const Allocator *allocator)
 {
-    Offer *offers = g_new(Offer, allocator->capacities->len);
-
-    for (guint i = 0; i < allocator->capacities->len; i++) {
-        const Capacity *capacity = allocator->capacities->pdata[i];
-
-        offers[i] = (Offer){capacity, capacity_free(capacity), capacity_free_devices(capacity),
-                            capacity->shared & ~capacity->drained, 0};
-    }
-    return offers;
+    return (LineWalk){allocator, .offers = offers_new(allocator)};
 }
 
-/* There is one for each part of a need that could fit. */
-static Offer *offer_for(Offer *offers, const Resource *need)
+static void walk_clear(LineWalk *walk)
 {
-    while (!g_str_equal(offers->capacity->name, need->name))
-        offers++;
-    return offers;
+    g_free(walk->offers);
+    g_clear_pointer(&walk->host_offers, g_hash_table_unref);
+    g_clear_pointer(&walk->candidates, g_ptr_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(LineWalk, walk_clear)
+
+/* Makes it the job at hand, which the next three take. Returns as pending_may_run(). */
+static bool walk_to(LineWalk *walk, const PendingJob *job)
+{
+    g_clear_pointer(&walk->candidates, g_ptr_array_unref);
+    if (!may_run_apart_from_hosts(walk->allocator, job))
+        return false;
+    if (!job->need->hosts)
+        return true;
+    if (!walk->host_offers)
+        walk->host_offers = host_offers_new();
+    walk->candidates = list_candidates(walk->allocator, job->need);
+    return walk->candidates != NULL;
 }
 
-typedef DeviceSet Chooser(const Capacity *capacity, DeviceSet free, int64_t amount);
-
-static DeviceSet choose(const Offer *offer, const Resource *need, Chooser *among_free)
+static bool has_room(const LineWalk *walk, const PendingJob *job)
 {
-    if (offer->capacity->devices->len == 0)
-        return 0;
-
-    DeviceSet suitable = capacity_suitable(offer->capacity, need);
-    DeviceSet shared =
-        capacity_choose_shared(offer->capacity, offer->shared & suitable, need->amount);
-
-    return shared ? shared : among_free(offer->capacity, offer->devices & suitable, need->amount);
+    return !offers_are_short(walk->offers, job->need) &&
+           (!walk->candidates ||
+            hosts_have_room(walk->host_offers, walk->candidates, job->need->hosts));
 }
 
-static bool is_short(const Offer *offer, const Resource *need)
+static void keep_for(const LineWalk *walk, const PendingJob *job)
 {
-    return need->amount > offer->free ||
-           (offer->capacity->devices->len > 0 && !choose(offer, need, capacity_first_fit));
+    offers_keep(walk->offers, job->need, job->job_id);
+    if (walk->candidates)
+        hosts_keep(walk->host_offers, walk->candidates, job->need->hosts, job->job_id,
+                   1 + job->copies);
 }
 
-/* Devices that are of no use to it are left to the jobs behind it. */
-static void keep_all(Offer *offer, const Resource *need)
+static Assignment assign(const LineWalk *walk, const PendingJob *job)
 {
-    DeviceSet suitable = capacity_suitable(offer->capacity, need);
+    g_autoptr(GStrvBuilder) ids = g_strv_builder_new();
+    GStrv hosts = walk->candidates
+                      ? hosts_assign(walk->host_offers, walk->candidates, job->need->hosts, ids)
+                      : NULL;
 
-    offer->devices &= ~suitable;
-    offer->shared &= ~suitable;
-    if (offer->capacity->devices->len == 0)
-        offer->free = 0;
+    offers_assign(walk->offers, job->need, ids);
+    return (Assignment){hosts, g_strv_builder_end(ids)};
 }
 
-static bool is_short_of_any(Offer *offers, const Resources *need, bool count_general)
+const PendingJob *scheduler_pick(const Allocator *allocator, const GArray *heads, Assignment *given)
 {
-    for (size_t i = 0; i < need->count; i++) {
-        const Resource *one = &need->items[i];
-
-        if ((count_general || !is_general(one)) && is_short(offer_for(offers, one), one))
-            return true;
-    }
-    return false;
-}
-
-static void keep_for(Offer *offers, const PendingJob *pending)
-{
-    bool awaits_device = is_short_of_any(offers, pending->need, false);
-
-    for (size_t i = 0; i < pending->need->count; i++) {
-        const Resource *one = &pending->need->items[i];
-        Offer *offer = offer_for(offers, one);
-
-        if (is_short(offer, one)) {
-            keep_all(offer, one);
-        } else if (awaits_device && is_general(one)) {
-            continue;
-        } else {
-            DeviceSet chosen = choose(offer, one, placement_choose);
-
-            offer->free -= one->amount;
-            offer->devices &= ~chosen;
-            offer->shared &= ~chosen;
-        }
-        if (!offer->kept_for)
-            offer->kept_for = pending->job_id;
-    }
-}
-
-static GStrv assign_devices(Offer *offers, const Resources *need)
-{
-    GStrv ids = g_new0(char *, 1);
-
-    for (size_t i = 0; i < need->count; i++) {
-        const Offer *offer = offer_for(offers, &need->items[i]);
-        const GPtrArray *devices = offer->capacity->devices;
-        DeviceSet chosen = choose(offer, &need->items[i], placement_choose);
-
-        for (guint n = 0; n < devices->len; n++)
-            if (chosen & device_bit(n))
-                strv_append(&ids, ((Device *)devices->pdata[n])->id);
-    }
-    return ids;
-}
-
-const PendingJob *scheduler_pick(const Allocator *allocator, const GArray *heads, GStrv *devices)
-{
-    g_autofree Offer *offers = offers_new(allocator);
+    g_auto(LineWalk) walk = walk_begin(allocator);
 
     for (guint i = 0; i < heads->len; i++) {
         const PendingJob *head = pending_at(heads, i);
 
-        if (!pending_may_run(allocator, head))
+        if (!walk_to(&walk, head))
             continue;
-        if (!head->is_unready && !is_short_of_any(offers, head->need, true)) {
-            *devices = assign_devices(offers, head->need);
+        if (!head->is_unready && has_room(&walk, head)) {
+            *given = assign(&walk, head);
             return head;
         }
-        keep_for(offers, head);
+        if (i + 1 < heads->len)
+            keep_for(&walk, head);
     }
     return NULL;
 }
 
-bool scheduler_has_room(const Allocator *allocator, const PendingJob *job, GStrv *devices)
+bool scheduler_has_room(const Allocator *allocator, const PendingJob *job, Assignment *given)
 {
-    g_autofree Offer *offers = offers_new(allocator);
+    g_auto(LineWalk) walk = walk_begin(allocator);
 
-    if (!pending_may_run(allocator, job) || is_short_of_any(offers, job->need, true))
+    if (!walk_to(&walk, job) || !has_room(&walk, job))
         return false;
-    if (devices)
-        *devices = assign_devices(offers, job->need);
+    if (given)
+        *given = assign(&walk, job);
     return true;
 }
 
 GArray *scheduler_explain(const Allocator *allocator, const GArray *heads, const PendingJob *job)
 {
-    g_autofree Offer *offers = offers_new(allocator);
+    g_auto(LineWalk) walk = walk_begin(allocator);
     GArray *shortages = g_array_new(false, false, sizeof(Shortage));
 
     for (guint i = 0; i < heads->len; i++) {
         const PendingJob *head = pending_at(heads, i);
 
-        if (pending_compare(head, job) < 0 && pending_may_run(allocator, head))
-            keep_for(offers, head);
+        if (pending_compare(head, job) < 0 && walk_to(&walk, head))
+            keep_for(&walk, head);
     }
-    for (size_t i = 0; i < job->need->count; i++) {
-        const Resource *one = &job->need->items[i];
-        const Offer *offer = offer_for(offers, one);
-
-        if (is_short(offer, one))
-            g_array_append_vals(shortages, &(Shortage){offer->capacity, one, offer->kept_for}, 1);
-    }
+    offers_list_shortages(walk.offers, job->need, NULL, shortages);
+    if (job->need->hosts && walk_to(&walk, job) &&
+        !hosts_have_room(walk.host_offers, walk.candidates, job->need->hosts))
+        hosts_list_shortages(walk.host_offers, walk.candidates, job->need->hosts, shortages);
     return shortages;
 }

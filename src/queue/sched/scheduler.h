@@ -4,7 +4,8 @@
  * A job that must wait keeps what it needs from the jobs behind it, so none of them can delay it.
  * The exception: while it waits for a device or a named resource, it leaves them any cpu, memory
  * and slot in a pool that it is not short of. Nor does it keep devices that would not do for it. A
- * job that may not run keeps nothing.
+ * job that may not run keeps nothing. On a pool with hosts, it keeps these things on as many hosts
+ * as it needs: see queue/sched/host_choice.h.
  *
  * Only the first job of each request class, its head, is looked at: see queue/store/order.h. A head
  * that is unready waits as if it were short of nothing, and the next of its request class is a head
@@ -12,7 +13,7 @@
  */
 #pragma once
 
-#include "queue/sched/allocator.h"
+#include "queue/sched/offer.h"
 
 /* What a job's owner has had of its main resource. All 0 without fair share. */
 typedef struct {
@@ -31,19 +32,13 @@ typedef struct {
     uid_t owner;
     int request_class;
     Share share;
+    int64_t copies; /* how many more of its request class it keeps hosts for */
 
     /* For queue/sched/forecast.h. */
     int64_t span_ms;   /* as job_span_ms() */
     bool hides_more;   /* it is the last that is listed of a longer request class */
     int64_t starts_ms; /* 0 if that is not known */
 } PendingJob;
-
-/* A resource that keeps a job from starting. */
-typedef struct {
-    const Capacity *capacity;
-    const Resource *need;
-    int64_t kept_for; /* an earlier job that has first call on it, or 0 */
-} Shortage;
 
 /* An array of PendingJob that owns their needs. */
 GArray *pending_list_new(void);
@@ -55,7 +50,8 @@ static inline PendingJob *pending_at(const GArray *list, guint index)
 
 /* Earlier first: higher priority, then smaller share, then lower sequence number. */
 int pending_compare(const void *a, const void *b);
-/* False if it can never fit, needs what is drained, or would take its owner over the cap. */
+/* False if it can never fit, needs what is drained or down, or would take its owner over the cap.
+ */
 bool pending_may_run(const Allocator *allocator, const PendingJob *pending);
 /* The cap that it would take its owner over, or NULL. */
 const Resource *pending_find_cap(const Allocator *allocator, const PendingJob *pending);
@@ -63,18 +59,18 @@ bool pending_has_fair_share(const Allocator *allocator, const PendingJob *pendin
 /* For Share.held. */
 double pending_part_held(const Allocator *allocator, const PendingJob *pending);
 
-/* The name of its first device or named resource, or else of its first. */
-const char *need_main(const Resources *need);
 /* Whether there is anything that both could take. */
 bool needs_compete(const Allocator *allocator, const Resources *a, const Resources *b);
 /* Whether, of a resource that both want, the first could take a device that the second cannot. */
 bool need_reaches_further(const Allocator *allocator, const Resources *a, const Resources *b);
 
-/* The first head that may start now, with the ids of its devices; or NULL. */
-const PendingJob *scheduler_pick(const Allocator *allocator, const GArray *heads, GStrv *devices);
+/* The first head that may start now, with what it gets; or NULL. */
+const PendingJob *scheduler_pick(const Allocator *allocator, const GArray *heads,
+                                 Assignment *given);
 
-/* Whether it could start if no job were ahead of it. `devices` may be NULL. */
-bool scheduler_has_room(const Allocator *allocator, const PendingJob *job, GStrv *devices);
+/* Whether it could start if no job were ahead of it. `given` may be NULL. */
+bool scheduler_has_room(const Allocator *allocator, const PendingJob *job, Assignment *given);
 
-/* An array of Shortage, for any job in line that could fit. Empty if it may start. */
+/* An array of Shortage, for any job in line that could fit. Empty if it may start, or if it lacks
+ * only hosts that it cannot use just now. */
 GArray *scheduler_explain(const Allocator *allocator, const GArray *heads, const PendingJob *job);

@@ -75,7 +75,7 @@ typedef struct {
 
     /* Of a remote one. A pointer is NULL while that is not known. */
     char *cluster_id;
-    GStrv hosts;
+    GStrv hosts; /* by rank; those that chipq has chosen are here from the start */
     /* Its pool's slot and what it asks for, as from resources_encode(); and when it had that. */
     char *used;
     int64_t used_from_ms;

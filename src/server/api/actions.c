@@ -67,6 +67,7 @@ static bool retry(const Call *call, Job *job, Error **err)
 
     if (tpu_of_need(job->need))
         allocator_add_tpu(idle, tpu_of_need(job->need));
+    schedule_add_idle_hosts(call->server, idle, pool_of_need(job->need));
     notifier_hurry(call->server, job);
     return queue_retry(call->server->store, job, call_wants(call, "force"), err) &&
            (allocator_could_fit(idle, job->need, job->spec->hosts, err) ||

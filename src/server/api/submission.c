@@ -30,7 +30,7 @@ void submission_clear(JobSubmission *submission)
     g_clear_pointer(&submission->need, resources_free);
     g_clear_pointer(&submission->idle, allocator_free);
     g_strfreev(submission->values);
-    g_strfreev(submission->devices);
+    assignment_clear(&submission->given);
     g_free(submission->taken_job_dir);
 }
 
@@ -180,6 +180,11 @@ static Resources *need_in_pool(const PoolConfig *pool, const Spec *spec)
 
     if (spec->tpu_name)
         need_add_tpu(need, spec);
+    if (pool->engine->has_nodes) {
+        g_autoptr(Resources) each = spec_need_of_host(spec);
+
+        resources_set_hosts(need, &(HostNeed){spec->hosts, each, .pinned = spec->nodes});
+    }
     return need;
 }
 
@@ -233,12 +238,11 @@ static void count_all(Spec *spec, Resources *need, const Capacity *capacity)
     resources_set(need, "gpu", each * spec->hosts);
 }
 
-static bool refuse_model(const Spec *spec, Error **err)
+static bool refuse_model(const Spec *spec, const char *cure, Error **err)
 {
     fail(err, ERROR_INVALID, "the GPUs here are only counted, so chipq cannot tell which is a %s",
          spec->gpu_model);
-    return error_remedy(err, "leave the model out, or have them found: chipq server start "
-                             "--resource gpu=auto");
+    return error_remedy(err, "leave the model out, or have them found: %s", cure);
 }
 
 /*
@@ -256,7 +260,7 @@ static bool settle_gpus(const Monitor *monitor, const Allocator *idle, char **en
     if (!resources_find(need, "gpu"))
         return true;
     if (capacity && capacity->configured && spec->gpu_model)
-        return refuse_model(spec, err);
+        return refuse_model(spec, "chipq server start --resource gpu=auto", err);
     /* These cannot be left until the driver has answered. */
     if (!capacity &&
         (spec->all_gpus || visibility.entries ||
@@ -270,6 +274,63 @@ static bool settle_gpus(const Monitor *monitor, const Allocator *idle, char **en
                        spec->all_gpus || resources_get(spec->resources, "gpu") > AMOUNT_ONE);
     if (capacity && spec->all_gpus)
         count_all(spec, need, capacity);
+    return true;
+}
+
+static int compare_falling(const void *a, const void *b)
+{
+    return *(const int *)b - *(const int *)a;
+}
+
+/* The most that it could have on each of its hosts, which a host that is down has no say in. */
+static bool count_all_on_hosts(const HostPool *pool, const HostNeed *need, int *each, Error **err)
+{
+    g_autoptr(GPtrArray) hosts = pool ? host_pool_list(pool, need) : NULL;
+    g_autofree int *counts = g_new0(int, need->count + (hosts ? hosts->len : 0));
+    bool is_known = hosts != NULL;
+    int64_t answered = 0;
+
+    for (guint i = 0; hosts && i < hosts->len; i++) {
+        const PoolHost *host = hosts->pdata[i];
+        const Capacity *gpus = allocator_capacity(host->allocator, "gpu");
+
+        is_known &= host->node->inventory || host->trouble;
+        answered += host->node->inventory != NULL;
+        if (gpus)
+            counts[i] = device_count(capacity_suitable(gpus, resources_find(need->each, "gpu")));
+    }
+    if (!is_known || answered < MIN(need->count, hosts->len)) {
+        fail(err, ERROR_INVALID,
+             "--gpus all cannot be counted until the pool's hosts have answered");
+        return error_remedy(err, "see `chipq status`, and submit again; or give a number");
+    }
+    qsort(counts, hosts->len, sizeof *counts, compare_falling);
+    *each = counts[need->count - 1];
+    return true;
+}
+
+/* As settle_gpus(), for a pool with hosts. The submitter's variables say nothing of their cards. */
+static bool settle_gpus_of_hosts(JobSubmission *submission, Error **err)
+{
+    Spec *spec = submission->spec;
+    const HostNeed *need = submission->need->hosts;
+    const Resource *counted = resources_find(submission->pool->counts, "gpu");
+    int all = counted ? (int)(counted->amount / AMOUNT_ONE) : 0;
+
+    if (!resources_find(need->each, "gpu"))
+        return true;
+    if (counted && spec->gpu_model)
+        return refuse_model(spec, "take gpu out of the pool's resources in config.yaml", err);
+    resources_restrict(need->each, "gpu", spec->gpu_model, 0,
+                       spec->all_gpus || resources_get(need->each, "gpu") > AMOUNT_ONE);
+    if (!spec->all_gpus)
+        return true;
+    if (!counted && !count_all_on_hosts(allocator_hosts(submission->idle, submission->pool->name),
+                                        need, &all, err))
+        return false;
+    spec->all_gpus = false;
+    resources_set(spec->resources, "gpu", MAX(all, 1) * AMOUNT_ONE);
+    resources_set(need->each, "gpu", MAX(all, 1) * AMOUNT_ONE);
     return true;
 }
 
@@ -300,6 +361,9 @@ static bool suggest_cluster(const Config *config, const JobSubmission *submissio
 /* While a driver has never answered, nobody knows that the job cannot fit, so it may wait. */
 static bool check_fit(const Call *call, JobSubmission *submission, Error **err)
 {
+    if (submission->need->hosts)
+        return settle_gpus_of_hosts(submission, err) &&
+               allocator_could_fit(submission->idle, submission->need, 1, err);
     if (!settle_gpus(call->api->services.monitor, submission->idle, submission->origin->env,
                      submission->spec, submission->need, err))
         return false;
@@ -357,6 +421,7 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
     place_tpu(spec, &submission->pool->settings.cloud, call->location);
     submission->need = need_in_pool(submission->pool, spec);
     submission->idle = schedule_idle_allocator(server);
+    schedule_add_idle_hosts(server, submission->idle, submission->pool->name);
     if (spec->tpu_name)
         allocator_add_tpu(submission->idle, tpu_of_need(submission->need));
     if (check_fit(call, submission, call->scanned ? err : NULL))
@@ -394,16 +459,24 @@ static Job as_job(JobSubmission *submission, int64_t id)
     return job;
 }
 
+static void forget_outsiders(const Allocator *allocator)
+{
+    for (guint i = 0; i < allocator->capacities->len; i++)
+        ((Capacity *)allocator->capacities->pdata[i])->outside = 0;
+}
+
 JobTask submission_task(const Server *server, JobSubmission *submission, TaskKind kind, int64_t id)
 {
     const Job job = as_job(submission, id);
     JobTask task = job_task_new(server, kind, &job, 1);
+    const HostPool *pool = allocator_hosts(submission->idle, submission->pool->name);
 
-    for (guint i = 0; i < submission->idle->capacities->len; i++)
-        ((Capacity *)submission->idle->capacities->pdata[i])->outside = 0;
+    forget_outsiders(submission->idle);
+    for (guint i = 0; pool && i < pool->count; i++)
+        forget_outsiders(pool->hosts[i].allocator);
     scheduler_has_room(submission->idle, &(PendingJob){.need = submission->need},
-                       &submission->devices);
-    job_task_add_devices(&task, server, submission->idle, submission->devices);
+                       &submission->given);
+    job_task_add_devices(&task, submission->idle, submission->need, &submission->given);
     task.origin = g_steal_pointer(&submission->origin);
     return task;
 }

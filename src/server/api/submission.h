@@ -13,7 +13,7 @@ typedef struct {
     Allocator *idle;
     char *taken_job_dir; /* what was asked for, if an earlier sweep has had that; or NULL */
     GStrv values;        /* this and the next are lent to submission_task() */
-    GStrv devices;
+    Assignment given;
 } JobSubmission;
 
 void submission_clear(JobSubmission *submission);

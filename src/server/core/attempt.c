@@ -90,6 +90,14 @@ bool attempt_catch_up(ActiveAttempt *attempt)
            (attempt->journal.waiting.remedy && !was_kept_waiting);
 }
 
+static void copy_hosts(const Journal *journal, StoredAttempt *stored)
+{
+    g_clear_pointer(&stored->hosts, g_strfreev);
+    for (int rank = 0; rank < journal->hosts; rank++)
+        if (journal->ranks[rank].host)
+            strv_append(&stored->hosts, journal->ranks[rank].host);
+}
+
 /* The times are the nodes' own, since this machine may hear of a start or an end much later. */
 void attempt_describe_remote(const Journal *journal, const Job *job, StoredAttempt *stored)
 {
@@ -97,10 +105,9 @@ void attempt_describe_remote(const Journal *journal, const Job *job, StoredAttem
 
     g_free(stored->cluster_id);
     stored->cluster_id = g_strdup(journal->cluster_id);
-    g_clear_pointer(&stored->hosts, g_strfreev);
-    for (int rank = 0; rank < journal->hosts; rank++)
-        if (journal->ranks[rank].host)
-            strv_append(&stored->hosts, journal->ranks[rank].host);
+    /* Those that chipq has chosen keep the names that they have in their pool. */
+    if (!job->need->hosts)
+        copy_hosts(journal, stored);
     if (journal->started == 0 || !pool_of_need(job->need))
         return;
     resources_set(used, job->need->items[0].name, AMOUNT_ONE);

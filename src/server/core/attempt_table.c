@@ -277,7 +277,7 @@ void attempts_prepare_standby(AttemptTable *attempts, json_t *key, const Task *t
 
 void attempts_use_standby(AttemptTable *attempts, char **devices)
 {
-    if (*devices)
+    if (devices && *devices)
         worker_assign(attempts->standby->worker, devices);
     attempts->standby->is_standby = false;
     g_ptr_array_add(attempts->prepared, g_steal_pointer(&attempts->standby));

@@ -49,18 +49,14 @@ void dispatch_pause(Server *server, const Error *trouble)
 
 /* A job's next attempt, as far as it is known without reading the job's environment. */
 static JobTask next_task(const Server *server, const Allocator *allocator, const Job *job,
-                         GStrv devices)
+                         const Assignment *given)
 {
     JobTask task = job_task_new(server, TASK_RUN, job, job->attempts + 1);
     const Staged *staged = schedule_staged(server, job->id);
 
-    job_task_add_devices(&task, server, allocator, devices);
+    job_task_add_devices(&task, allocator, job->need, given);
     if (staged)
-        task.staged = *staged;
-    if (task.staged.job_dir) {
-        g_free(task.job_dir);
-        task.job_dir = g_strdup(task.staged.job_dir);
-    }
+        job_task_add_staged(&task, staged);
     if (tpu_of_need(job->need))
         task.tpu = json_object_get(server->named_tpus, tpu_of_need(job->need));
     return task;
@@ -79,7 +75,8 @@ static json_t *standby_key(const Task *task)
 }
 
 /* Its strings are borrowed. A container's memory limit is the runtime's to keep. */
-static StoredAttempt attempt_of(const Server *server, const Task *task, char *handle)
+static StoredAttempt attempt_of(const Server *server, const Task *task, const Assignment *given,
+                                char *handle)
 {
     const ContainerFacts *facts = &task->staged.container;
     const char *local = facts->image.id ? runtime_name(&facts->runtime) : NULL;
@@ -90,7 +87,8 @@ static StoredAttempt attempt_of(const Server *server, const Task *task, char *ha
     return (StoredAttempt){.job_id = task->job_id,
                            .number = task->attempt,
                            .boot_id = server->boot_id,
-                           .devices = task->devices,
+                           .devices = given->devices,
+                           .hosts = given->hosts,
                            .memory_limit =
                                task->spec->container.image ? (char *)limit : server->memory_limit,
                            .runtime = (char *)runtime,
@@ -100,9 +98,10 @@ static StoredAttempt attempt_of(const Server *server, const Task *task, char *ha
 }
 
 /* Fails only for what is not the job's fault, and is worth waiting out. */
-static bool launch(Server *server, const Allocator *allocator, Job *job, GStrv devices, Error **err)
+static bool launch(Server *server, const Allocator *allocator, Job *job, const Assignment *given,
+                   Error **err)
 {
-    g_auto(JobTask) task = next_task(server, allocator, job, devices);
+    g_auto(JobTask) task = next_task(server, allocator, job, given);
     g_autoptr(json_t) key = standby_key(&task);
 
     if (!store_check_room(server->store, err))
@@ -114,7 +113,7 @@ static bool launch(Server *server, const Allocator *allocator, Job *job, GStrv d
     bool may_run = check_may_run(server, job->owner, err);
 
     if (may_run && attempts_has_standby(server->attempts, key)) {
-        attempts_use_standby(server->attempts, devices);
+        attempts_use_standby(server->attempts, task.devices);
     } else if (!may_run || !job_task_load(&task, server->store, job, err)) {
         if (error_is_internal(*err))
             return false;
@@ -127,7 +126,7 @@ static bool launch(Server *server, const Allocator *allocator, Job *job, GStrv d
 
     const json_t *found_by = task.staged.handle;
     g_autofree char *handle = found_by && task.engine->is_remote ? json_format(found_by) : NULL;
-    StoredAttempt attempt = attempt_of(server, &task, handle);
+    StoredAttempt attempt = attempt_of(server, &task, given, handle);
 
     if (task.staged.job_dir && !job->job_dir)
         job->job_dir = g_strdup(task.job_dir);
@@ -145,15 +144,15 @@ static void heed_notice(const Server *server, GArray *heads)
     }
 }
 
-/* False, having freed the devices, if a checker has to look at something first. */
+/* False, having cleared the assignment, if a checker has to look at something first. */
 static bool confirm(const Server *server, const Allocator *allocator, const PendingJob *pending,
-                    GStrv *devices)
+                    Assignment *given)
 {
     for (guint i = 0; i < server->checkers->len; i++) {
         ResourceChecker *checker = server->checkers->pdata[i];
 
-        if (!checker->confirm(checker, allocator, pending, *devices)) {
-            g_clear_pointer(devices, g_strfreev);
+        if (!checker->confirm(checker, allocator, pending, given)) {
+            assignment_clear(given);
             return false;
         }
     }
@@ -172,12 +171,12 @@ static void watch_resources(const Server *server, const Allocator *allocator, co
 
 /* One that is not confirmed keeps its place too. */
 static const PendingJob *pick(const Server *server, const Allocator *allocator, GArray *heads,
-                              GStrv *devices)
+                              Assignment *given)
 {
     PendingJob *next;
 
-    while ((next = (PendingJob *)scheduler_pick(allocator, heads, devices)) &&
-           !confirm(server, allocator, next, devices))
+    while ((next = (PendingJob *)scheduler_pick(allocator, heads, given)) &&
+           !confirm(server, allocator, next, given))
         next->is_unready = true;
     return next;
 }
@@ -195,7 +194,7 @@ static bool is_anything_kept(const Allocator *allocator, const GArray *heads)
 
 /* The first job that would be gone before any earlier one could use what it takes; or NULL. */
 static const PendingJob *backfill(Server *server, const Allocator *allocator, GArray *front,
-                                  GStrv *devices)
+                                  Assignment *given)
 {
     int64_t now_ms = wall_clock_ms();
 
@@ -207,8 +206,8 @@ static const PendingJob *backfill(Server *server, const Allocator *allocator, GA
             continue;
         if (job->is_unready && !schedule_staged(server, job->job_id))
             server->stage_next = server->stage_next ? server->stage_next : job->job_id;
-        else if (scheduler_has_room(allocator, job, devices) &&
-                 confirm(server, allocator, job, devices))
+        else if (scheduler_has_room(allocator, job, given) &&
+                 confirm(server, allocator, job, given))
             return job;
     }
     return NULL;
@@ -223,18 +222,18 @@ static bool launch_next(Server *server, Error **err)
         return false;
 
     g_autoptr(Allocator) allocator = schedule_allocator(server);
-    g_auto(GStrv) devices = NULL;
+    g_auto(Assignment) given = {0};
 
     schedule_prepare(server, allocator, heads);
     heed_notice(server, heads);
 
-    const PendingJob *next = pick(server, allocator, heads, &devices);
+    const PendingJob *next = pick(server, allocator, heads, &given);
     g_autoptr(GArray) front = NULL;
 
     if (!next && allocator->fairness.backfill && !server->notice_at &&
         is_anything_kept(allocator, heads)) {
         front = store_list_front(server->store, heads);
-        next = backfill(server, allocator, front, &devices);
+        next = backfill(server, allocator, front, &given);
     }
     if (!next) {
         schedule_make_way(server, allocator, heads);
@@ -244,7 +243,7 @@ static bool launch_next(Server *server, Error **err)
 
     g_autoptr(Job) job = store_load(server->store, next->job_id);
 
-    if (!job || !launch(server, allocator, job, devices, err))
+    if (!job || !launch(server, allocator, job, &given, err))
         return false;
     fair_share_note_start(server->store, allocator, next);
     return true;
@@ -279,23 +278,25 @@ static bool can_stand_by(const Job *job)
 }
 
 /* With its inits already waiting, the first in line needs only the commit to start. */
-static void choose_standby(Server *server, const Allocator *allocator, const GArray *heads)
+static void choose_standby(Server *server, Allocator *allocator, const GArray *heads)
 {
     const PendingJob *first = heads->len ? &g_array_index(heads, PendingJob, 0) : NULL;
     g_autoptr(Job) job = first && !first->is_unready && !server->paused && server->is_scanned
                              ? store_load(server->store, first->job_id)
                              : NULL;
-    g_auto(GStrv) devices = job && can_stand_by(job) ? forecast_devices(allocator, first) : NULL;
+    g_auto(Assignment) given = {0};
 
-    if (!devices) {
+    if (job && job->need->hosts)
+        schedule_add_hosts(server, allocator, pool_of_need(job->need));
+    if (!job || !can_stand_by(job) || !forecast_assignment(allocator, first, &given)) {
         attempts_drop_standby(server->attempts);
         return;
     }
 
-    g_auto(JobTask) task = next_task(server, allocator, job, devices);
+    g_auto(JobTask) task = next_task(server, allocator, job, &given);
     g_autoptr(json_t) key = standby_key(&task);
 
-    task.guesses_devices = *devices != NULL;
+    task.guesses_devices = task.devices && *task.devices;
     if (!attempts_has_standby(server->attempts, key) &&
         job_task_load(&task, server->store, job, NULL))
         attempts_prepare_standby(server->attempts, key, &task);

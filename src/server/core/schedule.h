@@ -19,7 +19,7 @@ struct ResourceChecker {
     void (*mark)(ResourceChecker *self, Allocator *allocator, const GArray *heads);
     /* For the job that it has picked. After false, the job keeps its place. */
     bool (*confirm)(ResourceChecker *self, const Allocator *allocator, const PendingJob *job,
-                    char **devices);
+                    const Assignment *given);
     /* When nothing more can start: these jobs go on waiting. May be NULL. */
     void (*watch)(ResourceChecker *self, const Allocator *allocator, const GArray *heads);
 };

@@ -38,37 +38,82 @@ JobTask job_task_new(const Server *server, TaskKind kind, const Job *job, int at
     return task;
 }
 
+void job_task_add_staged(JobTask *task, const Staged *staged)
+{
+    task->staged = *staged;
+    if (task->nodes && staged->handle)
+        task->staged.handle = handle_with_nodes(staged->handle, task->nodes);
+    if (staged->job_dir) {
+        g_free(task->job_dir);
+        task->job_dir = g_strdup(staged->job_dir);
+    }
+}
+
 void job_task_clear(JobTask *task)
 {
     g_free(task->job_dir);
     g_clear_pointer(&task->origin, origin_free);
     g_clear_pointer(&task->inventory, inventory_free);
     g_clear_pointer(&task->counted, inventory_free);
+    if (task->nodes)
+        json_decref(task->staged.handle);
     g_clear_pointer(&task->nodes, g_ptr_array_unref);
 }
 
-void job_task_add_devices(JobTask *task, const Server *server, const Allocator *allocator,
-                          GStrv devices)
+/* Fills in those two of a Task or a Node. */
+static void describe_machine(const Allocator *allocator, Inventory *inventory, Inventory *counted)
 {
     const Capacity *cpu = allocator_capacity(allocator, "cpu");
 
-    task->inventory = inventory_new();
-    task->counted = inventory_new();
-    task->devices = devices;
-    for (size_t i = 0; !task->engine->is_remote && i < DEVICE_RESOURCE_COUNT; i++) {
+    for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++) {
         const Capacity *capacity = allocator_capacity(allocator, device_resources[i]);
 
-        inventory_copy_resource(capacity && capacity->configured ? task->counted : task->inventory,
-                                server->inventory, device_resources[i]);
+        inventory_copy_resource(capacity && capacity->configured ? counted : inventory,
+                                allocator->inventory, device_resources[i]);
         if (capacity)
-            resources_set(task->inventory->counts, capacity->name, capacity->total);
+            resources_set(inventory->counts, capacity->name, capacity->total);
     }
-    if (cpu && !task->engine->is_remote)
-        resources_set(task->inventory->counts, "cpu",
-                      MIN(cpu->total, resources_get(server->inventory->counts, "cpu")));
+    if (cpu)
+        resources_set(inventory->counts, "cpu",
+                      MIN(cpu->total, resources_get(allocator->inventory->counts, "cpu")));
     /* They come and go. */
-    inventory_forget_holders(task->inventory);
-    inventory_forget_holders(task->counted);
+    inventory_forget_holders(inventory);
+    inventory_forget_holders(counted);
+}
+
+static GPtrArray *list_nodes(const HostPool *pool, const Assignment *given)
+{
+    GPtrArray *nodes = nodes_new();
+    guint ranks = g_strv_length(given->hosts);
+    guint each = g_strv_length(given->devices) / ranks;
+
+    for (guint rank = 0; rank < ranks; rank++) {
+        const PoolHost *host = host_pool_find(pool, given->hosts[rank]);
+        Node *node = node_new(host->node->name, host->node->ssh);
+
+        node->address = g_strdup(host->node->address);
+        node->tpu_vm = json_incref(host->node->tpu_vm);
+        node->devices = devices_of_rank(given->devices, each, rank);
+        node->inventory = inventory_new();
+        node->counted = inventory_new();
+        describe_machine(host->allocator, node->inventory, node->counted);
+        g_ptr_array_add(nodes, node);
+    }
+    return nodes;
+}
+
+void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resources *need,
+                          const Assignment *given)
+{
+    task->inventory = inventory_new();
+    task->counted = inventory_new();
+    if (given->hosts) {
+        task->nodes = list_nodes(allocator_hosts(allocator, pool_of_need(need)), given);
+        return;
+    }
+    task->devices = given->devices;
+    if (!task->engine->is_remote)
+        describe_machine(allocator, task->inventory, task->counted);
 }
 
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err)

@@ -15,9 +15,14 @@ JobTask job_task_new(const Server *server, TaskKind kind, const Job *job, int at
 void job_task_clear(JobTask *task);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(JobTask, job_task_clear)
 
-/* Adds the machine's devices as the allocator has them, and the ids of the attempt's own. */
-void job_task_add_devices(JobTask *task, const Server *server, const Allocator *allocator,
-                          GStrv devices);
+/*
+ * Adds the devices of this machine or of the attempt's hosts, as the allocator has them, and the
+ * ids of the attempt's own.
+ */
+void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resources *need,
+                          const Assignment *given);
+/* After that. With nodes, the task has a handle of its own, which names them. */
+void job_task_add_staged(JobTask *task, const Staged *staged);
 /* Adds the origin, and the env of the job's spec, which are both read from files. */
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err);
 

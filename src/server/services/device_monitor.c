@@ -510,7 +510,7 @@ static bool are_devices_free(Monitor *monitor, const Allocator *allocator, char 
 }
 
 static bool confirm(ResourceChecker *self, const Allocator *allocator, const PendingJob *pending,
-                    char **devices)
+                    const Assignment *given)
 {
     Monitor *monitor = (Monitor *)self;
 
@@ -523,7 +523,7 @@ static bool confirm(ResourceChecker *self, const Allocator *allocator, const Pen
         if (job && job_needs_driver(job, allocator_capacity(allocator, name)))
             return false;
     }
-    return are_devices_free(monitor, allocator, devices);
+    return given->hosts || are_devices_free(monitor, allocator, given->devices);
 }
 
 static void mark(ResourceChecker *self, Allocator *allocator, const GArray *heads G_GNUC_UNUSED)

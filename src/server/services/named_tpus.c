@@ -296,7 +296,7 @@ static void mark(ResourceChecker *self, Allocator *allocator, const GArray *head
 }
 
 static bool confirm(ResourceChecker *self, const Allocator *allocator G_GNUC_UNUSED,
-                    const PendingJob *pending, char **devices G_GNUC_UNUSED)
+                    const PendingJob *pending, const Assignment *given G_GNUC_UNUSED)
 {
     NamedTpu *tpu = find((TpuTable *)self, tpu_of_need(pending->need));
 

@@ -202,7 +202,7 @@ static void begin(StagingJob *stage, TaskKind kind)
     stage->is_new =
         !stage->outage_us &&
         job->submitted_ms >= MAX(server->started_ms, wall_clock_ms() - JUST_SUBMITTED_MS);
-    job_task_add_devices(&task, server, allocator, NULL);
+    job_task_add_devices(&task, allocator, job->need, &(Assignment){0});
     if (job_task_load(&task, server->store, job, &error) && ask_worker(stage, &task, &error))
         return;
     if (stage->is_prefetch)
