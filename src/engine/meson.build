@@ -54,6 +54,8 @@ ray_engine_sources = files(
 )
 
 ssh_engine_sources = files(
+  'backends/ssh/call.c',
+  'backends/ssh/link.c',
   'backends/ssh/roster.c',
   'backends/ssh/ssh.c',
 )

@@ -10,6 +10,9 @@
 #include "init/batch/tools.h"
 #include "init/env/setup.h"
 #include "init/exec_client.h"
+#include "init/remote/link.h"
+#include "init/remote/serve.h"
+#include "init/remote/shell_env.h"
 #include "init/results/send.h"
 #include "init/shield.h"
 #include "init/supervisor/supervisor.h"
@@ -98,6 +101,12 @@ int main(int argc, char **argv)
         return VERSION_REFUSE_POD;
     if (strcmp(verb, "shield") == 0 && argc > 2)
         return shield_run(argv + 2);
+    if (strcmp(verb, "link") == 0 && argc > 7)
+        return link_run(argv + 2);
+    if (strcmp(verb, "host") == 0 && argc > 4)
+        return serve_run(argv[0], argv + 2);
+    if (strcmp(verb, "environment") == 0)
+        return shell_env_print();
     if (strcmp(verb, "attach") == 0)
         return channel_attach();
     if (strcmp(verb, "deliver") == 0)

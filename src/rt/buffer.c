@@ -88,9 +88,14 @@ bool buffer_take_lines(Buffer *buffer, LineHandler *handler, void *data)
     return goes_on;
 }
 
+ssize_t buffer_read_up_to(Buffer *buffer, int fd, size_t size)
+{
+    return advance(buffer, read(fd, reserve(buffer, size), size));
+}
+
 ssize_t buffer_read(Buffer *buffer, int fd)
 {
-    return advance(buffer, read(fd, reserve(buffer, READ_SIZE), READ_SIZE));
+    return buffer_read_up_to(buffer, fd, READ_SIZE);
 }
 
 bool buffer_read_file(Buffer *buffer, int fd, off_t offset)

@@ -40,6 +40,7 @@ bool buffer_take_lines(Buffer *buffer, LineHandler *handler, void *data);
 
 /* Appends the result of one read(), and returns what read() did. */
 ssize_t buffer_read(Buffer *buffer, int fd);
+ssize_t buffer_read_up_to(Buffer *buffer, int fd, size_t size);
 /* Appends the file's content from offset on, leaving its position alone. Sets errno on failure. */
 bool buffer_read_file(Buffer *buffer, int fd, off_t offset);
 bool buffer_read_path(Buffer *buffer, const char *path);

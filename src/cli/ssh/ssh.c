@@ -6,6 +6,7 @@
 
 #include "base/home.h"
 #include "base/spawn.h"
+#include "base/ssh.h"
 #include "base/text.h"
 #include "base/tool.h"
 #include "base/units.h"
@@ -182,10 +183,6 @@ static const char *const corrections[][2] = {
     {"stdinnull yes", "StdinNull=no"},
 };
 
-/* Trying these again would not help, and might get the account locked. */
-static const char *const refusals[] = {"Permission denied (", "Host key verification failed",
-                                       "Too many authentication failures"};
-
 static struct {
     Home *home;
     GStrv settings; /* the lines of `ssh -G` */
@@ -337,14 +334,6 @@ int ssh_wait(pid_t pid)
     return waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? WEXITSTATUS(status) : SSH_FAILED;
 }
 
-static char *last_line(const char *text, const char *otherwise)
-{
-    g_autofree char *whole = g_strdup(text);
-    const char *line = text_last_line(whole);
-
-    return g_strdup(*line ? line : otherwise);
-}
-
 /* Login scripts write before it, and fish draws a picture of the command after it. */
 static char *shell_complaint(const char *said)
 {
@@ -353,24 +342,21 @@ static char *shell_complaint(const char *said)
     for (char **line = lines; *line; line++)
         if (strstr(*line, "chipq"))
             return g_strdup(*line);
-    return last_line(said, "it ended without answering");
+    return ssh_last_words(said, "it ended without answering");
 }
 
 static bool explain_connection(const char *said, Error **err)
 {
     AUTO_STRINGS argv = {0};
-    g_autofree char *line = last_line(said, "the connection was closed");
-    ErrorCode kind = ERROR_BUSY;
+    g_autofree char *line = ssh_last_words(said, "the connection was closed");
+    ErrorCode kind = ssh_was_refused(said) ? ERROR_FORBIDDEN : ERROR_BUSY;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(refusals); i++)
-        if (strstr(said, refusals[i]))
-            kind = ERROR_FORBIDDEN;
     add_destination(&argv);
 
     g_autofree char *destination = text_quote_all((const char **)argv.items);
 
     fail(err, kind, "cannot %s %s: %s", kind == ERROR_BUSY ? "reach" : "log in to", remote.host,
-         line + (g_str_has_prefix(line, "ssh: ") ? strlen("ssh: ") : 0));
+         line);
     return error_remedy(err, "see that `ssh %s` works; to use this machine, unset CHIPQ_HOST",
                         destination);
 }

@@ -4,9 +4,16 @@
  */
 #pragma once
 
+#include <sys/ioctl.h>
+
 #include "job/task.h"
 
 typedef struct SshCall SshCall;
+
+typedef struct {
+    bool was_sent; /* otherwise the host has had nothing of the call */
+    int code;      /* that it has exited with, or NO_CODE */
+} SshEnding;
 
 typedef struct {
     const Node *node;         /* only its name and its ssh arguments are read */
@@ -21,6 +28,13 @@ typedef struct {
      */
     void (*on_end)(const Error *error, void *data);
     void *data;
+
+    /* These are all optional. */
+    const char *init;   /* the path of another init there, such as that of a running rank */
+    SshEnding *ending;  /* is filled in before on_end() */
+    bool shares_only;   /* it does not log in, and is ERROR_NOT_FOUND without a connection */
+    bool passes_errors; /* its standard error goes to ours, and not into the error */
+    const struct winsize *terminal; /* it gets one, of that size */
 } SshRequest;
 
 /*
@@ -31,6 +45,9 @@ void ssh_call_start(const Task *task, SshCall **slot, const SshRequest *request)
 /* To its standard input, which stays open until the next function is called. */
 void ssh_call_write(SshCall *call, const Buffer *bytes);
 void ssh_call_end_input(SshCall *call);
+/* In place of those two: all that can be read from there, as fast as the host takes it. */
+void ssh_call_feed(SshCall *call, int fd);
+void ssh_call_resize(SshCall *call, const struct winsize *size);
 /* No callback follows, and the program gets the end of its input. The slot may be empty. */
 void ssh_call_cancel(SshCall **slot);
 
