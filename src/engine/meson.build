@@ -55,7 +55,12 @@ ray_engine_sources = files(
 
 ssh_engine_sources = files(
   'backends/ssh/call.c',
+  'backends/ssh/delivery.c',
   'backends/ssh/link.c',
+  'backends/ssh/observe.c',
+  'backends/ssh/plan.c',
+  'backends/ssh/rank.c',
+  'backends/ssh/remote_exec.c',
   'backends/ssh/roster.c',
   'backends/ssh/ssh.c',
 )

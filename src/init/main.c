@@ -13,6 +13,9 @@
 #include "init/remote/link.h"
 #include "init/remote/serve.h"
 #include "init/remote/shell_env.h"
+#include "init/remote/snapshots.h"
+#include "init/remote/start.h"
+#include "init/remote/tidy.h"
 #include "init/results/send.h"
 #include "init/shield.h"
 #include "init/supervisor/supervisor.h"
@@ -73,12 +76,36 @@ static int receive(const char *path, bool overwrites)
     return failure.code;
 }
 
+/* Those of proto/packet.h and proto/host.h. Returns false for any other verb. */
+static bool run_for_ssh(const char *verb, int argc, char **argv, int *code)
+{
+    Spool spool = argc > 3 ? (Spool){argv[2], .rank = (int)strtol(argv[3], NULL, 10)} : (Spool){0};
+
+    if (strcmp(verb, "link") == 0 && argc > 7)
+        *code = link_run(argv + 2);
+    else if (strcmp(verb, "host") == 0 && argc > 4)
+        *code = serve_run(argv[0], argv + 2);
+    else if (strcmp(verb, "environment") == 0)
+        *code = shell_env_print();
+    else if (strcmp(verb, "start") == 0 && argc > 4)
+        *code = start_rank(argv[0], &spool, argv[4]);
+    else if (strcmp(verb, "follow") == 0 && argc > 3)
+        *code = follow_rank(&spool);
+    else if (strcmp(verb, "take-snapshot") == 0 && argc > 3)
+        *code = snapshot_take(argv[2], argv[3]);
+    else if (strcmp(verb, "tidy") == 0 && argc > 3)
+        *code = tidy_root(argv[2], strtoll(argv[3], NULL, 10));
+    else
+        return false;
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     const char *verb = argc > 1 ? argv[1] : "";
     int code;
 
-    if (argc > 0 && batch_tool_run(argv, &code))
+    if (argc > 0 && (batch_tool_run(argv, &code) || run_for_ssh(verb, argc, argv, &code)))
         return code;
     journal_insist(INIT_FD_JOURNAL);
     if (strcmp(verb, "accounts") == 0)
@@ -101,12 +128,6 @@ int main(int argc, char **argv)
         return VERSION_REFUSE_POD;
     if (strcmp(verb, "shield") == 0 && argc > 2)
         return shield_run(argv + 2);
-    if (strcmp(verb, "link") == 0 && argc > 7)
-        return link_run(argv + 2);
-    if (strcmp(verb, "host") == 0 && argc > 4)
-        return serve_run(argv[0], argv + 2);
-    if (strcmp(verb, "environment") == 0)
-        return shell_env_print();
     if (strcmp(verb, "attach") == 0)
         return channel_attach();
     if (strcmp(verb, "deliver") == 0)

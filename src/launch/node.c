@@ -25,6 +25,11 @@ static bool is_device_variable(const char *entry)
     return text_starts_with_any(entry, (const char *const *)prefixes.items);
 }
 
+char *node_job_dir(const Task *task, const char *directory)
+{
+    return task->spec->job_dir ? g_strdup(task->job_dir) : g_build_filename(directory, "job", NULL);
+}
+
 NodeTask *node_task_new(const Task *task, NodeSite site)
 {
     const Origin *given = task->origin;
@@ -44,8 +49,7 @@ NodeTask *node_task_new(const Task *task, NodeSite site)
         node->origin = (Origin){g_build_filename(site.directory, "empty", NULL), given->umask,
                                 .input = given->input};
         node->task.state_dir = (char *)site.directory;
-        node->task.job_dir = task->spec->job_dir ? g_strdup(task->job_dir)
-                                                 : g_build_filename(site.directory, "job", NULL);
+        node->task.job_dir = node_job_dir(task, site.directory);
     }
     node->task.origin = &node->origin;
     /* They are the cluster's to set. */

@@ -27,6 +27,9 @@ typedef struct {
     int64_t earlier_results; /* see launch_measure_results() */
 } NodeTask;
 
+/* The job directory on a node whose NodeSite has that directory. */
+char *node_job_dir(const Task *task, const char *directory);
+
 NodeTask *node_task_new(const Task *task, NodeSite site);
 void node_task_free(NodeTask *node);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(NodeTask, node_task_free)

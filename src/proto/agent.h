@@ -4,22 +4,27 @@
  *
  *     chipq-init agent shared SPOOL RANK ADDRESS_OF_RANK_0 NAME_OF_THIS_HOST
  *     chipq-init agent pipe SPOOL RANK ADDRESS_OF_RANK_0 NAME_OF_THIS_HOST
+ *     chipq-init agent detached SPOOL RANK ADDRESS_OF_RANK_0 NAME_OF_THIS_HOST
  *     chipq-init agent pod
  *
  * The second word is its channel to the worker:
  *
- *     shared  The worker has the spool too, and reads the frames from it.
- *     pipe    Frames go to standard output, and acks come from standard input (proto/frame.h).
- *     pod     The same, with the files of the latest `chipq-init attach` (proto/pod.h).
+ *     shared    The worker has the spool too, and reads the frames from it.
+ *     pipe      Frames go to standard output, and acks come from standard input (proto/frame.h).
+ *     detached  The same, with the files of the latest `chipq-init follow` (proto/host.h), for
+ * which it listens on descriptor 3. In a spool that has had an agent, it runs nothing. pod The
+ * same, with those of the latest `chipq-init attach` (proto/pod.h).
  *
  * On the first two, an agent that has not heard for a lease that the attempt is wanted stops its
- * rank. So a worker that has lost a rank knows when it is gone, without reaching it. A pod goes on.
+ * rank. So a worker that has lost a rank knows when it is gone, without reaching it. The others go
+ * on.
  */
 #pragma once
 
 enum {
     /* Of all this. An attempt whose agents have another is cancelled when it is adopted. */
-    AGENT_PROTOCOL = 1
+    AGENT_PROTOCOL = 1,
+    AGENT_FD_LISTENER = 3,
 };
 
 #define AGENT_INIT "init"

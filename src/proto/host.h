@@ -10,13 +10,12 @@
  *
  * Beside `survey` and those of proto/results.h, a worker makes these calls (proto/packet.h):
  *
- *     chipq-init start SPOOL RANK
- *         Reads the line "start size= workspace= job_dir= copy= snapshot= rank0= host=" and a
- * launch spec of that size, starts a detached agent, and goes on as the next. chipq-init follow
- * SPOOL RANK Writes the line "found state= uptime_ms= lacks_snapshot=", and then lends the agent
- * its standard input and output. If the agent has ended, another takes its place to say so.
- *     chipq-init take-snapshot SPOOL KEY
- *         Unless the host has it, or another call brings it, writes a line and reads the bundle.
+ *     chipq-init start SPOOL RANK "start size= workspace= job_dir= copy= snapshot= rank0= host="
+ *         Reads a launch spec of that size, starts a detached agent, and goes on as the next.
+ * chipq-init follow SPOOL RANK Writes the line "found state= uptime_ms= lacks_snapshot=", and then
+ * lends the agent its standard input and output. If the agent has ended, another takes its place to
+ * say so. chipq-init take-snapshot SPOOL KEY Unless the host has it, or another call brings it,
+ * writes a line and reads the bundle.
  *
  * A command starts at most once, however connections break. A worker sends `start` only once, and
  * `follow` bars a rank that it does not find. A connection ends when a later one is made, so what
@@ -25,11 +24,12 @@
 #pragma once
 
 #define HOST_SNAPSHOTS "snapshots"
+#define HOST_LOCK "lock"
 
 /* In a spool. */
 #define SPOOL_BUNDLE "bundle"
 #define SPOOL_WORKSPACE "files" /* the workspace, once the attempt is over */
-#define RANK_START "start"      /* the line that `start` has read, with "boot=" added */
+#define RANK_START "start"      /* the line that `start` was given, with "boot=" added */
 #define RANK_ATTACH "attach"    /* where its agent listens */
 
 /* The states that are found. */

@@ -30,8 +30,18 @@ static int delete_one(const char *path, const struct stat *status __attribute__(
     return 0;
 }
 
+static int make_writable(const char *path, const struct stat *status, int kind,
+                         struct FTW *place __attribute__((unused)))
+{
+    if (kind == FTW_D || kind == FTW_DNR)
+        chmod(path, status->st_mode | S_IRWXU);
+    return 0;
+}
+
 bool directory_delete(const char *path)
 {
+    nftw(path, delete_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    nftw(path, make_writable, OPEN_DIRECTORIES, FTW_PHYS | FTW_MOUNT);
     nftw(path, delete_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     return access(path, F_OK) < 0;
 }

@@ -203,3 +203,11 @@ void subprocess_close(Subprocess *child)
     close_fd(&child->output);
     close_fd(&child->errors);
 }
+
+void subprocess_kill(Subprocess *child)
+{
+    if (child->pid > 0)
+        kill(-child->pid, SIGKILL);
+    subprocess_has_ended(child, true);
+    subprocess_close(child);
+}

@@ -70,5 +70,7 @@ typedef struct {
 bool subprocess_start(Subprocess *child, Spawn what);
 /* Reaps it if so. */
 bool subprocess_has_ended(Subprocess *child, bool waits);
+/* Kills the process group of one that leads its own, reaps it, and closes it. */
+void subprocess_kill(Subprocess *child);
 /* Closes its files, and leaves the process alone. */
 void subprocess_close(Subprocess *child);

@@ -109,19 +109,11 @@ static bool is_running(const ResultTransfer *transfer)
     return transfer->source != 0;
 }
 
-static void end_process(Subprocess *process)
-{
-    if (process->pid > 0)
-        kill(-process->pid, SIGKILL);
-    subprocess_has_ended(process, true);
-    subprocess_close(process);
-}
-
 static void stop(ResultTransfer *transfer)
 {
     g_clear_handle_id(&transfer->source, g_source_remove);
-    end_process(&transfer->local);
-    end_process(&transfer->way_in);
+    subprocess_kill(&transfer->local);
+    subprocess_kill(&transfer->way_in);
     close_fd(&transfer->local_fd);
     close_fd(&transfer->slot);
 }

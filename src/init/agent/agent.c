@@ -12,6 +12,7 @@
 
 #include "init/agent/buckets.h"
 #include "init/agent/container.h"
+#include "init/agent/detached.h"
 #include "init/agent/pod.h"
 #include "init/agent/relocate.h"
 #include "init/agent/rendezvous.h"
@@ -98,6 +99,7 @@ static bool run_steps(Agent *agent, int echo_fd)
     if (agent->is_stopping ||
         (launch->rank == 0 && launch->hosts > 1 && !rendezvous_listen(agent)) ||
         (agent->channel.kind == CHANNEL_POD && !pod_prepare(agent)) ||
+        (agent->channel.kind == CHANNEL_DETACHED && !detached_prepare(agent)) ||
         !agent_restore_results(agent) || (!is_plain && !agent_container_prepare(agent)) ||
         !agent_buckets_mount(agent) || (launch->rank > 0 && !rendezvous_find_rank0(agent)) ||
         agent->is_stopping)
@@ -142,15 +144,21 @@ static int leave(Agent *agent, int echo_fd)
     journal_init(&own, agent->launch.hosts);
     note_end(&own, agent->launch.rank);
 
-    bool is_home = agent_deliver_results(agent, &own);
+    bool was_closed = own.ranks[agent->launch.rank].closed;
+    bool is_home = was_closed || agent_deliver_results(agent, &own);
 
-    fdatasync(STDOUT_FILENO);
-    journal_closed(INIT_FD_JOURNAL, agent->launch.rank);
+    if (channel->kind == CHANNEL_SHARED)
+        fdatasync(STDOUT_FILENO);
+    /* The agent that takes its place goes on waiting for the results to be fetched. */
+    if (!was_closed && (is_home || !agent_is_deserted(agent)))
+        journal_closed(INIT_FD_JOURNAL, agent->launch.rank);
     channel->due_ms = 0;
     if (channel->kind == CHANNEL_SHARED)
         channel_step(channel, &agent->launch);
     while (channel->kind == CHANNEL_PIPE && !channel->is_done)
         agent_wait(agent, -1, INT_MAX);
+    if (channel->kind == CHANNEL_DETACHED)
+        detached_leave(agent);
 
     int code = channel->kind == CHANNEL_POD ? pod_leave(agent, &own, echo_fd) : own.failed;
 
@@ -178,14 +186,23 @@ static bool begin(Agent *agent, int argc, char **argv)
         !launch_decode(&agent->launch, &text))
         return false;
     string_replace(&agent->launch.rank0_address, argv[3]);
-    return agent_open(agent) && journal_host(INIT_FD_JOURNAL, agent->launch.rank, argv[4]);
+    agent->is_successor = channel->kind == CHANNEL_DETACHED &&
+                          access(spool_path(&channel->spool, RANK_JOURNAL), F_OK) == 0;
+    return agent_open(agent) && (channel->kind != CHANNEL_DETACHED || detached_begin(agent)) &&
+           (agent->is_successor || journal_host(INIT_FD_JOURNAL, agent->launch.rank, argv[4]));
+}
+
+static ChannelKind kind_of(const char *word)
+{
+    return strcmp(word, "pod") == 0        ? CHANNEL_POD
+           : strcmp(word, "pipe") == 0     ? CHANNEL_PIPE
+           : strcmp(word, "detached") == 0 ? CHANNEL_DETACHED
+                                           : CHANNEL_SHARED;
 }
 
 int agent_run(int argc, char **argv)
 {
-    Agent agent = {.channel.kind = strcmp(argv[0], "pod") == 0    ? CHANNEL_POD
-                                   : strcmp(argv[0], "pipe") == 0 ? CHANNEL_PIPE
-                                                                  : CHANNEL_SHARED};
+    Agent agent = {.channel.kind = kind_of(argv[0])};
     /* `kubectl logs` is to show the command's output too. */
     int echo_fd = agent.channel.kind == CHANNEL_POD ? channel_lift_fd(STDOUT_FILENO) : -1;
     int code = EXIT_FAILURE;
@@ -193,10 +210,14 @@ int agent_run(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     supervise_hold_signals();
     if (begin(&agent, argc, argv)) {
-        run(&agent, echo_fd);
-        agent_buckets_flush(&agent);
-        relocate_finish(&agent);
-        scratch_leave(&agent);
+        if (agent.is_successor) {
+            detached_succeed(&agent);
+        } else {
+            run(&agent, echo_fd);
+            agent_buckets_flush(&agent);
+            relocate_finish(&agent);
+            scratch_leave(&agent);
+        }
         code = leave(&agent, echo_fd);
         channel_close(&agent.channel);
     } else {

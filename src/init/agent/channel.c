@@ -60,10 +60,10 @@ bool channel_open(Channel *channel)
     channel->heard_ms = now_ms();
     if (channel->kind == CHANNEL_PIPE)
         connect_to(channel, -1, STDIN_FILENO, STDOUT_FILENO);
-    if (channel->kind != CHANNEL_POD)
+    if (!channel_is_attachable(channel))
         return true;
 
-    int listener = socket_listen(POD_ATTACH);
+    int listener = channel->kind == CHANNEL_POD ? socket_listen(POD_ATTACH) : AGENT_FD_LISTENER;
 
     if (listener < 0)
         return false;
@@ -85,14 +85,19 @@ void channel_list_fds(const Channel *channel, struct pollfd fds[CHANNEL_POLL_FDS
     fds[2] = (struct pollfd){channel->unsent.len > 0 ? channel->out : -1, POLLOUT, 0};
 }
 
+bool channel_lend(int link)
+{
+    return link >= 0 && fdpass_send(link, 0, (int[]){STDIN_FILENO, STDOUT_FILENO}, 2) &&
+           poll(&(struct pollfd){link, POLLIN, 0}, 1, -1) > 0;
+}
+
 int channel_attach(void)
 {
     int link = -1;
 
     for (int tries = 0; (link = socket_connect(POD_ATTACH)) < 0 && tries < ATTACH_TRIES; tries++)
         poll(NULL, 0, ATTACH_PAUSE_MS);
-    if (link >= 0 && fdpass_send(link, 0, (int[]){STDIN_FILENO, STDOUT_FILENO}, 2) &&
-        poll(&(struct pollfd){link, POLLIN, 0}, 1, -1) > 0)
+    if (channel_lend(link))
         return EXIT_SUCCESS;
     perror("chipq-init: cannot reach the pod's agent");
     return EXIT_FAILURE;
@@ -153,7 +158,8 @@ static bool send_frames(Channel *channel)
         frame_encode(&(Frame){.kind = FRAME_CHANGED, channel->spool.rank}, &channel->unsent);
         channel->has_changed = false;
     }
-    if (channel->kind == CHANNEL_POD && channel->unsent.len == 0 && now_ms() >= channel->beat_ms) {
+    if (channel_is_attachable(channel) && channel->unsent.len == 0 &&
+        now_ms() >= channel->beat_ms) {
         frame_encode(&(Frame){.kind = FRAME_BEAT, channel->spool.rank}, &channel->unsent);
         channel->beat_ms = now_ms() + FRAME_BEAT_MS;
     }
@@ -167,10 +173,10 @@ static void step_stream(Channel *channel)
     accept_reader(channel);
     if (channel->in >= 0 && (!take_acks(channel) || !send_frames(channel))) {
         connect_to(channel, -1, -1, -1);
-        /* Only a pod gets another reader. */
-        channel->is_done = channel->ack.wants_stop = channel->kind == CHANNEL_PIPE;
+        if (!channel_is_attachable(channel))
+            channel->is_done = channel->ack.wants_stop = true;
     }
-    channel->is_done = channel->kind == CHANNEL_POD
+    channel->is_done = channel_is_attachable(channel)
                            ? channel->ack.is_collected
                            : channel->is_done || (channel->has_ended && channel->unsent.len == 0);
     channel->due_ms = now_ms() + channel->nap_ms;

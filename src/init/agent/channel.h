@@ -9,6 +9,7 @@
 typedef enum {
     CHANNEL_SHARED,
     CHANNEL_PIPE,
+    CHANNEL_DETACHED,
     CHANNEL_POD,
 } ChannelKind;
 
@@ -29,7 +30,7 @@ typedef struct {
     int64_t due_ms;   /* call channel_step() by then, or when a descriptor is ready */
     bool is_done;     /* all has been passed on that ever can be */
 
-    int listener; /* for `chipq-init attach`; these four are -1 while there is none */
+    int listener; /* for readers; these four are -1 while there is none */
     int link;
     int in;
     int out;
@@ -47,6 +48,12 @@ typedef struct {
     bool is_followed;
 } Channel;
 
+/* Its readers come and go, and its rank goes on without one. */
+static inline bool channel_is_attachable(const Channel *channel)
+{
+    return channel->kind == CHANNEL_DETACHED || channel->kind == CHANNEL_POD;
+}
+
 /* Call it before standard input and output are replaced. Sets errno on failure. */
 bool channel_open(Channel *channel);
 /* Also for a child, which is not to keep the descriptors open. */
@@ -62,5 +69,7 @@ Strings channel_find_rank0(const Channel *channel);
 /* A copy of the descriptor, clear of those that the supervisor expects. */
 int channel_lift_fd(int fd);
 
+/* Lends standard input and output to the agent at the other end, until that hangs up. */
+bool channel_lend(int link);
 /* `chipq-init attach`. Returns the exit code. */
 int channel_attach(void);

@@ -1,17 +1,22 @@
 #include "init/agent/loop.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "init/supervisor/keepalive.h"
 #include "init/supervisor/sigterm_source.h"
+#include "init/transfer.h"
 #include "proto/agent.h"
 #include "rt/clock.h"
 
 enum {
     BEATS_PER_LEASE = 12,
+    NAP_MS = 20,
     HOLD_MS = 3 * FRAME_BEAT_MS,
 };
 
@@ -81,6 +86,41 @@ bool agent_is_held(const Agent *agent)
     return agent->channel.ack.is_holding && now_ms() < agent->channel.heard_ms + HOLD_MS;
 }
 
+bool agent_is_deserted(const Agent *agent)
+{
+    return agent->channel.kind == CHANNEL_DETACHED && now_ms() > agent->channel.heard_ms + HOLD_MS;
+}
+
+bool agent_await_snapshot(Agent *agent, const char *mark)
+{
+    for (int64_t since_ms = now_ms();
+         !agent->is_stopping && now_ms() < since_ms + agent->launch.gather_ms;
+         agent_wait(agent, -1, NAP_MS)) {
+        if (agent_is_held(agent))
+            since_ms = now_ms();
+        else if (access(mark, F_OK) == 0)
+            return true;
+    }
+    agent->failure.is_absence = true;
+    outcome_explain(&agent->failure, "keep this machine awake until the job has started",
+                    "its snapshot never arrived, so no command started");
+    return false;
+}
+
+bool agent_unpack(Agent *agent, const char *bundle, const char *directory)
+{
+    FILE *file = fopen(bundle, "re");
+    mode_t usual = umask(0);
+    bool is_unpacked = file && transfer_receive(file, directory, true, &agent->failure);
+
+    if (file)
+        fclose(file);
+    else
+        outcome_explain(&agent->failure, "retry", "cannot read %s: %s", bundle, strerror(errno));
+    umask(usual);
+    return is_unpacked;
+}
+
 bool agent_wait(Agent *agent, int fd, int most_ms)
 {
     const LaunchSpec *launch = &agent->launch;
@@ -92,9 +132,10 @@ bool agent_wait(Agent *agent, int fd, int most_ms)
     take_signals(agent);
     channel->has_changed |= results_watch_step(&agent->results, &channel->spool);
     channel_step(channel, launch);
-    if (channel->ack.wants_stop || getppid() != agent->parent)
+    if (channel->ack.wants_stop ||
+        (channel->kind != CHANNEL_DETACHED && getppid() != agent->parent))
         stop(agent, KEEPALIVE_STOP);
-    if (channel->kind != CHANNEL_POD && now_ms() >= channel->heard_ms + launch->lease_ms)
+    if (!channel_is_attachable(channel) && now_ms() >= channel->heard_ms + launch->lease_ms)
         stop(agent, KEEPALIVE_CUT_OFF);
     if (!agent->is_stopping && now_ms() >= agent->beat_ms) {
         write_fully(agent->start_fd, &(char){agent_is_held(agent) ? KEEPALIVE_HOLD : '\0'}, 1);

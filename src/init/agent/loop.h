@@ -20,6 +20,8 @@ typedef struct {
     bool is_stopping;
     char stop_word; /* why, as in init/supervisor/keepalive.h */
 
+    bool is_successor; /* to a detached one that has ended */
+
     /* On a node of Slurm or Ray. */
     ContainerFacts container;
     bool has_scratch;
@@ -51,3 +53,12 @@ bool agent_wait(Agent *agent, int fd, int most_ms);
 
 /* Its worker has lately said that the other ranks are on their way. */
 bool agent_is_held(const Agent *agent);
+/* It is detached, and has had no reader for a while. Once its rank is over, it may then end. */
+bool agent_is_deserted(const Agent *agent);
+
+/*
+ * Until that file is there, and the other ranks have their snapshots too, so that the time they
+ * take is not counted against gather_timeout.
+ */
+bool agent_await_snapshot(Agent *agent, const char *mark);
+bool agent_unpack(Agent *agent, const char *bundle, const char *directory);

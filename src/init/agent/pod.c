@@ -19,7 +19,6 @@
 #define DELIVERED POD_SPOOL "/delivered"
 
 enum {
-    NAP_MS = 20,
     EXIT_MARGIN_MS = 5000,
     /* The kubelet rotates a running container's log at 10 MiB, but looks only now and then. */
     MAX_DUMP = 32 * 1024 * 1024,
@@ -68,22 +67,14 @@ bool pod_read_launch(LaunchSpec *launch)
     return launch->rank >= 0 && launch->rank < launch->hosts;
 }
 
-static bool unpack(FILE *bundle, Outcome *failure)
-{
-    mode_t usual = umask(0);
-    bool is_unpacked = transfer_receive(bundle, CONTAINER_COPY, true, failure);
-
-    umask(usual);
-    return is_unpacked;
-}
-
 int pod_deliver(void)
 {
     Outcome failure = {0};
 
     if (access(DELIVERED, F_OK) == 0 || access(POD_PAYLOAD "/" PAYLOAD_BUNDLE, F_OK) == 0)
         return EXIT_SUCCESS;
-    if (unpack(stdin, &failure)) {
+    umask(0);
+    if (transfer_receive(stdin, CONTAINER_COPY, true, &failure)) {
         mkdir(POD_SPOOL, 0700);
         return mkdir(DELIVERED, 0700) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
     }
@@ -91,30 +82,11 @@ int pod_deliver(void)
     return feof(stdin) ? EXIT_FAILURE : POD_CODE_REFUSED;
 }
 
-/* And those of the other ranks, so that the time they take is not counted against gather_timeout.
- */
 static bool await_snapshot(Agent *agent)
 {
-    FILE *bundle = fopen(POD_PAYLOAD "/" PAYLOAD_BUNDLE, "re");
-
-    if (bundle) {
-        bool is_unpacked = unpack(bundle, &agent->failure);
-
-        fclose(bundle);
-        return is_unpacked;
-    }
-    for (int64_t since_ms = now_ms();
-         !agent->is_stopping && now_ms() < since_ms + agent->launch.gather_ms;
-         agent_wait(agent, -1, NAP_MS)) {
-        if (agent_is_held(agent))
-            since_ms = now_ms();
-        else if (access(DELIVERED, F_OK) == 0)
-            return true;
-    }
-    agent->failure.is_absence = true;
-    outcome_explain(&agent->failure, "keep this machine awake until the job has started",
-                    "its snapshot never arrived, so no command started");
-    return false;
+    return access(POD_PAYLOAD "/" PAYLOAD_BUNDLE, F_OK) == 0
+               ? agent_unpack(agent, POD_PAYLOAD "/" PAYLOAD_BUNDLE, CONTAINER_COPY)
+               : agent_await_snapshot(agent, DELIVERED);
 }
 
 bool pod_prepare(Agent *agent)

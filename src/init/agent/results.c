@@ -63,13 +63,27 @@ bool agent_restore_results(Agent *agent)
     return true;
 }
 
+void agent_resume_results(Agent *agent, const Journal *own)
+{
+    ResultsState state = own->ranks[agent->launch.rank].results;
+    AUTO_BUFFER storage = {0};
+
+    agent->results.is_on = (state == RESULTS_LIVE || state == RESULTS_FINAL) &&
+                           brief_read(&agent->channel.spool, &storage, &agent->results.brief);
+    agent->results.brief.roots = agent->launch.results.roots;
+}
+
 /* A pod's files go with it, so it stays for as long as its cluster lets it. */
 static bool is_worth_waiting(const Agent *agent, int64_t receipt, int64_t idle_ms)
 {
     const Channel *channel = &agent->channel;
 
+    if (channel->kind != CHANNEL_DETACHED && idle_ms >= agent->launch.results.keep_ms)
+        return false;
     if (channel->kind == CHANNEL_POD)
         return !(agent->is_stopping && channel->ack.is_collected);
+    if (channel->kind == CHANNEL_DETACHED)
+        return receipt != RECEIPT_REFUSED && !channel->is_done && !agent_is_deserted(agent);
     return receipt != RECEIPT_REFUSED && !channel->is_done &&
            now_ms() < channel->heard_ms + agent->launch.lease_ms &&
            !(agent->is_stopping && idle_ms > STOPPING_WAIT_MS);
@@ -88,8 +102,7 @@ static bool await_fetch(Agent *agent, int64_t digest)
             is_told = journal_results(INIT_FD_JOURNAL, spool->rank, RESULTS_FINAL);
         if (transfer_is_running(spool))
             since_ms = now_ms();
-        if (now_ms() >= since_ms + agent->launch.results.keep_ms ||
-            !is_worth_waiting(agent, receipt, now_ms() - since_ms))
+        if (!is_worth_waiting(agent, receipt, now_ms() - since_ms))
             return false;
     }
     return true;

@@ -8,3 +8,6 @@
 bool agent_restore_results(Agent *agent);
 /* Once nothing of the rank runs: waits until they are at home, or cannot be. Returns which. */
 bool agent_deliver_results(Agent *agent, const Journal *own);
+
+/* For an agent that has taken the place of another, in place of agent_restore_results(). */
+void agent_resume_results(Agent *agent, const Journal *own);

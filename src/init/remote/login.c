@@ -185,9 +185,6 @@ bool login_open(Login *login, const LoginRequest *request)
 void login_close(Login *login)
 {
     close_fd(&login->fd);
-    if (login->ssh.pid > 0)
-        kill(-login->ssh.pid, SIGKILL);
-    subprocess_has_ended(&login->ssh, true);
-    subprocess_close(&login->ssh);
+    subprocess_kill(&login->ssh);
     buffer_free(&login->heard);
 }

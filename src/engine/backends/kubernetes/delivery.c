@@ -1,7 +1,5 @@
 #include "engine/backends/kubernetes/delivery.h"
 
-#include <signal.h>
-
 #include "base/tool.h"
 #include "engine/cluster/remote.h"
 #include "engine/cluster/report.h"
@@ -15,10 +13,7 @@ enum {
 void delivery_clear(Delivery *delivery)
 {
     exec_cancel(&delivery->exec);
-    if (delivery->writer.pid > 0)
-        kill(delivery->writer.pid, SIGKILL);
-    subprocess_has_ended(&delivery->writer, true);
-    subprocess_close(&delivery->writer);
+    subprocess_kill(&delivery->writer);
 }
 
 static void give_up(Delivery *delivery, const char *remedy, const char *why)

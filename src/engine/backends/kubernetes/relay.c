@@ -11,7 +11,6 @@ enum {
     /* The first few are usual while a pod starts or ends. */
     QUIET_FAILURES = 4,
     FETCH_TIMEOUT_MS = 120 * 1000,
-    SYNC_EVERY = 32 * 1024 * 1024,
     MAX_POD_LOG = 16 * 1024 * 1024,
     OVERLAP = 256,
 };
@@ -54,33 +53,16 @@ Obstacle relay_explain(const Relay *relay)
                         relay->rank);
 }
 
-/* Returns whether there was any frame. */
 static bool take_frames(Relay *relay, Buffer *text, const char *why_lost)
 {
-    size_t parsed = 0;
-    bool has_any = false;
-
-    for (Frame frame; frame_next(text, &parsed, &frame); has_any = true) {
-        frame.rank = relay->rank;
-        relay->is_jammed = relay->is_jammed || !ingest_frame(relay->cluster, &frame, why_lost);
-        if ((frame.kind != STREAM_LOG && frame.kind != FRAME_BEAT) || relay->is_jammed)
-            cluster_wake(relay->cluster);
-    }
-    /* A line as long as that is the job's own. */
-    buffer_drop(text, text->len - parsed > FRAME_MAX_LINE ? text->len : parsed);
-    return has_any;
+    return ingest_frames(relay->cluster, relay->rank, text, why_lost, &relay->is_jammed);
 }
 
 static void acknowledge(Relay *relay)
 {
-    Ack *ack = &relay->ack;
     AUTO_BUFFER line = {0};
 
-    ingest_offsets(relay->cluster, relay->rank, ack->offsets);
-    if (ack->offsets[STREAM_LOG] - ack->stored > SYNC_EVERY && fdatasync(log_fd(relay)) == 0)
-        ack->stored = ack->offsets[STREAM_LOG];
-    ack->is_collected = rank_journal(relay)->closed;
-    ack_encode(ack, &line);
+    ingest_acknowledge(relay->cluster, relay->rank, &relay->ack, &line);
     exec_write(relay->exec, &line);
 }
 
