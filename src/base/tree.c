@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
 static int compare_names(const void *a, const void *b)
@@ -15,6 +16,11 @@ static int compare_names(const void *a, const void *b)
                                          : strcmp(left, right);
 }
 
+void names_sort(GStrv names)
+{
+    qsort(names, g_strv_length(names), sizeof *names, compare_names);
+}
+
 GStrv directory_names(const char *path)
 {
     g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
@@ -22,8 +28,8 @@ GStrv directory_names(const char *path)
 
     for (const char *name; dir && (name = g_dir_read_name(dir));)
         g_ptr_array_add(names, g_strdup(name));
-    g_ptr_array_sort(names, compare_names);
     g_ptr_array_add(names, NULL);
+    names_sort((GStrv)names->pdata);
     return (GStrv)g_ptr_array_free(names, false);
 }
 

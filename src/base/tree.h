@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 
-/* The names in a directory, sorted with numbers in numeric order. Empty if it is unreadable. */
+/* With numbers in numeric order. */
+void names_sort(GStrv names);
+/* The names in a directory, sorted so. Empty if it is unreadable. */
 GStrv directory_names(const char *path);
 
 /* What follows the root and its slash in an absolute path; NULL if the path is not within. */

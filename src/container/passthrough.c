@@ -174,6 +174,56 @@ static void find_amd(Passthrough *pass, LaunchSpec *launch)
     keep_privileged_to_own(pass, "ROCR_VISIBLE_DEVICES", launch);
 }
 
+/* Which of a GPU's names a spec has depends on how it was generated. */
+static bool cdi_mentions(const Passthrough *pass, const char *ids)
+{
+    AUTO_STRINGS each = strings_split(ids, ",");
+    AUTO_STRINGS specs = strings_glob("%s/etc/cdi/*", pass->root);
+    AUTO_STRINGS transient = strings_glob("%s/var/run/cdi/*", pass->root);
+    AUTO_BUFFER text = {0};
+
+    strings_extend(&specs, &transient);
+    for (size_t i = 0; i < specs.count; i++)
+        buffer_read_path(&text, specs.items[i]);
+    return text.len > 0 && strstr(text.data, each.items[0]);
+}
+
+static void add_known_nvidia(Passthrough *pass, const LaunchDevices *devices)
+{
+    bool by_cdi = pass->runtime->is_podman;
+    bool has_ids = !by_cdi || cdi_mentions(pass, devices->nvidia_ids);
+
+    for (size_t i = 0; i < devices->nvidia_files.count; i++)
+        strings_add(&pass->expected, device_path_inside(devices->nvidia_files.items[i]));
+    passthrough_add_nvidia(pass, has_ids ? devices->nvidia_ids : devices->nvidia_numbers, by_cdi);
+}
+
+static bool has_file(const LaunchDevices *devices, const char *start)
+{
+    for (size_t i = 0; i < devices->files.count; i++)
+        if (strncmp(device_path_inside(devices->files.items[i]), start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+static void add_known(Passthrough *pass, const LaunchDevices *devices,
+                      const ContainerOptions *options)
+{
+    passthrough_add_nodes(pass, devices->files.items);
+    if (devices->nvidia_ids && *devices->nvidia_ids)
+        add_known_nvidia(pass, devices);
+    else if (devices->nvidia_ids)
+        passthrough_hide_nvidia(pass);
+    if (has_file(devices, "/dev/dri/"))
+        passthrough_add_amd(pass);
+    if (has_file(devices, "/dev/vfio/"))
+        passthrough_add_vfio(pass);
+    if (options->wants_ipu)
+        passthrough_add_ipu(pass, has_file(devices, "/dev/ipu"));
+    else if (options->wants_gpu)
+        add_matching(pass, RDMA_NODES);
+}
+
 void passthrough_find_on_node(Passthrough *pass, LaunchSpec *launch)
 {
     const ContainerOptions *options = &launch->options;
@@ -184,6 +234,10 @@ void passthrough_find_on_node(Passthrough *pass, LaunchSpec *launch)
     if (pass->runtime->is_apptainer) {
         if (options->wants_gpu && (has_nvidia || has_amd))
             strings_add(&pass->arguments, has_nvidia ? "--nv" : "--rocm");
+        return;
+    }
+    if (launch->devices.are_known) {
+        add_known(pass, &launch->devices, options);
         return;
     }
     /* Beside NVIDIA cards, an AMD GPU is nearly always the display's. */

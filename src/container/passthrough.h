@@ -40,8 +40,8 @@ void passthrough_add_nvidia(Passthrough *pass, const char *names, bool by_cdi);
 void passthrough_hide_nvidia(Passthrough *pass);
 
 /*
- * For a cluster's node, where nothing has surveyed the devices: finds the rank's own from /dev and
- * from the variables that the cluster has given this process. Corrects those variables in the
+ * For an agent. Unless the launch spec names the rank's devices, it finds them from /dev and from
+ * the variables that the cluster has given this process, and corrects those variables in the
  * launch spec where the container numbers its GPUs differently.
  */
 void passthrough_find_on_node(Passthrough *pass, LaunchSpec *launch);

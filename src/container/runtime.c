@@ -40,6 +40,28 @@ const char *runtime_remedy(const char *complaint, const char *fallback)
     return fallback;
 }
 
+/* Whoever has been let in to a Docker has their images, volumes and logins there. */
+const char *const *runtime_usual_names(const char *docker_host)
+{
+    static const char *const docker_first[] = {"docker", "podman", NULL};
+    static const char *const podman_first[] = {"podman", "docker", NULL};
+    const size_t scheme = strlen("unix://");
+    bool is_socket = docker_host && strncmp(docker_host, "unix://", scheme) == 0;
+
+    return access(is_socket ? docker_host + scheme : "/var/run/docker.sock", W_OK) == 0
+               ? docker_first
+               : podman_first;
+}
+
+bool runtime_use_runc(Runtime *runtime)
+{
+    if (!runtime->uses_crun)
+        return false;
+    strings_add(&runtime->command, "--runtime=runc");
+    runtime->uses_crun = false;
+    return true;
+}
+
 const char *runtime_name(const Runtime *runtime)
 {
     return runtime->is_podman ? "podman" : "docker";

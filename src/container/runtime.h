@@ -28,6 +28,12 @@ typedef struct {
  */
 char *runtime_read(Runtime *runtime, const char *info);
 
+/* The programs to try where none is named, up to a NULL. DOCKER_HOST's value may be NULL. */
+const char *const *runtime_usual_names(const char *docker_host);
+/* Podman's default, crun, refuses a machine that has both versions of cgroups. False if it is moot.
+ */
+bool runtime_use_runc(Runtime *runtime);
+
 /* "podman" or "docker" */
 const char *runtime_name(const Runtime *runtime);
 /* It has a user namespace in which the owner can be any user. To rootless Docker they are root. */

@@ -54,10 +54,10 @@ static uint64_t property(const char *properties, const char *name)
     return 0;
 }
 
-static void read_node(GArray *gpus, const char *topology, const char *name)
+static void read_node(Machine *machine, GArray *gpus, const char *topology, const char *name)
 {
     g_autofree char *dir = g_build_filename(topology, name, NULL);
-    g_autofree char *properties = text_read(dir, "properties");
+    g_autofree char *properties = machine_read(machine, dir, "properties");
 
     /* Processors are nodes too, without SIMD units. */
     if (!properties || property(properties, "simd_count") == 0)
@@ -70,10 +70,10 @@ static void read_node(GArray *gpus, const char *topology, const char *name)
         .target = property(properties, "gfx_target_version"),
         .render_minor = property(properties, "drm_render_minor"),
     };
-    g_autofree char *render = system_path("/dev/dri/renderD%" PRIu64, gpu.render_minor);
+    g_autofree char *render = machine_path(machine, "/dev/dri/renderD%" PRIu64, gpu.render_minor);
 
     /* ROCm does not count a card that the container around it was not given. */
-    if (access(render, F_OK) < 0)
+    if (!machine_has(machine, render))
         return;
     /* The last three bits would be the function, but tell a card's partitions apart. */
     g_snprintf(gpu.address, sizeof gpu.address, "%04x:%02x:%02x.0",
@@ -84,15 +84,15 @@ static void read_node(GArray *gpus, const char *topology, const char *name)
 }
 
 /* In the order in which ROCm numbers them. */
-static GArray *find_gpus(void)
+static GArray *find_gpus(Machine *machine)
 {
-    g_autofree char *topology = system_path(KFD "/topology/nodes");
-    g_auto(GStrv) nodes = directory_names(topology);
+    g_autofree char *topology = machine_path(machine, KFD "/topology/nodes");
+    g_auto(GStrv) nodes = machine_names(machine, topology);
     GArray *gpus = g_array_new(false, false, sizeof(Gpu));
 
     g_array_set_clear_func(gpus, gpu_clear);
     for (char **node = nodes; *node && gpus->len < MAX_DEVICES; node++)
-        read_node(gpus, topology, *node);
+        read_node(machine, gpus, topology, *node);
     return gpus;
 }
 
@@ -109,10 +109,10 @@ static bool is_integrated(const Gpu *gpu)
 }
 
 /* Only the cards for data centres know their names. */
-static char *read_model(const Gpu *gpu)
+static char *read_model(Machine *machine, const Gpu *gpu)
 {
-    g_autofree char *dir = system_path("/sys/bus/pci/devices/%s", gpu->address);
-    g_autofree char *name = text_read(dir, "product_name");
+    g_autofree char *dir = machine_path(machine, "/sys/bus/pci/devices/%s", gpu->address);
+    g_autofree char *name = machine_read(machine, dir, "product_name");
 
     if (name && *name)
         return g_steal_pointer(&name);
@@ -131,15 +131,15 @@ static int position_of(const GArray *gpus, uint64_t node)
 }
 
 /* Scores the links to other GPUs. Returns the processor's node that a link leads to, or -1. */
-static int64_t read_links(const GArray *gpus, guint from, const char *kind)
+static int64_t read_links(Machine *machine, const GArray *gpus, guint from, const char *kind)
 {
     g_autofree char *dir = g_build_filename(gpu_at(gpus, from)->dir, kind, NULL);
-    g_auto(GStrv) names = directory_names(dir);
+    g_auto(GStrv) names = machine_names(machine, dir);
     int64_t socket = -1;
 
     for (char **name = names; *name; name++) {
         g_autofree char *file = g_build_filename(*name, "properties", NULL);
-        g_autofree char *link = text_read(dir, file);
+        g_autofree char *link = machine_read(machine, dir, file);
 
         if (!link)
             continue;
@@ -157,15 +157,15 @@ static int64_t read_links(const GArray *gpus, guint from, const char *kind)
     return socket;
 }
 
-static void score_links(const GArray *gpus)
+static void score_links(Machine *machine, const GArray *gpus)
 {
     int64_t sockets[MAX_DEVICES];
 
     memset(wiring.links, 0, sizeof wiring.links);
     for (guint i = 0; i < gpus->len; i++) {
         /* The first are direct. The second go by way of a processor, also to other processors. */
-        sockets[i] = read_links(gpus, i, "io_links");
-        read_links(gpus, i, "p2p_links");
+        sockets[i] = read_links(machine, gpus, i, "io_links");
+        read_links(machine, gpus, i, "p2p_links");
     }
     for (guint i = 0; i < gpus->len; i++) {
         for (guint j = 0; j < gpus->len; j++) {
@@ -180,18 +180,20 @@ static void score_links(const GArray *gpus)
 }
 
 /* kfd counts its changes, though from the start again when the driver is reloaded. */
-static void find_links(const GArray *gpus)
+static void find_links(Machine *machine, const GArray *gpus)
 {
-    g_autofree char *dir = system_path(KFD "/topology");
-    g_autofree char *generation = text_read(dir, "generation_id");
+    g_autofree char *dir = machine_path(machine, KFD "/topology");
+    g_autofree char *generation = machine_read(machine, dir, "generation_id");
     g_autoptr(GString) topology = g_string_new(generation);
 
     for (guint i = 0; i < gpus->len; i++)
         g_string_append_printf(topology, " %" PRIu64 "@%s", gpu_at(gpus, i)->node,
                                gpu_at(gpus, i)->address);
-    if (generation && g_strcmp0(topology->str, wiring.topology) == 0)
+    if (!machine && generation && g_strcmp0(topology->str, wiring.topology) == 0)
         return;
-    score_links(gpus);
+    machine_set_stamp(machine, topology->str);
+    score_links(machine, gpus);
+    machine_set_stamp(machine, NULL);
     g_free(wiring.topology);
     wiring.topology = g_strdup(topology->str);
 }
@@ -202,17 +204,18 @@ static void find_links(const GArray *gpus)
  */
 static bool find_holder(const Scan *scan, Device *device, const char *node_dir)
 {
-    g_autofree char *processes = system_path(KFD "/proc");
-    g_autofree char *gpu_id = text_read(node_dir, "gpu_id");
+    Machine *machine = scan->machine;
+    g_autofree char *processes = machine_path(machine, KFD "/proc");
+    g_autofree char *gpu_id = machine_read(machine, node_dir, "gpu_id");
 
-    if (!gpu_id || !g_file_test(processes, G_FILE_TEST_IS_DIR))
+    if (!gpu_id || !machine_has(machine, processes))
         return false;
 
-    g_auto(GStrv) pids = directory_names(processes);
+    g_auto(GStrv) pids = machine_names(machine, processes);
 
     for (char **pid = pids; *pid && !device->holder; pid++) {
         g_autofree char *name = g_strdup_printf("%s/vram_%s", *pid, gpu_id);
-        g_autofree char *bytes = text_read(processes, name);
+        g_autofree char *bytes = machine_read(machine, processes, name);
 
         if (bytes && g_ascii_strtoull(bytes, NULL, 10) > 0)
             holder_note(scan, device, (pid_t)g_ascii_strtoll(*pid, NULL, 10));
@@ -230,25 +233,25 @@ static bool has_own_uuid(const GArray *gpus, const Gpu *gpu)
     return gpu->unique_id && alike == 1;
 }
 
-static Device *add_gpu(Inventory *inventory, const GArray *gpus, guint index)
+static Device *add_gpu(const Scan *scan, Inventory *inventory, const GArray *gpus, guint index)
 {
     const Gpu *gpu = gpu_at(gpus, index);
     g_autofree char *uuid = g_strdup_printf("GPU-%016" PRIx64, gpu->unique_id);
     g_autofree char *number = g_strdup_printf("AMD-%u", index);
-    g_autofree char *model = read_model(gpu);
+    g_autofree char *model = read_model(scan->machine, gpu);
     const char *id = gpu->unique_id && !inventory_find(inventory, uuid) ? uuid : number;
     Device *device = inventory_add(inventory, "gpu", kind_amd.name, id, model, (int)index);
 
     device->goes_by_id = has_own_uuid(gpus, gpu);
     memcpy(device->links, wiring.links[index], sizeof device->links);
-    device_locate(device, gpu->address);
-    device_add_node(device, "dri/renderD%" PRIu64, gpu->render_minor);
+    device_locate(scan, device, gpu->address);
+    device_add_node(scan, device, "dri/renderD%" PRIu64, gpu->render_minor);
     return device;
 }
 
-static void pass_over(Inventory *inventory, const Gpu *gpu, guint index)
+static void pass_over(const Scan *scan, Inventory *inventory, const Gpu *gpu, guint index)
 {
-    g_autofree char *model = read_model(gpu);
+    g_autofree char *model = read_model(scan->machine, gpu);
     g_autofree char *note = g_strdup_printf(
         "GPU %u (%s) is built into the processor, and is not used beside a card", index, model);
 
@@ -257,25 +260,25 @@ static void pass_over(Inventory *inventory, const Gpu *gpu, guint index)
 
 static void amd_discover(const Scan *scan, Inventory *inventory)
 {
-    g_autoptr(GArray) gpus = find_gpus();
+    g_autoptr(GArray) gpus = find_gpus(scan->machine);
     g_autoptr(GPtrArray) unknown = g_ptr_array_new();
     bool has_card = false;
 
     if (gpus->len == 0)
         return;
-    find_links(gpus);
+    find_links(scan->machine, gpus);
     for (guint i = 0; i < gpus->len; i++)
         has_card |= !is_integrated(gpu_at(gpus, i));
     for (guint i = 0; i < gpus->len; i++) {
         /* ROCm still counts it, so the others keep their numbers. */
         if (has_card && is_integrated(gpu_at(gpus, i))) {
-            pass_over(inventory, gpu_at(gpus, i), i);
+            pass_over(scan, inventory, gpu_at(gpus, i), i);
             continue;
         }
 
-        Device *device = add_gpu(inventory, gpus, i);
+        Device *device = add_gpu(scan, inventory, gpus, i);
 
-        if (!scan_is_taken(scan, device) && !find_holder(scan, device, gpu_at(gpus, i)->dir))
+        if (!holder_is_known(scan, device) && !find_holder(scan, device, gpu_at(gpus, i)->dir))
             g_ptr_array_add(unknown, device);
     }
     holders_find_by_node(scan, unknown);

@@ -26,7 +26,7 @@ GStrv cdi_names(const char *kind)
     GStrv names = g_new0(char *, 1);
 
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *dir = system_path("%s", places[i]);
+        g_autofree char *dir = machine_path(NULL, "%s", places[i]);
         g_auto(GStrv) files = directory_names(dir);
 
         for (char **file = files; *file; file++) {

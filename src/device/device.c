@@ -17,18 +17,32 @@ GPtrArray *grant_devices(const Grant *grant, const char *resource)
             g_ptr_array_add(all, (Device *)device);
     }
 
-    guint each = all->len / grant->hosts;
+    guint each = grant->is_alone ? all->len : all->len / grant->hosts;
+    guint first = grant->is_alone ? 0 : grant->rank * each;
 
     for (guint i = 0; i < each; i++)
-        g_ptr_array_add(mine, all->pdata[grant->rank * each + i]);
+        g_ptr_array_add(mine, all->pdata[first + i]);
     return mine;
 }
 
-/* As inside an allocation, where the other GPUs are somebody else's. */
-static void keep_to_visible(Inventory *inventory)
+static GStrv read_visibility_variables(Machine *machine)
 {
-    g_auto(Visibility) visibility =
-        visibility_read(json_get_string(inventory->kinds, "gpu"), environ);
+    GStrv env = g_new0(char *, 1);
+
+    for (const char *const *name = visibility_variables; *name; name++) {
+        g_autofree char *value = machine_ask(machine, FACT_VARIABLE, *name);
+
+        if (value)
+            env = g_environ_setenv(env, *name, value, true);
+    }
+    return env;
+}
+
+/* As inside an allocation, where the other GPUs are somebody else's. */
+static void keep_to_visible(Machine *machine, Inventory *inventory)
+{
+    g_auto(GStrv) env = read_visibility_variables(machine);
+    g_auto(Visibility) visibility = visibility_read(json_get_string(inventory->kinds, "gpu"), env);
     guint found = inventory->devices->len;
 
     for (guint i = found; i-- > 0;)
@@ -38,9 +52,12 @@ static void keep_to_visible(Inventory *inventory)
         return;
 
     g_autofree char *note =
-        g_strdup_printf("the server was started with %s, so it uses %u of the %u GPUs; for all of "
-                        "them: chipq server stop; env -u %s chipq server start",
-                        visibility.assignment, inventory->devices->len, found, visibility.name);
+        machine ? g_strdup_printf("your login there sets %s, so chipq uses %u of the %u GPUs",
+                                  visibility.assignment, inventory->devices->len, found)
+                : g_strdup_printf(
+                      "the server was started with %s, so it uses %u of the %u GPUs; for all of "
+                      "them: chipq server stop; env -u %s chipq server start",
+                      visibility.assignment, inventory->devices->len, found, visibility.name);
 
     json_object_set_new(inventory->notes, "gpu", json_text(note));
 }
@@ -53,7 +70,7 @@ Inventory *devices_scan(const Scan *scan)
     for (size_t i = 0; i < G_N_ELEMENTS(kinds) && inventory->devices->len == 0; i++)
         if (g_str_equal(kinds[i]->resource, scan->resource))
             kinds[i]->discover(scan, inventory);
-    keep_to_visible(inventory);
+    keep_to_visible(scan->machine, inventory);
     return inventory;
 }
 
@@ -103,24 +120,53 @@ static void add_of_kind(GPtrArray *devices, const GPtrArray *candidates, const D
             g_ptr_array_add(devices, candidates->pdata[i]);
 }
 
+static GPtrArray *list_passed(const Grant *grant, const Inventory *counted, const Resources *asked,
+                              const DeviceKind *kind)
+{
+    g_autoptr(GPtrArray) granted = grant_devices(grant, kind->resource);
+    GPtrArray *mine = g_ptr_array_new();
+
+    add_of_kind(mine, granted, kind);
+    if (resources_get(asked, kind->resource) > 0)
+        add_of_kind(mine, counted->devices, kind);
+    return mine;
+}
+
 bool devices_pass(const Grant *grant, const Inventory *counted, const Resources *asked,
                   Passthrough *pass, Error **err)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         const DeviceKind *kind = kinds[i];
-        g_autoptr(GPtrArray) granted = grant_devices(grant, kind->resource);
-        g_autoptr(GPtrArray) mine = g_ptr_array_new();
+        g_autoptr(GPtrArray) mine = list_passed(grant, counted, asked, kind);
         bool is_wanted = resources_get(asked, kind->resource) > 0;
 
-        add_of_kind(mine, granted, kind);
-        if (is_wanted)
-            add_of_kind(mine, counted->devices, kind);
         if (is_wanted && !kind->pass(grant, mine, pass, err))
             return false;
         if (!is_wanted && kind == &kind_nvidia && is_present(grant->inventory, kind))
             passthrough_hide_nvidia(pass);
     }
     return true;
+}
+
+void devices_describe(const Grant *grant, const Inventory *counted, const Resources *asked,
+                      LaunchDevices *devices)
+{
+    g_autoptr(GPtrArray) chips = grant_devices(grant, "tpu");
+
+    devices->are_known = true;
+    devices->has_chips = chips->len > 0;
+    strings_add_all(&devices->ids, grant->ids);
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        g_autoptr(GPtrArray) mine = list_passed(grant, counted, asked, kinds[i]);
+        Strings *files = kinds[i] == &kind_nvidia ? &devices->nvidia_files : &devices->files;
+
+        for (guint n = 0; n < mine->len; n++)
+            strings_add_all(files, (const char *const *)((Device *)mine->pdata[n])->nodes);
+        if (kinds[i] == &kind_nvidia && (mine->len > 0 || is_present(grant->inventory, kinds[i]))) {
+            devices->nvidia_ids = devices_join_ids(mine);
+            devices->nvidia_numbers = devices_join_indexes(mine);
+        }
+    }
 }
 
 bool devices_need_variable(const Resources *asked, const char *entry)
@@ -141,7 +187,7 @@ GStrv devices_nodes(const Inventory *inventory, const Resources *asked, char **e
     devices_pass(&(Grant){inventory, .hosts = 1}, inventory, asked, &pass, NULL);
     /* Those that a runtime would add are NVIDIA's, whose library makes them when it needs them. */
     for (size_t i = 0; i < pass.expected.count; i++) {
-        g_autofree char *node = system_path("%s", pass.expected.items[i]);
+        g_autofree char *node = machine_path(NULL, "%s", pass.expected.items[i]);
 
         if (strings_contain(&pass.nodes, node) || access(node, F_OK) == 0)
             strv_append(&nodes, node);

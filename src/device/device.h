@@ -1,4 +1,4 @@
-/* Finding this machine's accelerators, and showing a rank its own and no others. */
+/* Finding a machine's accelerators, and showing a rank its own and no others. */
 #pragma once
 
 #include "device/kind.h"
@@ -6,7 +6,7 @@
 /*
  * Finds them, each with a process that is using it, if any is to be seen. Reads /sys, /dev and /tmp
  * under CHIPQ_SYSROOT if that is set. A driver stays open until the process ends. Each resource
- * may have a thread of its own.
+ * may have a thread of its own, unless the machine is another.
  */
 Inventory *devices_scan(const Scan *scan);
 
@@ -24,23 +24,14 @@ Passthrough devices_passthrough(const Runtime *runtime, char **env);
  */
 bool devices_pass(const Grant *grant, const Inventory *counted, const Resources *asked,
                   Passthrough *pass, Error **err);
+/* The same for an agent, which has a Passthrough only once it is on its host. */
+void devices_describe(const Grant *grant, const Inventory *counted, const Resources *asked,
+                      LaunchDevices *devices);
 /* True for a NAME=VALUE of the submitter's that a container with those resources needs. */
 bool devices_need_variable(const Resources *asked, const char *entry);
 
 /* The files in /dev that a plain process must be able to open, for any of those resources. */
 GStrv devices_nodes(const Inventory *inventory, const Resources *asked, char **env);
-
-typedef struct {
-    char *path;
-    bool is_stale; /* it is another user's, and no process has locked it */
-    bool is_removable;
-    uid_t owner;
-} LibtpuLock;
-
-/* What devices_prepare() would find. */
-LibtpuLock libtpu_lock_read(void);
-void libtpu_lock_clear(LibtpuLock *lock);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(LibtpuLock, libtpu_lock_clear)
 
 /* The rank's devices of one resource, borrowed from the inventory. */
 GPtrArray *grant_devices(const Grant *grant, const char *resource);

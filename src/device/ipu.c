@@ -2,21 +2,21 @@
 #include "base/units.h"
 #include "device/kind.h"
 
-static void add_nodes(Device *device, char **names)
+static void add_nodes(const Scan *scan, Device *device, char **names)
 {
     /* With the underscore, so that ipu1 does not claim ipu10. */
     g_autofree char *prefix = g_strconcat(device->id, "_", NULL);
 
-    device_add_node(device, "%s", device->id);
+    device_add_node(scan, device, "%s", device->id);
     for (char **name = names; *name; name++)
         if (g_str_has_prefix(*name, prefix))
-            device_add_node(device, "%s", *name);
+            device_add_node(scan, device, "%s", *name);
 }
 
 static void ipu_discover(const Scan *scan, Inventory *inventory)
 {
-    g_autofree char *dev = system_path("/dev");
-    g_auto(GStrv) names = directory_names(dev);
+    g_autofree char *dev = machine_path(scan->machine, "/dev");
+    g_auto(GStrv) names = machine_names(scan->machine, dev);
     g_autoptr(GPtrArray) found = g_ptr_array_new();
 
     for (char **name = names; *name; name++) {
@@ -29,8 +29,9 @@ static void ipu_discover(const Scan *scan, Inventory *inventory)
         Device *device =
             inventory_add(inventory, "ipu", "ipu", *name, "Graphcore IPU", (int)number);
 
-        add_nodes(device, names);
-        g_ptr_array_add(found, device);
+        add_nodes(scan, device, names);
+        if (!holder_is_known(scan, device))
+            g_ptr_array_add(found, device);
     }
     holders_find_by_node(scan, found);
 }

@@ -1,52 +1,23 @@
 #include "device/kind.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 
-/* Resolved, to compare equal with the links in /proc/PID/fd. */
-static void *find_root(void *unused G_GNUC_UNUSED)
+void device_locate(const Scan *scan, Device *device, const char *pci_address)
 {
-    const char *root = g_getenv("CHIPQ_SYSROOT");
-    char *real = root && *root ? realpath(root, NULL) : NULL;
-
-    return real ? real : g_strdup(root ? root : "");
-}
-
-const char *system_root(void)
-{
-    static GOnce root = G_ONCE_INIT;
-
-    return g_once(&root, find_root, NULL);
-}
-
-char *system_path(const char *format, ...)
-{
-    g_autofree char *path = FORMATTED(format);
-
-    return g_build_filename(system_root(), path, NULL);
-}
-
-void device_locate(Device *device, const char *pci_address)
-{
-    g_autofree char *dir = system_path("/sys/bus/pci/devices/%s", pci_address);
-    g_autofree char *cpus = text_read(dir, "local_cpulist");
+    g_autofree char *dir = machine_path(scan->machine, "/sys/bus/pci/devices/%s", pci_address);
+    g_autofree char *cpus = machine_read(scan->machine, dir, "local_cpulist");
 
     if (cpus && *cpus && !cpus[strspn(cpus, G_CSET_DIGITS ",-")])
         device->cpus = g_steal_pointer(&cpus);
 }
 
-bool scan_is_taken(const Scan *scan, const Device *device)
-{
-    return scan->taken && g_strv_contains(scan->taken, device->id);
-}
-
-void device_add_node(Device *device, const char *format, ...)
+void device_add_node(const Scan *scan, Device *device, const char *format, ...)
 {
     g_autofree char *name = FORMATTED(format);
-    g_autofree char *path = system_path("/dev/%s", name);
+    g_autofree char *path = machine_path(scan->machine, "/dev/%s", name);
 
     strv_append(&device->nodes, path);
 }

@@ -3,6 +3,7 @@
 
 #include "base/tree.h"
 #include "container/passthrough.h"
+#include "device/machine.h"
 #include "job/inventory.h"
 #include "job/spec.h"
 #include "proto/launch_spec.h"
@@ -23,6 +24,7 @@ typedef struct {
     const char *job_dir; /* as the rank sees it */
     Reach reach;
     const Spec *spec; /* may be NULL */
+    bool is_alone;    /* it has its machine to itself, so the ids are its own only */
 } Grant;
 
 /* One look at the devices of a resource. The lists may be NULL. */
@@ -34,6 +36,8 @@ typedef struct {
     void (*on_opening)(const char *resource, const char *kind);
     /* Optional. Called if only a new process can tell how things stand, and must not return. */
     void (*on_outdated)(const char *resource);
+    Machine *machine;        /* NULL for this one */
+    const char *claim_group; /* whose claims do not count, as in facts/device_claim.h; or NULL */
 } Scan;
 
 typedef struct {
@@ -55,15 +59,10 @@ extern const DeviceKind kind_nvidia;
 extern const DeviceKind kind_amd;
 extern const DeviceKind kind_ipu;
 
-/* CHIPQ_SYSROOT, or "". */
-const char *system_root(void);
-/* An absolute path, moved under CHIPQ_SYSROOT if that is set. */
-char *system_path(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Finds the cores that are near a device with an address such as "0000:3b:00.0". */
-void device_locate(Device *device, const char *pci_address);
-bool scan_is_taken(const Scan *scan, const Device *device);
+void device_locate(const Scan *scan, Device *device, const char *pci_address);
 /* Adds a file under /dev to the device's nodes. */
-void device_add_node(Device *device, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void device_add_node(const Scan *scan, Device *device, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 void devices_add_nodes(const GPtrArray *devices, Passthrough *pass);
 /* The names that this machine's CDI specs give to devices of a kind such as "nvidia.com/gpu". */
@@ -76,10 +75,15 @@ char *devices_join_ids(const GPtrArray *devices);
 char *devices_join_ordinals(const Grant *grant, const GPtrArray *mine);
 
 /* "pid 42 (python train.py, user alice)" */
-char *holder_describe(pid_t pid);
+char *holder_describe(Machine *machine, pid_t pid);
+/*
+ * Whether there is no need to look further: a job of this queue has the device, or another job has
+ * claimed it, which then becomes its holder.
+ */
+bool holder_is_known(const Scan *scan, Device *device);
 /* Makes the process the device's holder, unless it has one or the process does not count. */
 void holder_note(const Scan *scan, Device *device, pid_t pid);
 /* Does so for any that has one of a device's nodes open. Only root sees other users' files. */
 void holders_find_by_node(const Scan *scan, const GPtrArray *devices);
 /* Who has a lock on the file, whoever they are; 0 if nobody does. */
-pid_t holder_of_lock(const char *path);
+pid_t holder_of_lock(Machine *machine, const char *path);

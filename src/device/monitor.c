@@ -7,6 +7,7 @@
 
 static struct {
     int channel;
+    const char *claim_group;
     GMutex sending;
     int scans; /* that have not been answered */
 } monitor;
@@ -38,8 +39,12 @@ static void answer(void *data, void *unused G_GNUC_UNUSED)
     g_autoptr(json_t) question = data;
     g_auto(GStrv) taken = json_dup_bytes_list(json_object_get(question, "taken"));
     g_auto(GStrv) ignored = json_dup_bytes_list(json_object_get(question, "ignored"));
-    Scan scan = {json_get_string(question, "resource"), (const char *const *)taken,
-                 (const char *const *)ignored, on_opening, on_outdated};
+    Scan scan = {json_get_string(question, "resource"),
+                 (const char *const *)taken,
+                 (const char *const *)ignored,
+                 on_opening,
+                 on_outdated,
+                 .claim_group = monitor.claim_group};
     g_autoptr(Inventory) found = devices_scan(&scan);
 
     g_atomic_int_add(&monitor.scans, -1);
@@ -58,12 +63,13 @@ static void hand_on(const char *line, size_t len, GThreadPool **threads)
     g_thread_pool_push(threads[index], g_steal_pointer(&question), NULL);
 }
 
-void device_monitor_serve(int channel)
+void device_monitor_serve(int channel, const char *claim_group)
 {
     GThreadPool *threads[DEVICE_RESOURCE_COUNT];
     AUTO_BUFFER heard = {0};
 
     monitor.channel = channel;
+    monitor.claim_group = claim_group;
     /* Exclusive ones, since GLib's shared threads wake up to see whether they are still wanted. */
     for (size_t i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         threads[i] = g_thread_pool_new(answer, NULL, 1, true, NULL);

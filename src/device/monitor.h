@@ -10,4 +10,4 @@
 #pragma once
 
 /* Answers until the other side hangs up. If a driver is stuck by then, it ends the process. */
-void device_monitor_serve(int channel);
+void device_monitor_serve(int channel, const char *claim_group);

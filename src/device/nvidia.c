@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "device/kind.h"
-#include "device/nvml.h"
+#include "device/nvidia_smi.h"
 
 /* A remote desktop or a browser takes up to some 600 MiB, and a trainer that renders takes more. */
 #define MAX_DESKTOP_MEMORY (UINT64_C(1) << 30)
@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const Scan *scan;
     Inventory *inventory;
+    const Nvml *nvml;
     Card cards[MAX_DEVICES];
     unsigned count;
     bool needs_ids;
@@ -37,8 +38,6 @@ static struct {
     uint8_t links[MAX_DEVICES][MAX_DEVICES];
 } driver;
 
-static const Nvml *const nvml = &driver.nvml;
-
 static void add_problem(Inventory *inventory, const char *what, int result)
 {
     inventory_add_problem(inventory, "gpu", "%s: %s (NVML error %d)", what, nvml_explain(result),
@@ -49,6 +48,8 @@ static void add_problem(Inventory *inventory, const char *what, int result)
 
 static bool open_driver(const Scan *scan, Inventory *inventory)
 {
+    const Nvml *nvml = &driver.nvml;
+
     if (scan->on_outdated && nvml_is_replaced(nvml))
         scan->on_outdated(scan->resource);
     if (driver.is_open || !nvml_load(&driver.nvml))
@@ -72,16 +73,16 @@ static void format_address(char *address, size_t size, const NvmlPci *pci)
     g_snprintf(address, size, "%04x:%02x:%02x.0", pci->domain, pci->bus, pci->device);
 }
 
-static int identify(Card *card, unsigned index)
+static int identify(const Finder *finder, Card *card, unsigned index)
 {
     NvmlPci pci;
-    int result = nvml->handle(index, &card->handle);
+    int result = finder->nvml->handle(index, &card->handle);
 
     if (result == NVML_SUCCESS)
-        result = nvml->uuid(card->handle, card->uuid, sizeof card->uuid);
+        result = finder->nvml->uuid(card->handle, card->uuid, sizeof card->uuid);
     if (result != NVML_SUCCESS)
         *card = (Card){0};
-    else if (nvml->pci(card->handle, &pci) == NVML_SUCCESS)
+    else if (finder->nvml->pci(card->handle, &pci) == NVML_SUCCESS)
         format_address(card->address, sizeof card->address, &pci);
     return result;
 }
@@ -104,7 +105,7 @@ static void find_cards(Finder *finder)
 
     for (unsigned i = 0; i < finder->count; i++) {
         Card *card = &finder->cards[i];
-        int result = identify(card, i);
+        int result = identify(finder, card, i);
 
         if (result != NVML_SUCCESS)
             leave_out(finder, i, result);
@@ -124,16 +125,18 @@ static void find_links_of(const Finder *finder, const Card *card, uint8_t *links
         int level;
 
         if (other != card && other->handle &&
-            nvml->common_ancestor(card->handle, other->handle, &level) == NVML_SUCCESS)
+            finder->nvml->common_ancestor(card->handle, other->handle, &level) == NVML_SUCCESS)
             links[i] = (uint8_t)CLAMP(BEST_PCIE_SCORE - level / 10, 1, BEST_PCIE_SCORE);
+        if (other->handle && finder->nvml->count_nvlinks)
+            links[i] += NVLINK_SCORE * finder->nvml->count_nvlinks(card->handle, other->handle);
     }
-    for (unsigned link = 0; link < NVML_MAX_LINKS; link++) {
+    for (unsigned link = 0; !finder->nvml->count_nvlinks && link < NVML_MAX_LINKS; link++) {
         char address[sizeof card->address];
         int is_active = 0;
         NvmlPci peer;
 
-        if (nvml->link_state(card->handle, link, &is_active) != NVML_SUCCESS || !is_active ||
-            nvml->link_peer(card->handle, link, &peer) != NVML_SUCCESS)
+        if (finder->nvml->link_state(card->handle, link, &is_active) != NVML_SUCCESS ||
+            !is_active || finder->nvml->link_peer(card->handle, link, &peer) != NVML_SUCCESS)
             continue;
         format_address(address, sizeof address, &peer);
         for (unsigned i = 0; i < finder->count; i++)
@@ -144,7 +147,7 @@ static void find_links_of(const Finder *finder, const Card *card, uint8_t *links
 
 static void find_links(const Finder *finder)
 {
-    bool is_known = true;
+    bool is_known = !finder->scan->machine;
 
     for (unsigned i = 0; i < MAX_DEVICES; i++) {
         is_known &= g_str_equal(driver.linked[i], finder->cards[i].uuid);
@@ -167,25 +170,25 @@ static bool is_desktop(const NvmlProcess *process, const GArray *graphics)
 }
 
 /* Asks the driver, because open files mislead: CUDA opens every GPU's node, as does a display. */
-static int find_holder(const Scan *scan, NvmlHandle handle, Device *device)
+static int find_holder(const Finder *finder, NvmlHandle handle, Device *device)
 {
     g_autoptr(GArray) compute = g_array_new(false, false, sizeof(NvmlProcess));
     g_autoptr(GArray) graphics = g_array_new(false, false, sizeof(NvmlProcess));
-    int result = nvml_list(&nvml->compute, handle, compute);
+    int result = nvml_list(&finder->nvml->compute, handle, compute);
 
     /* It was asked all the same, since only this call shows that a card is lost. */
-    if (scan_is_taken(scan, device))
+    if (holder_is_known(finder->scan, device))
         return result;
     /* MPS has no clients without its server, which is among the first. */
     if (compute->len > 0) {
-        nvml_list(&nvml->mps_clients, handle, compute);
-        nvml_list(&nvml->graphics, handle, graphics);
+        nvml_list(&finder->nvml->mps_clients, handle, compute);
+        nvml_list(&finder->nvml->graphics, handle, graphics);
     }
     for (guint i = 0; i < compute->len; i++) {
         const NvmlProcess *process = &g_array_index(compute, NvmlProcess, i);
 
         if (!is_desktop(process, graphics))
-            holder_note(scan, device, (pid_t)process->pid);
+            holder_note(finder->scan, device, (pid_t)process->pid);
     }
     return result;
 }
@@ -198,11 +201,11 @@ static Device *add_gpu(Finder *finder, unsigned index, NvmlHandle handle, const 
     char model[NVML_TEXT_SIZE] = "NVIDIA GPU";
     unsigned minor;
 
-    nvml->name(handle, model, sizeof model);
+    finder->nvml->name(handle, model, sizeof model);
 
     Device *device =
         inventory_add(finder->inventory, "gpu", kind_nvidia.name, id, model, (int)index);
-    int result = find_holder(finder->scan, handle, device);
+    int result = find_holder(finder, handle, device);
 
     /* Its name and id may have come from the library's memory. */
     if (result == NVML_GPU_IS_LOST) {
@@ -215,9 +218,9 @@ static Device *add_gpu(Finder *finder, unsigned index, NvmlHandle handle, const 
         g_ptr_array_add(finder->unlisted, device);
     device->ordinal = card->ordinal;
     if (*card->address)
-        device_locate(device, card->address);
-    if (nvml->minor(handle, &minor) == NVML_SUCCESS)
-        device_add_node(device, "nvidia%u", minor);
+        device_locate(finder->scan, device, card->address);
+    if (finder->nvml->minor(handle, &minor) == NVML_SUCCESS)
+        device_add_node(finder->scan, device, "nvidia%u", minor);
     return device;
 }
 
@@ -228,12 +231,12 @@ static void add_slices(Finder *finder, unsigned index)
     unsigned count = 0;
 
     finder->needs_ids = true;
-    nvml->mig_count(card->handle, &count);
+    finder->nvml->mig_count(card->handle, &count);
     for (unsigned i = 0; i < count; i++) {
         char uuid[NVML_TEXT_SIZE];
         NvmlHandle handle;
-        Device *slice = nvml->mig_handle(card->handle, i, &handle) == NVML_SUCCESS &&
-                                nvml->uuid(handle, uuid, sizeof uuid) == NVML_SUCCESS
+        Device *slice = finder->nvml->mig_handle(card->handle, i, &handle) == NVML_SUCCESS &&
+                                finder->nvml->uuid(handle, uuid, sizeof uuid) == NVML_SUCCESS
                             ? add_gpu(finder, index, handle, uuid)
                             : NULL;
 
@@ -251,20 +254,16 @@ static void add_card(Finder *finder, unsigned index)
     unsigned mode = 0;
     Device *whole;
 
-    if (nvml->mig_mode(card->handle, &mode, &(unsigned){0}) == NVML_SUCCESS && mode)
+    if (finder->nvml->mig_mode(card->handle, &mode, &(unsigned){0}) == NVML_SUCCESS && mode)
         add_slices(finder, index);
     else if ((whole = add_gpu(finder, index, card->handle, card->uuid)))
         memcpy(whole->links, driver.links[index], sizeof whole->links);
 }
 
-/* For one thread only. */
-static void nvidia_discover(const Scan *scan, Inventory *inventory)
+static void find_gpus(const Scan *scan, Inventory *inventory, const Nvml *nvml)
 {
-    if (!open_driver(scan, inventory))
-        return;
-
     g_autoptr(GPtrArray) unlisted = g_ptr_array_new();
-    Finder finder = {scan, inventory, .unlisted = unlisted};
+    Finder finder = {scan, inventory, nvml, .unlisted = unlisted};
     int result = nvml->count(&finder.count);
 
     if (result != NVML_SUCCESS) {
@@ -280,6 +279,41 @@ static void nvidia_discover(const Scan *scan, Inventory *inventory)
     for (guint i = 0; i < inventory->devices->len; i++)
         ((Device *)inventory->devices->pdata[i])->goes_by_id = finder.needs_ids;
     holders_find_by_node(scan, unlisted);
+}
+
+static bool open_tool(Machine *machine, Inventory *inventory)
+{
+    g_autofree char *control = machine_path(machine, "/dev/nvidiactl");
+    g_autofree char *complaint = NULL;
+    int result = nvidia_smi_open(machine, &complaint);
+
+    if (result == NVIDIA_SMI_LATE) {
+        inventory_add_problem(inventory, "gpu",
+                              "nvidia-smi does not answer; see dmesg there, and reboot");
+        /* That is enough to hide the cards from jobs. */
+        json_object_set_new(inventory->kinds, "gpu", json_string(kind_nvidia.name));
+    } else if (result == NVIDIA_SMI_FAILED) {
+        inventory_add_problem(inventory, "gpu", "nvidia-smi fails with %s", complaint);
+    } else if (result == NVIDIA_SMI_MISSING && machine_has(machine, control)) {
+        inventory_add_problem(inventory, "gpu",
+                              "it has NVIDIA's driver, but no nvidia-smi that works; install that, "
+                              "or put it on the PATH of your login");
+    } else if (result != NVIDIA_SMI_MISSING && result != NVML_SUCCESS) {
+        add_problem(inventory, "nvidia-smi fails", result);
+    }
+    return result == NVML_SUCCESS;
+}
+
+/* For one thread only. */
+static void nvidia_discover(const Scan *scan, Inventory *inventory)
+{
+    if (scan->machine) {
+        if (open_tool(scan->machine, inventory))
+            find_gpus(scan, inventory, &nvidia_smi);
+        nvidia_smi_close();
+    } else if (open_driver(scan, inventory)) {
+        find_gpus(scan, inventory, &driver.nvml);
+    }
 }
 
 /* A container has only its own cards, so nothing about the others can upset their numbers. */

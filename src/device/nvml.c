@@ -5,7 +5,6 @@
 #include "base/tree.h"
 
 enum {
-    NVML_NOT_SUPPORTED = 3,
     /* The second version added two numbers for MIG. */
     LATER_ENTRY_SIZE = sizeof(NvmlProcess) + 2 * sizeof(unsigned),
     USUAL_ROOM = 64,

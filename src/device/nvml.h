@@ -8,6 +8,7 @@
 
 enum {
     NVML_SUCCESS = 0,
+    NVML_NOT_SUPPORTED = 3,
     NVML_NO_PERMISSION = 4,
     NVML_INSUFFICIENT_SIZE = 7,
     NVML_DRIVER_NOT_LOADED = 9,
@@ -58,6 +59,8 @@ typedef struct {
     int (*common_ancestor)(NvmlHandle, NvmlHandle, int *level);
     int (*link_state)(NvmlHandle, unsigned link, int *is_active);
     int (*link_peer)(NvmlHandle, unsigned link, NvmlPci *);
+    /* Not the library's. Where it is set, it takes the place of those two. */
+    unsigned (*count_nvlinks)(NvmlHandle, NvmlHandle);
     NvmlLister compute;
     NvmlLister graphics;
     NvmlLister mps_clients;

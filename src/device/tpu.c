@@ -2,18 +2,15 @@
  * Cloud TPU chips: finding them, and showing a rank its own. They are found by PCI id, since
  * /dev/vfio also has any other card that is passed through.
  */
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "device/device.h"
+#include "facts/libtpu_lock.h"
 #include "job/tpu.h"
 #include "job/visibility.h"
 
-#define LIBTPU_LOCK "/tmp/libtpu_lockfile"
 #define TPU_V5E "TPU v5e"
 #define GOOGLE_VENDOR 0x1ae0
 
@@ -47,52 +44,63 @@ static void slot_clear(void *slot)
     g_strfreev(((ChipSlot *)slot)->files);
 }
 
-static int64_t read_number(const char *dir, const char *name, guint base)
+static int64_t read_number(Machine *machine, const char *dir, const char *name, guint base)
 {
-    g_autofree char *text = text_read(dir, name);
+    g_autofree char *text = machine_read(machine, dir, name);
 
     return text ? g_ascii_strtoll(text, NULL, base) : 0;
 }
 
-static const ChipModel *identify(const char *dir)
+/* A bus has hundreds of functions, so another machine is asked about each only once. */
+static bool is_of_google(Machine *machine, const char *bus, const char *address)
 {
-    if (read_number(dir, "vendor", 16) != GOOGLE_VENDOR)
-        return NULL;
+    g_autofree char *dir = g_build_filename(bus, address, NULL);
 
-    int64_t device = read_number(dir, "device", 16);
+    machine_set_stamp(machine, bus);
+
+    int64_t vendor = read_number(machine, dir, "vendor", 16);
+
+    machine_set_stamp(machine, NULL);
+    return vendor == GOOGLE_VENDOR;
+}
+
+static const ChipModel *identify(Machine *machine, const char *dir)
+{
+    int64_t device = read_number(machine, dir, "device", 16);
 
     for (size_t i = 0; i < G_N_ELEMENTS(generations); i++) {
         const ChipModel *one = &generations[i];
 
         if (device == one->device &&
-            (!one->subsystem || read_number(dir, "subsystem_device", 16) == one->subsystem))
+            (!one->subsystem ||
+             read_number(machine, dir, "subsystem_device", 16) == one->subsystem))
             return one;
     }
     return NULL;
 }
 
 /* NULL if it is in no group. */
-static char *find_group(const char *dir)
+static char *find_group(Machine *machine, const char *dir)
 {
     g_autofree char *path = g_build_filename(dir, "iommu_group", NULL);
-    g_autofree char *target = g_file_read_link(path, NULL);
+    g_autofree char *target = machine_ask(machine, FACT_LINK, path);
     g_autofree char *group = target ? g_path_get_basename(target) : NULL;
 
     return group ? g_strconcat("vfio/", group, NULL) : NULL;
 }
 
-static char *find_accel(const char *dir, guint position)
+static char *find_accel(Machine *machine, const char *dir, guint position)
 {
     g_autofree char *path = g_build_filename(dir, "accel", NULL);
-    g_auto(GStrv) names = directory_names(path);
+    g_auto(GStrv) names = machine_names(machine, path);
 
     return names[0] ? g_strdup(names[0]) : g_strdup_printf("accel%u", position);
 }
 
-static void add_function(GArray *slots, const char *bus, const char *address)
+static void add_function(Machine *machine, GArray *slots, const char *bus, const char *address)
 {
     g_autofree char *dir = g_build_filename(bus, address, NULL);
-    const ChipModel *generation = identify(dir);
+    const ChipModel *generation = identify(machine, dir);
 
     if (!generation)
         return;
@@ -101,10 +109,11 @@ static void add_function(GArray *slots, const char *bus, const char *address)
         g_array_append_vals(slots, &(ChipSlot){generation, .address = address}, 1);
 
     ChipSlot *slot = &g_array_index(slots, ChipSlot, slots->len - 1);
-    g_autofree char *file = generation->vfio ? find_group(dir) : find_accel(dir, slots->len - 1);
+    g_autofree char *file =
+        generation->vfio ? find_group(machine, dir) : find_accel(machine, dir, slots->len - 1);
 
     if (++slot->functions > 1)
-        slot->numa_node = read_number(dir, "numa_node", 10);
+        slot->numa_node = read_number(machine, dir, "numa_node", 10);
     if (file)
         strv_append(&slot->files, file);
 }
@@ -144,7 +153,7 @@ static int find_ordinal(const GArray *slots, guint index)
     return before;
 }
 
-static Device *add_chip(Inventory *inventory, const GArray *slots, guint index)
+static Device *add_chip(const Scan *scan, Inventory *inventory, const GArray *slots, guint index)
 {
     const ChipSlot *slot = &g_array_index(slots, ChipSlot, index);
     g_autofree char *id =
@@ -154,18 +163,18 @@ static Device *add_chip(Inventory *inventory, const GArray *slots, guint index)
 
     chip->aligned = true;
     chip->ordinal = find_ordinal(slots, index);
-    device_locate(chip, slot->address);
+    device_locate(scan, chip, slot->address);
     for (char **file = slot->files; file && *file; file++)
-        device_add_node(chip, "%s", *file);
+        device_add_node(scan, chip, "%s", *file);
     return chip;
 }
 
 /* libtpu takes its lock only when it uses the whole host. */
-static void blame_lock_holder(const GPtrArray *chips)
+static void blame_lock_holder(Machine *machine, const GPtrArray *chips)
 {
-    g_autofree char *lock = system_path(LIBTPU_LOCK);
-    pid_t pid = chips->len ? holder_of_lock(lock) : 0;
-    g_autofree char *holder = pid ? holder_describe(pid) : NULL;
+    g_autofree char *lock = machine_path(machine, LIBTPU_LOCK);
+    pid_t pid = chips->len ? holder_of_lock(machine, lock) : 0;
+    g_autofree char *holder = pid ? holder_describe(machine, pid) : NULL;
 
     for (guint i = 0; holder && i < chips->len; i++) {
         Device *chip = chips->pdata[i];
@@ -186,17 +195,16 @@ static bool tpu_uses_vfio(const Device *chip)
  * A group opens for one process at a time, and opening it does nothing to its chip. Returns whether
  * that has shown the chip to be free, and names any group that is busy.
  */
-static bool try_groups(const Device *chip, const char **busy)
+static bool try_groups(Machine *machine, const Device *chip, const char **busy)
 {
     bool is_free = tpu_uses_vfio(chip);
 
     for (char **node = is_free ? chip->nodes : NULL; node && *node; node++) {
-        AUTO_FD fd = open(*node, O_RDWR | O_CLOEXEC);
-        struct stat status;
+        g_autofree char *state = machine_ask(machine, FACT_OPENS, *node);
 
-        if (fd < 0 && errno == EBUSY)
+        if (g_strcmp0(state, FACT_IS_BUSY) == 0)
             *busy = *node;
-        is_free &= fd >= 0 && fstat(fd, &status) == 0 && S_ISCHR(status.st_mode);
+        is_free &= g_strcmp0(state, FACT_IS_FREE) == 0;
     }
     return is_free;
 }
@@ -208,10 +216,10 @@ static void find_holders(const Scan *scan, const GPtrArray *chips)
 
     /* Looking through every process's files takes many milliseconds. */
     for (guint i = 0; i < chips->len; i++)
-        if (!try_groups(chips->pdata[i], &busy[i]))
+        if (!try_groups(scan->machine, chips->pdata[i], &busy[i]))
             g_ptr_array_add(doubtful, chips->pdata[i]);
     holders_find_by_node(scan, doubtful);
-    blame_lock_holder(chips);
+    blame_lock_holder(scan->machine, chips);
     /* The kernel takes seconds to unpin a dead process's memory, when /proc no longer shows it. */
     for (guint i = 0; i < chips->len; i++) {
         Device *chip = chips->pdata[i];
@@ -225,22 +233,25 @@ static void find_holders(const Scan *scan, const GPtrArray *chips)
 /* Their indexes follow the wiring, and their ordinals are libtpu's numbers. */
 static void tpu_discover(const Scan *scan, Inventory *inventory)
 {
-    g_autofree char *bus = system_path("/sys/bus/pci/devices");
-    g_auto(GStrv) addresses = directory_names(bus);
+    g_autofree char *bus = machine_path(scan->machine, "/sys/bus/pci/devices");
+    g_auto(GStrv) addresses = machine_names(scan->machine, bus);
     g_autoptr(GArray) slots = g_array_new(false, false, sizeof(ChipSlot));
     g_autoptr(GPtrArray) idle = g_ptr_array_new();
 
     g_array_set_clear_func(slots, slot_clear);
     for (char **address = addresses; *address; address++)
-        add_function(slots, bus, *address);
+        if (is_of_google(scan->machine, bus, *address))
+            add_function(scan->machine, slots, bus, *address);
     g_array_sort(slots, compare_numa_nodes); /* which is stable */
     for (guint i = 0; i < slots->len; i++) {
-        Device *chip = add_chip(inventory, slots, i);
+        Device *chip = add_chip(scan, inventory, slots, i);
 
-        if (!scan_is_taken(scan, chip))
+        if (!holder_is_known(scan, chip))
             g_ptr_array_add(idle, chip);
     }
-    find_holders(scan, idle);
+    /* Not before their claims are known, since a job may be about to open them. */
+    if (!machine_is_guessing(scan->machine))
+        find_holders(scan, idle);
 }
 
 typedef struct {
@@ -361,42 +372,6 @@ static void tpu_expose(const Grant *grant, const GPtrArray *mine, LaunchSpec *la
     launch_add_limit(launch, RLIMIT_MEMLOCK, -1); /* vfio pins memory */
 }
 
-LibtpuLock libtpu_lock_read(void)
-{
-    g_autofree char *tmp = system_path("/tmp");
-    LibtpuLock lock = {.path = system_path(LIBTPU_LOCK)};
-    struct stat file;
-    struct stat dir;
-
-    if (lstat(lock.path, &file) < 0 || stat(tmp, &dir) < 0)
-        return lock;
-    lock.owner = file.st_uid;
-    lock.is_stale = file.st_uid != geteuid() && !holder_of_lock(lock.path);
-    lock.is_removable = access(tmp, W_OK) == 0 &&
-                        (!(dir.st_mode & S_ISVTX) || dir.st_uid == geteuid() || geteuid() == 0);
-    return lock;
-}
-
-void libtpu_lock_clear(LibtpuLock *lock)
-{
-    g_free(lock->path);
-}
-
-/* A killed job leaves its lock file, and libtpu tells the next user that the TPU is in use. */
-static char *tpu_prepare(LaunchSpec *launch)
-{
-    g_auto(LibtpuLock) lock = libtpu_lock_read();
-
-    if (!lock.is_stale)
-        return NULL;
-    if (unlink(lock.path) == 0)
-        return g_strdup_printf("removed the stale %s, left by uid %u", lock.path, lock.owner);
-    launch_setenv(launch, "ALLOW_MULTIPLE_LIBTPU_LOAD", "1");
-    return g_strdup_printf("%s is stale and belongs to uid %u, so this job skips libtpu's lock; "
-                           "to be rid of it: sudo rm %s",
-                           lock.path, lock.owner, lock.path);
-}
-
 static bool tpu_pass(const Grant *grant G_GNUC_UNUSED, const GPtrArray *mine, Passthrough *pass,
                      Error **err G_GNUC_UNUSED)
 {
@@ -417,5 +392,5 @@ static const char *const variables[] = {TPU_SLICE_VARIABLES,
                                         "WRAP=",
                                         NULL};
 
-const DeviceKind kind_tpu = {"tpu",       "tpu",    tpu_discover, tpu_expose,
-                             tpu_prepare, tpu_pass, variables};
+const DeviceKind kind_tpu = {"tpu",    "tpu",    tpu_discover, tpu_expose, libtpu_lock_prepare,
+                             tpu_pass, variables};

@@ -9,6 +9,7 @@
 #include "cloud/cloud.h"
 #include "device/device.h"
 #include "engine/engine.h"
+#include "facts/libtpu_lock.h"
 #include "job/checks.h"
 #include "job/mount.h"
 #include "job/tpu.h"
@@ -129,7 +130,7 @@ static void check_permissions(const Task *task, const Inventory *found, json_t *
 /* One that is held shows among the holders. */
 static void check_tpu_lock(json_t *checks)
 {
-    g_auto(LibtpuLock) lock = libtpu_lock_read();
+    AUTO_LIBTPU_LOCK lock = libtpu_lock_read();
     Check check = {.name = "tpu-lock"};
 
     if (!lock.is_stale) {

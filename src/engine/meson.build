@@ -63,6 +63,7 @@ ssh_engine_sources = files(
   'backends/ssh/remote_exec.c',
   'backends/ssh/roster.c',
   'backends/ssh/ssh.c',
+  'backends/ssh/survey.c',
 )
 
 # Each comes after those that it imports.

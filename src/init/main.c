@@ -19,6 +19,7 @@
 #include "init/results/send.h"
 #include "init/shield.h"
 #include "init/supervisor/supervisor.h"
+#include "init/survey.h"
 #include "init/transfer.h"
 #include "init/user/accounts.h"
 #include "init/user/chown_dirs.h"
@@ -114,6 +115,8 @@ int main(int argc, char **argv)
         return setup_finish();
     if (strcmp(verb, "probe") == 0 && argc > 3)
         return probe_run(argv + 2);
+    if (strcmp(verb, "survey") == 0 && argc > 2)
+        return survey_serve(strtol(argv[2], NULL, 10));
     if (strcmp(verb, "give-back") == 0 && argc > 5)
         return chown_recover(argv + 2);
     if (strcmp(verb, "enter") == 0 && argc > 4)

@@ -159,6 +159,13 @@ static bool check_node_location(const char *flag, const char *location, Error **
     return error_remedy(err, "name a path that the nodes have, or a bucket");
 }
 
+/* Without a runtime, the agent looks for one. */
+static bool check_host(const Spec *spec, char **runtime, Error **err)
+{
+    return check_runtime(spec, runtime, err) && check_locations(spec, check_node_location, err) &&
+           (!runtime_is_apptainer(runtime) || check_apptainer(spec, err));
+}
+
 static bool check_node(const Spec *spec, char **runtime, Error **err)
 {
     if (spec->container.image && !runtime) {
@@ -166,8 +173,7 @@ static bool check_node(const Spec *spec, char **runtime, Error **err)
         return error_remedy(err, "set its container_runtime to what the nodes have: podman, "
                                  "apptainer or docker; or " PYXIS_REMEDY);
     }
-    return check_runtime(spec, runtime, err) && check_locations(spec, check_node_location, err) &&
-           (!runtime_is_apptainer(runtime) || check_apptainer(spec, err));
+    return check_host(spec, runtime, err);
 }
 
 /* Slurm counts no fractions. Those of a CPU are rounded up, since a job is no worse for that. */
@@ -218,7 +224,7 @@ const EngineKind engine_ssh = {
     .needs_copy = true,
     .has_nodes = true,
     .hosts_are = "hosts",
-    .check = check_node,
+    .check = check_host,
 };
 
 const EngineKind *const engine_kinds[] = {&engine_local, &engine_kubernetes, &engine_slurm,

@@ -79,6 +79,7 @@ static const Member task_members[] = {
     {MEMBER(Task, abilities)},
     {MEMBER(Task, is_shared)},
     {MEMBER(Task, state_dir)},
+    {MEMBER(Task, queue)},
     {MEMBER(Task, job_id)},
     {MEMBER(Task, submitted_ms)},
     {MEMBER(Task, attempt)},

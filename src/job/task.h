@@ -150,6 +150,7 @@ typedef struct {
     uid_t user;     /* as whom the worker runs; it is not sent */
     bool is_shared; /* that is not the daemon's user, so the daemon has not touched state_dir */
     char *state_dir;
+    char *queue; /* tells this queue from the machine's others, whoever the user is */
 
     /* For the tasks that are about a job. */
     int64_t job_id;

@@ -1,6 +1,7 @@
 #include "launch/cores.h"
 
 #include <sched.h>
+#include <string.h>
 
 /* In thousandths; 0 if it is not known. The task's counts are the pool's totals. */
 static int64_t find_part(const Task *task)
@@ -75,6 +76,9 @@ static void keep_near_devices(const Grant *grant, int64_t part, LaunchSpec *laun
 
     if (!find_near_cores(grant, &near) || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
         return;
+    /* On another machine, the kernel leaves out those that the rank may not use. */
+    if (grant->is_alone)
+        memset(&allowed, 0xff, sizeof allowed);
     CPU_AND(&near, &near, &allowed);
     if (CPU_COUNT(&near) == 0 || CPU_EQUAL(&near, &allowed) || CPU_COUNT(&near) * AMOUNT_ONE < part)
         return;

@@ -219,7 +219,8 @@ static Reach find_reach(const Task *task)
     const ContainerSpec *container = &task->spec->container;
     bool is_inside = !container->image || task->staged.container.runtime.is_podman;
 
-    if (container->image && !container_is_privileged(container))
+    if (container->image && !container_is_privileged(container) &&
+        !runtime_is_apptainer(task->pool.container_runtime))
         return REACH_OWN;
     return is_inside && json_get_int(task->abilities, CONFINEMENT_ABILITY) & CONFINE_DEVICES
                ? REACH_ATTEMPT
@@ -234,7 +235,8 @@ Grant launch_grant(const Task *task, int rank)
                    (int)task->spec->hosts,
                    NULL,
                    find_reach(task),
-                   task->spec};
+                   task->spec,
+                   task->nodes != NULL};
 }
 
 void launch_build(const Task *task, int rank, LaunchSpec *launch)
@@ -276,7 +278,8 @@ Rendezvous launch_rendezvous(void)
 
 void launch_build_for_cluster(LaunchSpec *launch, const Rendezvous *rendezvous)
 {
-    g_clear_pointer(&launch->cpus, free);
+    if (!launch->devices.are_known)
+        g_clear_pointer(&launch->cpus, free);
     launch->nice = 0;
     launch->is_remote = true;
     launch->rank0_port = rendezvous->port;

@@ -93,6 +93,7 @@ static void add_container(const Task *task, LaunchSpec *launch)
     strings_add_all(&options->runtime, (const char *const *)task->pool.container_runtime);
     strings_add_all(&options->runtime_env, (const char *const *)env);
     options->runtime_directory = string_copy(task->origin->directory);
+    options->finds_runtime = !task->pool.container_runtime;
     options->is_apptainer = runtime_is_apptainer(task->pool.container_runtime);
     options->image =
         options->is_apptainer ? apptainer_image(task) : g_strdup(spec->container.image);
@@ -121,10 +122,43 @@ static void add_buckets(const Task *task, LaunchBuckets *buckets)
                            place_is_named_by_chipq(task->spec, task->sweep);
 }
 
+/* The task becomes what it would be on the local pool of the rank's host. */
+static void move_to_host(Task *task, const Node *host)
+{
+    task->tpu_vm = host->tpu_vm;
+    task->abilities = NULL;
+    if (!host->inventory)
+        return;
+    task->inventory = host->inventory;
+    task->counted = host->counted ? host->counted : task->counted;
+    task->devices = host->devices;
+}
+
+/* Parts of a card go together if they are of one queue, whichever machine that is on. */
+static char *name_claim_group(const Task *task)
+{
+    if (resources_get(task->spec->resources, "gpu") % AMOUNT_ONE == 0)
+        return NULL;
+
+    g_autofree char *machine = text_read("/etc", "machine-id");
+
+    return g_strjoin(" ", machine ? machine : "", g_get_host_name(), task->queue, NULL);
+}
+
+static void add_devices(const Task *task, int rank, LaunchSpec *launch)
+{
+    Grant grant = launch_grant(task, rank);
+
+    devices_describe(&grant, task->counted, task->spec->resources, &launch->devices);
+    launch->devices.claim_group = name_claim_group(task);
+    launch->options.job_id = task->job_id;
+}
+
 static void build_launch(const NodeTask *node, int rank, LaunchSpec *launch)
 {
     char *runscript[] = {APPTAINER_RUNSCRIPT, NULL};
     Task task = node->task;
+    const Node *host = task.nodes && (guint)rank < task.nodes->len ? task.nodes->pdata[rank] : NULL;
     g_autofree char *copy = launch_copy(&task);
 
     /* Nodes may share even that. */
@@ -133,7 +167,11 @@ static void build_launch(const NodeTask *node, int rank, LaunchSpec *launch)
     task.staged.container.image = (Image){.sets_home = true};
     if (runtime_is_apptainer(task.pool.container_runtime))
         task.staged.container.image.entrypoint = (Strings){runscript, 1};
+    if (host)
+        move_to_host(&task, host);
     launch_build(&task, rank, launch);
+    if (host && host->inventory)
+        add_devices(&task, rank, launch);
     launch_build_for_cluster(launch, &node->rendezvous);
     launch->node.scratch = task.mounts_dir;
     add_buckets(&task, &launch->buckets);
@@ -169,8 +207,10 @@ Buffer node_task_encode(const NodeTask *node, int rank)
 static Strings describe_container(const LaunchSpec *launch)
 {
     const ContainerOptions *options = &launch->options;
-    const ContainerFacts facts = {{options->runtime, .is_apptainer = options->is_apptainer},
-                                  .image.id = options->image};
+    const Strings found = {(char *[]){"<docker or podman>", NULL}, 1};
+    const ContainerFacts facts = {
+        {options->finds_runtime ? found : options->runtime, .is_apptainer = options->is_apptainer},
+        .image.id = options->image};
     const Passthrough devices = {.arguments = {(char *[]){"<what the node adds>", NULL}, 1}};
 
     return container_rank_argv(&(ContainerBuilder){&facts, launch, "<init>"}, &devices, NULL,

@@ -1,4 +1,5 @@
-/* The launch spec of a rank on a node of Slurm or Ray, which is started as proto/agent.h says. */
+/* The launch spec of a rank on a node of Slurm, Ray or ssh, which is started as proto/agent.h says.
+ */
 #pragma once
 
 #include "launch/launch.h"

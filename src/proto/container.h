@@ -60,6 +60,7 @@ typedef struct {
 
     /* The rest is for an agent, which finds out on its node what a worker does by staging. */
     Strings runtime;         /* its command */
+    bool finds_runtime;      /* there is none, and the agent is to look for one */
     Strings runtime_env;     /* NAME=VALUE, over the node's */
     char *runtime_directory; /* where it is started, if the node has that */
     bool is_apptainer;

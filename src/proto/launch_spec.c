@@ -118,6 +118,7 @@ static const LaunchMember members[] = {
     {MEMBER(options.leaves_shm_open)},
     {MEMBER(options.leaves_ipc_open)},
     {MEMBER(options.runtime)},
+    {MEMBER(options.finds_runtime)},
     {MEMBER(options.runtime_env)},
     {MEMBER(options.runtime_directory)},
     {MEMBER(options.is_apptainer)},
@@ -145,6 +146,15 @@ static const LaunchMember members[] = {
     {MEMBER(node.dropped)},
     {MEMBER(node.preferred)},
     {MEMBER(node.scratch)},
+
+    {MEMBER(devices.are_known)},
+    {MEMBER(devices.ids)},
+    {MEMBER(devices.claim_group)},
+    {MEMBER(devices.has_chips)},
+    {MEMBER(devices.files)},
+    {MEMBER(devices.nvidia_files)},
+    {MEMBER(devices.nvidia_ids)},
+    {MEMBER(devices.nvidia_numbers)},
 
     {MEMBER(buckets.urls)},
     {MEMBER(buckets.homes)},

@@ -103,6 +103,20 @@ typedef struct {
     char *scratch;     /* a new directory for this rank alone, on the node's own disk */
 } LaunchNode;
 
+/* For such a rank, on a host whose devices chipq gives out itself. */
+typedef struct {
+    bool are_known;    /* otherwise the cluster tells the agent, through its variables */
+    Strings ids;       /* of those to claim */
+    char *claim_group; /* as in facts/device_claim.h */
+    bool has_chips;    /* of a TPU */
+
+    /* For a container. */
+    Strings files;        /* to pass */
+    Strings nvidia_files; /* that the runtime adds */
+    char *nvidia_ids;     /* this and the next have commas between; NULL if the host has none */
+    char *nvidia_numbers;
+} LaunchDevices;
+
 /* Those that such a rank's agent mounts, as bucket/fuse.h has them. */
 typedef struct {
     Strings urls;
@@ -162,6 +176,7 @@ typedef struct {
     ContainerOptions options;
     LaunchPod pod;
     LaunchNode node;
+    LaunchDevices devices;
     LaunchBuckets buckets;
     LaunchBatch batch;
     LaunchResults results;

@@ -40,7 +40,7 @@ static json_t *carry_out(const Task *task, const GArray *fds, bool *is_fit, Erro
     case TASK_SCAN_HOST:
         return engine.scan_host(task);
     case TASK_MONITOR:
-        device_monitor_serve(WORKER_FD_CHANNEL);
+        device_monitor_serve(WORKER_FD_CHANNEL, task->queue);
         return NULL;
     case TASK_DESCRIBE:
         return engine.describe(task, err);

@@ -1,8 +1,11 @@
 """Stand-ins for hardware: the files that each kind of device puts in /sys and /dev."""
 
 import os
+import shutil
 import stat
+from pathlib import Path
 
+NVIDIA_SMI = Path(__file__).parents[1] / "stand_ins/runtimes/nvidia-smi"
 GOOGLE = "0x1ae0"
 # In the order of the bus. The kernel numbers them as it comes upon them.
 VFIO_GROUPS = (11, 8, 12, 9, 3, 66, 2, 10)
@@ -49,7 +52,12 @@ def tpus(q, count, device="0x0063", subsystem="0x0000", vfio=True, functions=1):
 
 
 def nvidia(q, count):
-    """For the library in tests/stand_ins. Returns the cards' UUIDs."""
+    """For the library in tests/stand_ins. Returns the cards' UUIDs.
+
+    An ssh pool's host gets the stand-in for nvidia-smi, which reads the same files.
+    """
+    if hasattr(q, "disk"):
+        shutil.copy(NVIDIA_SMI, q.disk("/usr/local/bin"))
     uuids = [f"GPU-{card:08x}-aaaa-bbbb-cccc-000000000000" for card in range(count)]
     for card, uuid in enumerate(uuids):
         write(q, f"nvml/{card}/uuid", uuid)

@@ -53,10 +53,10 @@ fuzz_targets = {
   'node': {
     'parts': ['node/kernel.c', 'node/peers.c'],
     'sources': [
-      src / 'engine/local/cgroup.c', src / 'init/stall/counters.c',
+      src / 'init/stall/counters.c',
       src / 'init/gang/gang.c', src / 'init/gang/host.c', src / 'init/gang/link.c',
     ],
-    'wrapped': ['accept4', 'connect', 'open64', 'socket', 'text_read', 'token_random'],
+    'wrapped': ['accept4', 'connect', 'open64', 'socket', 'token_random'],
   },
   'origin': {},
   'launch_spec': {},
@@ -76,7 +76,8 @@ fuzz_targets = {
   'sysfs': {
     'sources': [
       src / 'device/amd.c', src / 'device/cdi.c', src / 'device/device.c', src / 'device/ipu.c',
-      src / 'device/nvidia.c', src / 'device/nvml.c',
+      src / 'device/machine.c', src / 'device/nvidia.c', src / 'device/nvidia_smi.c',
+      src / 'device/nvml.c',
       src / 'device/kind.c', src / 'device/tpu.c',
     ],
   },

@@ -45,17 +45,22 @@ void holders_find_by_node(const Scan *scan G_GNUC_UNUSED, const GPtrArray *devic
 {
 }
 
+bool holder_is_known(const Scan *scan G_GNUC_UNUSED, Device *device G_GNUC_UNUSED)
+{
+    return false;
+}
+
 void holder_note(const Scan *scan G_GNUC_UNUSED, Device *device G_GNUC_UNUSED,
                  pid_t pid G_GNUC_UNUSED)
 {
 }
 
-pid_t holder_of_lock(const char *path G_GNUC_UNUSED)
+pid_t holder_of_lock(Machine *machine G_GNUC_UNUSED, const char *path G_GNUC_UNUSED)
 {
     return 0;
 }
 
-char *holder_describe(pid_t pid G_GNUC_UNUSED)
+char *holder_describe(Machine *machine G_GNUC_UNUSED, pid_t pid G_GNUC_UNUSED)
 {
     return NULL;
 }

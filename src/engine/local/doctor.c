@@ -123,7 +123,7 @@ static Strings probe_command(const Task *task, const char *init_path)
     const Spec *spec = task->spec;
     Strings words = {0};
     AUTO_STRINGS first = container_command(spec, &task->staged.container.image);
-    g_autofree char *tmp = spec->container.image ? g_strdup("/tmp") : system_path("/tmp");
+    g_autofree char *tmp = spec->container.image ? g_strdup("/tmp") : machine_path(NULL, "/tmp");
 
     strings_add(&words, spec->container.image ? CONTAINER_INIT : init_path);
     strings_add(&words, "probe");

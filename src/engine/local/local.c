@@ -2,42 +2,21 @@
  * The local engine: its answer to each call of engine/engine.h. For an attempt it mounts the
  * buckets, and has one of two runners run the inits.
  */
-#include <sched.h>
-
 #include "base/tool.h"
 #include "cloud/cloud.h"
 #include "engine/buckets/buckets.h"
 #include "engine/directories.h"
-#include "engine/local/cgroup.h"
 #include "engine/local/doctor.h"
 #include "engine/local/job_cgroup.h"
 #include "engine/local/preflight.h"
 #include "engine/local/runner.h"
+#include "facts/capacity.h"
+#include "facts/device_claim.h"
 #include "job/mount.h"
 #include "launch/container.h"
 #include "launch/launch.h"
 #include "notice/metadata.h"
 #include "notice/notice.h"
-
-/* At least one, or a job that asks for nothing could never run. */
-static int64_t count_cpus(void)
-{
-    cpu_set_t allowed;
-    int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : sysconf(_SC_NPROCESSORS_ONLN);
-    int64_t quota = cgroup_cpu_limit();
-
-    return CLAMP(quota, AMOUNT_ONE, cores * AMOUNT_ONE);
-}
-
-static int64_t count_memory(void)
-{
-    int64_t installed = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t limit = cgroup_memory_limit();
-
-    return MIN(installed, limit) * AMOUNT_ONE;
-}
 
 /* It is asked for until it has been found. Off Google Cloud, not even a program is started. */
 static json_t *describe_vm(const Task *task)
@@ -68,11 +47,11 @@ static json_t *local_scan_machine(const Task *task)
 
     if (!abilities)
         abilities = task->pool.cgroups ? job_cgroup_probe() : json_object();
-    return json_pack("{s:{s:I, s:I}, s:o, s:s?, s:o*, s:s*}", "counts", "cpu",
-                     (json_int_t)count_cpus(), "memory", (json_int_t)count_memory(), "abilities",
-                     abilities, "memory_limit", job_cgroup_memory_method(abilities), "tpu_vm",
-                     describe_vm(task), "notice",
-                     look_for_notice(json_get_string(task->question, "notice_at")));
+    return json_pack(
+        "{s:{s:I, s:I}, s:o, s:s?, s:o*, s:s*}", "counts", "cpu", (json_int_t)capacity_cpus(),
+        "memory", (json_int_t)capacity_memory() * AMOUNT_ONE, "abilities", abilities,
+        "memory_limit", job_cgroup_memory_method(abilities), "tpu_vm", describe_vm(task), "notice",
+        look_for_notice(json_get_string(task->question, "notice_at")));
 }
 
 /* NULL while its ids are for an image that has not been pulled to say. */
@@ -233,11 +212,26 @@ static void local_stop(Run *run)
         run->finished(run);
 }
 
+/* A worker has one attempt at a time, and outlives every process of it. */
+static DeviceClaims claims;
+
+/* Among the jobs of one queue it is the scheduler that decides. */
+static bool claim_devices(const Task *task, Outcome *failure)
+{
+    return device_claims_take(&claims, task->devices, (Claimant){task->queue, task->job_id},
+                              failure);
+}
+
 static void local_start(Run *run)
 {
     g_autoptr(Error) error = NULL;
+    Outcome failure = outcome_new(CAUSE_UNPLACED, NO_RANK);
 
-    if (has_runner(run) || (buckets_mount(run, &error) && runner_of(run)->prepare(run, &error))) {
+    if (!claim_devices(run->task, &failure)) {
+        journal_failure(run->journal_fd, &failure);
+        local_stop(run);
+    } else if (has_runner(run) ||
+               (buckets_mount(run, &error) && runner_of(run)->prepare(run, &error))) {
         runner_of(run)->start(run);
     } else if (!await_readable(run->interrupt_fd, 0)) {
         run_record_error(run, error);
@@ -247,11 +241,19 @@ static void local_start(Run *run)
 
 static void local_adopt(Run *run)
 {
+    claim_devices(run->task, &(Outcome){0});
     runner_of(run)->adopt(run);
+}
+
+static void local_settle(Run *run, Outcome *outcome)
+{
+    device_claims_release(&claims);
+    buckets_flush(run, outcome);
 }
 
 static void local_release(Run *run)
 {
+    device_claims_release(&claims);
     for (int rank = 0; rank < run->journal.hosts; rank++)
         if (run->journal.ranks[rank].control)
             unlink(run->journal.ranks[rank].control);
@@ -275,6 +277,6 @@ const Engine engine = {
     .start = local_start,
     .adopt = local_adopt,
     .stop = local_stop,
-    .settle = buckets_flush,
+    .settle = local_settle,
     .release = local_release,
 };

@@ -11,16 +11,6 @@ enum {
     INFO_TIMEOUT_MS = 60 * 1000,
 };
 
-/* Whoever has been let in to a Docker has their images, volumes and logins there. */
-static bool uses_docker(char **env)
-{
-    const char *host = g_environ_getenv(env, "DOCKER_HOST");
-
-    if (host && g_str_has_prefix(host, "unix://"))
-        return access(host + strlen("unix://"), W_OK) == 0;
-    return access("/var/run/docker.sock", W_OK) == 0;
-}
-
 GPtrArray *runtime_candidates(const Task *task)
 {
     GPtrArray *candidates = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
@@ -28,9 +18,10 @@ GPtrArray *runtime_candidates(const Task *task)
     if (task->pool.container_runtime) {
         g_ptr_array_add(candidates, g_strdupv(task->pool.container_runtime));
     } else {
-        g_ptr_array_add(candidates, g_strsplit("podman", " ", 0));
-        g_ptr_array_insert(candidates, uses_docker(task->origin->env) ? 0 : 1,
-                           g_strsplit("docker", " ", 0));
+        const char *docker_host = g_environ_getenv(task->origin->env, "DOCKER_HOST");
+
+        for (const char *const *name = runtime_usual_names(docker_host); *name; name++)
+            g_ptr_array_add(candidates, g_strsplit(*name, " ", 0));
     }
     return candidates;
 }
@@ -127,14 +118,9 @@ bool runtime_detect(const ToolContext *tools, char **candidate, Runtime *runtime
     return true;
 }
 
-/* Its default, crun, refuses a machine that has both versions of cgroups. */
 bool runtime_switch_to_runc(const ToolContext *tools, Runtime *runtime)
 {
-    if (tools->task->pool.container_runtime || !runtime->uses_crun)
-        return false;
-    strings_add(&runtime->command, "--runtime=runc");
-    runtime->uses_crun = false;
-    return true;
+    return !tools->task->pool.container_runtime && runtime_use_runc(runtime);
 }
 
 void runtime_remember_runc(const ToolContext *tools, const Runtime *runtime)

@@ -13,6 +13,7 @@
 #include "init/agent/buckets.h"
 #include "init/agent/container.h"
 #include "init/agent/detached.h"
+#include "init/agent/devices.h"
 #include "init/agent/pod.h"
 #include "init/agent/relocate.h"
 #include "init/agent/rendezvous.h"
@@ -96,7 +97,7 @@ static bool run_steps(Agent *agent, int echo_fd)
     bool is_plain = !agent_container_is_wanted(launch);
 
     agent_wait(agent, -1, 0);
-    if (agent->is_stopping ||
+    if (agent->is_stopping || !agent_devices_take(agent) ||
         (launch->rank == 0 && launch->hosts > 1 && !rendezvous_listen(agent)) ||
         (agent->channel.kind == CHANNEL_POD && !pod_prepare(agent)) ||
         (agent->channel.kind == CHANNEL_DETACHED && !detached_prepare(agent)) ||
@@ -214,6 +215,7 @@ int agent_run(int argc, char **argv)
             detached_succeed(&agent);
         } else {
             run(&agent, echo_fd);
+            device_claims_release(&agent.claims);
             agent_buckets_flush(&agent);
             relocate_finish(&agent);
             scratch_leave(&agent);

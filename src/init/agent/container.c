@@ -41,6 +41,7 @@ static bool client_start(Agent *agent, Subprocess *client, Strings given)
     if (subprocess_start(client, (Spawn){(const char *const *)argv.items,
                                          (const char *const *)env.items, .keep_session = true}))
         return true;
+    agent->lacks_runtime = errno == ENOENT;
     outcome_explain(&agent->failure,
                     "install it on the nodes, or give its path as the pool's container_runtime",
                     "cannot start %s on its node: %s", argv.items[0], strerror(errno));
@@ -100,6 +101,26 @@ static bool detect_runtime(Agent *agent, Runtime *runtime)
     return !trouble || blame_runtime(agent, what, trouble);
 }
 
+/* One that is installed and does not work says more than one that is missing. */
+static bool find_runtime(Agent *agent, Runtime *runtime)
+{
+    Outcome failure = agent->failure;
+
+    outcome_explain(&failure, "install one of them there, or set the pool's container_runtime",
+                    "--image needs docker or podman, and its host has neither on the PATH");
+    for (const char *const *name = runtime_usual_names(getenv("DOCKER_HOST")); *name; name++) {
+        strings_clear(&runtime->command);
+        strings_add(&runtime->command, *name);
+        agent->lacks_runtime = false;
+        if (detect_runtime(agent, runtime))
+            return true;
+        if (!agent->lacks_runtime)
+            failure = agent->failure;
+    }
+    agent->failure = failure;
+    return false;
+}
+
 static bool inspect(Agent *agent, ContainerFacts *facts)
 {
     static const char what[] = "cannot read its image";
@@ -150,6 +171,13 @@ static bool is_kept_out(const Agent *agent)
            strcasestr(agent->failure.detail, "permission denied");
 }
 
+/* After a failure of a runtime that the pool has not named. */
+static bool switch_to_runc(Agent *agent)
+{
+    return agent->launch.options.finds_runtime && !agent->is_stopping &&
+           strstr(agent->failure.detail, "cgroup") && runtime_use_runc(&agent->container.runtime);
+}
+
 /* With that further argument, which may be NULL. */
 static bool read_accounts(Agent *agent, const char *argument, Buffer *accounts)
 {
@@ -167,6 +195,7 @@ static bool find_user(Agent *agent, ContainerFacts *facts)
     AUTO_BUFFER accounts = {0};
 
     if (wanted && !read_accounts(agent, NULL, &accounts) &&
+        !(switch_to_runc(agent) && read_accounts(agent, NULL, &accounts)) &&
         !(is_kept_out(agent) && relocate_init(agent) && read_accounts(agent, NULL, &accounts)))
         return false;
     /* Apptainer keeps the groups by itself. */
@@ -180,7 +209,8 @@ static bool find_user(Agent *agent, ContainerFacts *facts)
 
 bool agent_container_is_wanted(const LaunchSpec *launch)
 {
-    return launch->options.image && launch->options.runtime.count > 0;
+    return launch->options.image &&
+           (launch->options.runtime.count > 0 || launch->options.finds_runtime);
 }
 
 static bool find_facts(Agent *agent, ContainerFacts *facts)
@@ -193,7 +223,7 @@ static bool find_facts(Agent *agent, ContainerFacts *facts)
         facts->image.id = string_copy(options->image);
         return find_user(agent, facts);
     }
-    return detect_runtime(agent, &facts->runtime) &&
+    return (options->finds_runtime ? find_runtime : detect_runtime)(agent, &facts->runtime) &&
            (inspect(agent, facts) ||
             (!agent->is_stopping && pull(agent, &facts->runtime) && inspect(agent, facts))) &&
            apply_image(agent, &facts->image) && find_user(agent, facts);
@@ -278,14 +308,17 @@ static bool relocate_if_closed(Agent *agent, char **path)
 bool agent_container_run(Agent *agent)
 {
     LaunchSpec *launch = &agent->launch;
-    AUTO_PASSTHROUGH devices = {&agent->container.runtime, "", .home = getenv("HOME")};
+    const char *root = launch->devices.are_known ? getenv("CHIPQ_SYSROOT") : NULL;
+    AUTO_PASSTHROUGH devices = {&agent->container.runtime, root ? root : "",
+                                .home = getenv("HOME")};
     int control = listen_at(agent, spool_path(&agent->channel.spool, RANK_CONTROL));
 
     if (control < 0)
         return false;
     passthrough_find_on_node(&devices, launch);
     container_complete_launch(&agent->container, &devices, launch);
-    if (try_container(agent, &devices, control))
+    if (try_container(agent, &devices, control) ||
+        (switch_to_runc(agent) && try_container(agent, &devices, control)))
         return true;
     return is_kept_out(agent) && (agent->is_relocated || relocate_init(agent)) &&
            relocate_if_closed(agent, &launch->options.job_dir) &&

@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "container/builder.h"
+#include "facts/device_claim.h"
 #include "init/agent/channel.h"
 #include "init/results/watch.h"
 #include "proto/outcome.h"
@@ -24,6 +25,8 @@ typedef struct {
 
     /* On a node of Slurm or Ray. */
     ContainerFacts container;
+    bool lacks_runtime; /* the last that was tried is not installed */
+    DeviceClaims claims;
     bool has_scratch;
     bool is_relocated; /* this and the next two are init/agent/relocate.h's */
     int keepers[2];

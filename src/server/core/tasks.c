@@ -13,7 +13,8 @@ Task server_task(const Server *server, TaskKind kind, uid_t uid)
                   .pool = server->config->local->settings,
                   .abilities = server->abilities,
                   .tpu_vm = server->tpu_vm,
-                  .state_dir = user->state_dir};
+                  .state_dir = user->state_dir,
+                  .queue = server->home->state_dir};
 }
 
 JobTask job_task_new(const Server *server, TaskKind kind, const Job *job, int attempt)

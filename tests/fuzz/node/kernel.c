@@ -1,8 +1,7 @@
 /* The text of /proc and of cgroups. */
 #include <fcntl.h>
 
-#include "base/text.h"
-#include "engine/local/cgroup.h"
+#include "facts/capacity.h"
 #include "init/env/command.h"
 #include "init/stall/counters.h"
 #include "init/user/user.h"
@@ -14,7 +13,8 @@ static size_t rest_size;
 
 static bool is_the_kernels(const char *path)
 {
-    return g_str_has_prefix(path, "/proc/") && !g_str_has_prefix(path, "/proc/self/fd/");
+    return (g_str_has_prefix(path, "/proc/") || g_str_has_prefix(path, "/sys/")) &&
+           !g_str_has_prefix(path, "/proc/self/fd/");
 }
 
 /* Nothing in this target creates a file. */
@@ -27,14 +27,6 @@ int fake_open64(const char *path, int flags, ...)
     g_autoptr(GString) part = fuzz_next_part(&rest, &rest_size);
 
     return part ? openat(AT_FDCWD, fuzz_file(part->str, part->len), flags) : -1;
-}
-
-STAND_IN(text_read);
-char *fake_text_read(const char *dir G_GNUC_UNUSED, const char *name G_GNUC_UNUSED)
-{
-    GString *part = fuzz_next_part(&rest, &rest_size);
-
-    return part ? g_strstrip(g_string_free(part, false)) : NULL;
 }
 
 /* These take the place of init/user/user.c and init/env/command.c. */
@@ -71,6 +63,6 @@ void read_cgroups(const char *input, size_t size)
 {
     rest = input;
     rest_size = size;
-    g_assert_cmpint(cgroup_cpu_limit(), >, 0);
-    g_assert_cmpint(cgroup_memory_limit(), >, 0);
+    g_assert_cmpint(capacity_cpus(), >, 0);
+    g_assert_cmpint(capacity_memory(), >, 0);
 }

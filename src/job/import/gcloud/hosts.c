@@ -110,7 +110,7 @@ static int chips_in(GcloudReader *reader, GcloudValue topology)
     return (int)chips;
 }
 
-static bool size_tpu_vm(GcloudReader *reader, Shape *shape, const Machine *machine,
+static bool size_tpu_vm(GcloudReader *reader, Shape *shape, const GcloudMachine *machine,
                         const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(tpu_families); i++) {
@@ -129,7 +129,7 @@ static bool size_tpu_vm(GcloudReader *reader, Shape *shape, const Machine *machi
     return false;
 }
 
-static void add_accelerators(GcloudReader *reader, Shape *shape, const Machine *machine,
+static void add_accelerators(GcloudReader *reader, Shape *shape, const GcloudMachine *machine,
                              bool is_tpu)
 {
     GcloudValue kind = machine->accelerator;
@@ -155,7 +155,7 @@ static void add_accelerators(GcloudReader *reader, Shape *shape, const Machine *
     }
 }
 
-static Shape machine_shape(GcloudReader *reader, const Machine *machine)
+static Shape machine_shape(GcloudReader *reader, const GcloudMachine *machine)
 {
     Draft *draft = reader->draft;
     GcloudValue type = machine->type;

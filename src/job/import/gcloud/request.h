@@ -10,7 +10,7 @@ typedef struct {
     GcloudValue accelerator;
     GcloudValue accelerator_count;
     GcloudValue topology;
-} Machine;
+} GcloudMachine;
 
 /* What a replica runs. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
     int64_t count;
     const YamlNode *at;
-    Machine machine;
+    GcloudMachine machine;
     GcloudProgram program;
 } Replicas;
 

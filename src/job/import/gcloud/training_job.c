@@ -59,7 +59,7 @@ static GcloudValue read_of_role(GcloudReader *reader, const YamlNode *input, Dut
 }
 
 static void read_accelerator(GcloudReader *reader, const YamlNode *config, Duty duty,
-                             Machine *machine)
+                             GcloudMachine *machine)
 {
     const YamlNode *map = read_map(reader, config, "acceleratorConfig");
     GcloudValue flag = read_text(reader, NULL, NULL,
