@@ -163,6 +163,7 @@ subdir('worker')
 
 queue_sources = files(
   'queue/explain/explanation.c',
+  'queue/explain/hosts.c',
   'queue/explain/wait.c',
   'queue/queue.c',
   'queue/rerun.c',

@@ -9,7 +9,7 @@ subdir('stand_ins/runtimes')
 shared_library('vfio', 'stand_ins/vfio.c', override_options: 'b_sanitize=none')
 
 seed = '--seed=R02S0123456789abcdef0123456789abcdef'
-foreach name : ['base', 'proto', 'container', 'job', 'scheduler', 'placement', 'forecast', 'simulation']
+foreach name : ['base', 'proto', 'container', 'job', 'scheduler', 'hosts', 'placement', 'forecast', 'simulation']
   unit = executable('test_' + name, 'unit/test_@0@.c'.format(name), dependencies: queue)
   test(name, unit, args: seed, protocol: 'tap', timeout: 300)
 endforeach

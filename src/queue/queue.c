@@ -585,6 +585,33 @@ void queue_pass_to_attempt(Store *store, Job *job, Outcome outcome, const char *
     store_update(store, job);
 }
 
+/* The rank whose host may be the cause, or NO_RANK. */
+static int find_suspect(const Job *job, const Outcome *outcome)
+{
+    Cause cause = outcome->cause;
+
+    if (outcome_is_success(outcome) || job->stop_requested || cause == CAUSE_STOP ||
+        cause == CAUSE_TIMEOUT || outcome->rank >= job->spec->hosts)
+        return NO_RANK;
+    return job->spec->hosts == 1 && cause != CAUSE_NONE && cause != CAUSE_PREEMPTION
+               ? 0
+               : outcome->rank;
+}
+
+/* For its next attempt, also if that comes from `chipq retry`. */
+static void avoid_failed_host(Store *store, Job *job, const Outcome *outcome)
+{
+    HostNeed *need = job->need->hosts;
+    int rank = need && !need->pinned ? find_suspect(job, outcome) : NO_RANK;
+    g_autoptr(StoredAttempt) attempt =
+        rank == NO_RANK ? NULL : store_load_attempt(store, job->id, job->attempts);
+
+    if (!attempt || !attempt->hosts || rank >= (int)g_strv_length(attempt->hosts))
+        return;
+    string_replace(&need->avoided, attempt->hosts[rank]);
+    store_update_need(store, job);
+}
+
 void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms,
                        const char *const *notes)
 {
@@ -592,6 +619,7 @@ void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms
     int preemptions = job->preemptions;
     JobEvent event = judge(store, job, &outcome);
 
+    avoid_failed_host(store, job, &outcome);
     if (began)
         close_attempt(store, job, &outcome, ended_ms, notes);
     else

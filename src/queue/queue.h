@@ -56,6 +56,7 @@ void queue_begin_attempt(Store *store, Job *job, const StoredAttempt *attempt);
 /*
  * Ends the job, or returns it to its old place. An attempt that never began leaves no trace. A job
  * that keeps being preempted is out of line for a pause, in which others may have its resources.
+ * Where chipq chooses hosts, the job avoids that of the rank which has failed.
  */
 void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms,
                        const char *const *notes);

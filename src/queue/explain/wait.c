@@ -3,13 +3,19 @@
 
 #include "base/text.h"
 #include "queue/explain/explanation.h"
+#include "queue/explain/hosts.h"
 #include "queue/sched/forecast.h"
+#include "queue/sched/host_choice.h"
 #include "queue/store/drains.h"
 #include "queue/store/order.h"
 
 enum {
     MAX_HOLDERS_IN_REASON = 2,
     MAX_HOLDERS_IN_DETAILS = 16,
+    MAX_HOSTS_IN_REASON = 2,
+    MAX_SHORTAGES_IN_DETAILS = 32,
+    /* A forecast looks at every host for every start and end. */
+    MAX_FORECAST_HOSTS = 128,
     SHORTEST_TIMEOUT_MS = 1000,
 };
 
@@ -168,7 +174,8 @@ static void detail_outlook(Explanation *why, const WaitContext *context, const J
                            const PendingJob *pending)
 {
     const Allocator *allocator = context->allocator;
-    g_autoptr(GArray) front = store_list_front(context->store, context->heads);
+    g_autoptr(GArray) front =
+        store_list_front(context->store, context->heads, pool_of_need(job->need));
     int64_t now_ms = wall_clock_ms();
 
     if (pending_may_run(allocator, pending))
@@ -180,8 +187,9 @@ static void detail_outlook(Explanation *why, const WaitContext *context, const J
 
         int64_t starts_ms = pending_at(front, i)->starts_ms;
         g_autofree char *wait = format_duration(starts_ms - now_ms);
-        Gap gap =
-            allocator->fairness.backfill ? forecast_gap(allocator, front, i, now_ms) : (Gap){0};
+        Gap gap = allocator->fairness.backfill && !job->need->hosts
+                      ? forecast_gap(allocator, front, i, now_ms)
+                      : (Gap){0};
 
         if (starts_ms > now_ms) {
             why->starts_ms = starts_ms;
@@ -193,13 +201,35 @@ static void detail_outlook(Explanation *why, const WaitContext *context, const J
     }
 }
 
-/* "gpu", or "gpu (A100, number 2 or 3)". */
+static bool has_outlook(const WaitContext *context, const Resources *need)
+{
+    const HostPool *pool = allocator_hosts(context->allocator, pool_of_need(need));
+
+    return pool ? pool->count <= MAX_FORECAST_HOSTS : !pool_of_need(need) && !context->has_notice;
+}
+
+static const Shortage *shortage_at(const GArray *shortages, guint index)
+{
+    return &g_array_index(shortages, Shortage, index);
+}
+
+static const Allocator *allocator_of(const WaitContext *context, const Shortage *shortage)
+{
+    return shortage->host ? shortage->host->allocator : context->allocator;
+}
+
+/* "gpu", "gpu (A100, number 2 or 3)", or "gpu on ws1". */
 static char *describe_wanted(const Shortage *shortage)
 {
-    g_autofree char *what = capacity_label(shortage->capacity);
+    g_autofree char *label = capacity_label(shortage->capacity);
+    GString *what = g_string_new(label);
     g_autofree char *which = capacity_describe_suitable(shortage->capacity, shortage->need);
 
-    return which ? g_strdup_printf("%s (%s)", what, which) : g_steal_pointer(&what);
+    if (which)
+        g_string_append_printf(what, " (%s)", which);
+    if (shortage->host)
+        g_string_append_printf(what, " on %s", shortage->host->node->name);
+    return g_string_free(what, false);
 }
 
 static bool is_in_the_way(const Allocation *allocation, const Capacity *capacity,
@@ -246,7 +276,7 @@ static GStrv list_holders(const Allocator *allocator, const Shortage *shortage)
 
 static void summarise(GString *reason, const WaitContext *context, const Shortage *shortage)
 {
-    g_auto(GStrv) holders = list_holders(context->allocator, shortage);
+    g_auto(GStrv) holders = list_holders(allocator_of(context, shortage), shortage);
     guint count = g_strv_length(holders);
     g_autofree char *what = describe_wanted(shortage);
 
@@ -330,9 +360,10 @@ static json_t *detail_shortage(Explanation *why, const WaitContext *context,
         explanation_add_detail(why, "%s: needs %s, with %s of %s free%s", wanted, need, unused,
                                total, scattered ? how : "");
 
-    json_t *holders = detail_jobs(why, context->allocator, capacity);
+    json_t *holders = detail_jobs(why, allocator_of(context, shortage), capacity);
     json_t *outsiders = detail_outsiders(why, capacity);
-    const char *fewer = inventory_why_fewer(context->allocator->inventory, capacity->name);
+    const char *fewer =
+        inventory_why_fewer(allocator_of(context, shortage)->inventory, capacity->name);
 
     detail_drains(why, context, capacity);
     if (fewer && !capacity->configured)
@@ -342,7 +373,8 @@ static json_t *detail_shortage(Explanation *why, const WaitContext *context,
 
         explanation_add_detail(why, "  %s is earlier in line and needs it too", label);
     }
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "resource", what, "need",
+    return json_pack("{s:s, s:s*, s:o, s:o, s:o, s:o, s:o, s:o}", "resource", what, "host",
+                     shortage->host ? shortage->host->node->name : NULL, "need",
                      json_thousandths(shortage->need->amount), "free", json_thousandths(free),
                      "total", json_thousandths(capacity->total), "holders", holders, "outside",
                      outsiders, "kept_for",
@@ -398,11 +430,13 @@ static char *suggest_remedy(const WaitContext *context, const Job *job, const GA
 {
     int64_t to_beat = top_priority(context, job->need);
 
+    /* Of several hosts, the first is the one that it waits for. */
     for (guint i = 0; i < shortages->len; i++)
-        if (g_array_index(shortages, Shortage, i).capacity->outside)
+        if (shortage_at(shortages, i)->capacity->outside &&
+            shortage_at(shortages, i)->host == shortage_at(shortages, 0)->host)
             return g_strdup("it starts by itself once that process lets go of the device");
     for (guint i = 0; i < shortages->len; i++)
-        if (g_array_index(shortages, Shortage, i).kept_for && to_beat < SPEC_MAX_PRIORITY)
+        if (shortage_at(shortages, i)->kept_for && to_beat < SPEC_MAX_PRIORITY)
             return g_strdup_printf("it starts by itself; %s: chipq priority %" PRId64 " %" PRId64,
                                    context->may_raise || to_beat < 0
                                        ? "to go first"
@@ -425,13 +459,47 @@ static const char *describe_last_step(const WaitContext *context, const PendingJ
     return "about to start";
 }
 
+static bool begins_host(const GArray *shortages, guint index)
+{
+    return shortage_at(shortages, index)->host !=
+           (index ? shortage_at(shortages, index - 1)->host : NULL);
+}
+
+/* How many of the hosts that lack something must come free, and whether it could do with others. */
+static int64_t count_awaited_hosts(const WaitContext *context, const Resources *need,
+                                   const GArray *shortages, bool *has_choice)
+{
+    g_autoptr(GPtrArray) candidates =
+        hosts_list_candidates(allocator_hosts(context->allocator, pool_of_need(need)), need->hosts);
+    int64_t busy = 0;
+    int64_t answered = 0;
+
+    for (guint i = 0; i < shortages->len; i++)
+        busy += begins_host(shortages, i);
+    for (guint i = 0; candidates && i < candidates->len; i++)
+        answered += ((PoolHost *)candidates->pdata[i])->node->inventory != NULL;
+    *has_choice = busy > 0 && answered > need->hosts->count;
+    return MIN(need->hosts->count - (answered - busy), busy);
+}
+
 static Explanation explain_holders(const WaitContext *context, const Job *job,
                                    const GArray *shortages)
 {
     GString *reason = g_string_new(NULL);
+    bool has_choice = false;
+    int64_t awaited =
+        job->need->hosts ? count_awaited_hosts(context, job->need, shortages, &has_choice) : 0;
+    int64_t more = awaited - MAX_HOSTS_IN_REASON;
 
-    for (guint i = 0; i < shortages->len; i++)
-        summarise(reason, context, &g_array_index(shortages, Shortage, i));
+    for (guint i = 0, hosts = 0; i < shortages->len; i++) {
+        hosts += begins_host(shortages, i);
+        if (hosts <= CLAMP(awaited, 1, MAX_HOSTS_IN_REASON))
+            summarise(reason, context, shortage_at(shortages, i));
+    }
+    if (more > 0)
+        g_string_append_printf(reason, "; and for %" PRId64 " more host%s", more, plural(more));
+    else if (has_choice)
+        g_string_append(reason, awaited > 1 ? "; or for other hosts" : "; or for another host");
     return (Explanation){.reason = g_string_free(reason, false),
                          .remedy = suggest_remedy(context, job, shortages)};
 }
@@ -462,16 +530,17 @@ static Explanation explain_shortages(const WaitContext *context, const Job *job,
     g_autoptr(GArray) shortages = scheduler_explain(context->allocator, context->heads, pending);
 
     /* A named TPU says more than a slot, which comes before it. */
-    if (pool_of_need(job->need) && shortages->len > 1)
+    if (shortages->len > 1 && pool_of_capacity(shortage_at(shortages, 0)->capacity->name))
         g_array_remove_index(shortages, 0);
 
-    const Shortage *first = shortages->len > 0 ? &g_array_index(shortages, Shortage, 0) : NULL;
+    const Shortage *first = shortages->len > 0 ? shortage_at(shortages, 0) : NULL;
     bool is_remote = first && pool_of_capacity(first->capacity->name);
     Explanation why = {0};
+    bool lacks_hosts = job->need->hosts && explain_missing_hosts(&why, context, job->need);
 
-    if (!first)
+    if (!lacks_hosts && !first)
         why.reason = g_strdup(describe_last_step(context, pending));
-    else
+    else if (!lacks_hosts)
         why = is_remote ? explain_slot(context, job, first)
                         : explain_holders(context, job, shortages);
     why.progress = g_strdup(context->progress);
@@ -482,9 +551,11 @@ static Explanation explain_shortages(const WaitContext *context, const Job *job,
     explanation_add_detail(&why, "place in line: %" PRId64, why.place);
     if (why.progress && shortages->len > 0)
         explanation_add_detail(&why, "meanwhile: %s", why.progress);
-    for (guint i = 0; !is_remote && i < shortages->len; i++)
-        json_array_append_new(
-            why.shortages, detail_shortage(&why, context, &g_array_index(shortages, Shortage, i)));
+    for (guint i = 0; !is_remote && i < MIN(shortages->len, MAX_SHORTAGES_IN_DETAILS); i++)
+        json_array_append_new(why.shortages,
+                              detail_shortage(&why, context, shortage_at(shortages, i)));
+    if (job->need->hosts)
+        detail_unusable_hosts(&why, context, job->need);
     return why;
 }
 
@@ -533,7 +604,7 @@ Explanation explain_wait(const WaitContext *context, const Job *job, bool in_ful
     fair_share_load(context->store, context->allocator, &pending);
     if (!explain_drain_or_cap(&why, context, &pending))
         why = explain_shortages(context, job, &pending, in_full);
-    if (in_full && !pool_of_need(job->need) && !context->has_notice)
+    if (in_full && has_outlook(context, job->need))
         detail_outlook(&why, context, job, &pending);
     if (context->has_notice && !pool_of_need(job->need))
         explanation_restate(

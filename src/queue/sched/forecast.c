@@ -5,7 +5,8 @@ enum {
     MAX_FORECAST_ENDS = 2 * MAX_DEVICES
 };
 
-/* The first of each request class that has not started yet. Their needs are borrowed. */
+/* The first of each request class that has not started yet, and those that keep hosts. Their needs
+ * are borrowed. */
 static GArray *list_heads(const Allocator *allocator, const GArray *front)
 {
     GArray *heads = g_array_new(false, false, sizeof(PendingJob));
@@ -13,9 +14,13 @@ static GArray *list_heads(const Allocator *allocator, const GArray *front)
 
     for (guint i = 0; i < front->len; i++) {
         PendingJob head = *pending_at(front, i);
+        int before = GPOINTER_TO_INT(g_hash_table_lookup(classes, &head.request_class));
 
-        if (head.starts_ms || !g_hash_table_add(classes, &pending_at(front, i)->request_class))
+        if (head.starts_ms || before >= pending_most_keepers(allocator, &head))
             continue;
+        g_hash_table_insert(classes, &pending_at(front, i)->request_class,
+                            GINT_TO_POINTER(before + 1)); /* NOLINT(performance-no-int-to-ptr) */
+        head.stands_for = before > 0;
         head.is_unready = false;
         if (pending_has_fair_share(allocator, &head))
             head.share.held = pending_part_held(allocator, &head);

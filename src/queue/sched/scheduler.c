@@ -72,6 +72,14 @@ bool pending_may_run(const Allocator *allocator, const PendingJob *pending)
     return (candidates || !pending->need->hosts) && may_run_apart_from_hosts(allocator, pending);
 }
 
+int64_t pending_most_keepers(const Allocator *allocator, const PendingJob *pending)
+{
+    const HostNeed *need = pending->need->hosts;
+    const HostPool *pool = allocator_hosts(allocator, pool_of_need(pending->need));
+
+    return need && pool && !need->pinned ? (pool->count + need->count - 1) / need->count : 1;
+}
+
 bool pending_has_fair_share(const Allocator *allocator, const PendingJob *pending)
 {
     return allocator->fairness.take_turns && !pool_of_need(pending->need);
@@ -172,7 +180,7 @@ static void keep_for(const LineWalk *walk, const PendingJob *job)
     offers_keep(walk->offers, job->need, job->job_id);
     if (walk->candidates)
         hosts_keep(walk->host_offers, walk->candidates, job->need->hosts, job->job_id,
-                   1 + job->copies);
+                   MAX(job->stands_for, 1));
 }
 
 static Assignment assign(const LineWalk *walk, const PendingJob *job)
@@ -186,21 +194,24 @@ static Assignment assign(const LineWalk *walk, const PendingJob *job)
     return (Assignment){hosts, g_strv_builder_end(ids)};
 }
 
+/* What earlier jobs keep is worked out only once a job would have room otherwise, which is rare. */
 const PendingJob *scheduler_pick(const Allocator *allocator, const GArray *heads, Assignment *given)
 {
     g_auto(LineWalk) walk = walk_begin(allocator);
 
-    for (guint i = 0; i < heads->len; i++) {
+    for (guint i = 0, kept = 0; i < heads->len; i++) {
         const PendingJob *head = pending_at(heads, i);
+        bool is_first = kept == i;
 
-        if (!walk_to(&walk, head))
+        if (head->is_unready || head->stands_for || !walk_to(&walk, head) || !has_room(&walk, head))
             continue;
-        if (!head->is_unready && has_room(&walk, head)) {
+        for (; kept < i; kept++)
+            if (walk_to(&walk, pending_at(heads, kept)))
+                keep_for(&walk, pending_at(heads, kept));
+        if (is_first || (walk_to(&walk, head) && has_room(&walk, head))) {
             *given = assign(&walk, head);
             return head;
         }
-        if (i + 1 < heads->len)
-            keep_for(&walk, head);
     }
     return NULL;
 }

@@ -9,7 +9,7 @@
  *
  * Only the first job of each request class, its head, is looked at: see queue/store/order.h. A head
  * that is unready waits as if it were short of nothing, and the next of its request class is a head
- * too.
+ * too. On a pool with hosts the next ones keep other hosts than their head, so they are listed too.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ typedef struct {
     uid_t owner;
     int request_class;
     Share share;
-    int64_t copies; /* how many more of its request class it keeps hosts for */
+    int64_t stands_for; /* of a follower that only keeps hosts: for how many jobs; otherwise 0 */
 
     /* For queue/sched/forecast.h. */
     int64_t span_ms;   /* as job_span_ms() */
@@ -55,6 +55,8 @@ int pending_compare(const void *a, const void *b);
 bool pending_may_run(const Allocator *allocator, const PendingJob *pending);
 /* The cap that it would take its owner over, or NULL. */
 const Resource *pending_find_cap(const Allocator *allocator, const PendingJob *pending);
+/* How many jobs of its request class could each keep something that those before them do not. */
+int64_t pending_most_keepers(const Allocator *allocator, const PendingJob *pending);
 bool pending_has_fair_share(const Allocator *allocator, const PendingJob *pending);
 /* For Share.held. */
 double pending_part_held(const Allocator *allocator, const PendingJob *pending);

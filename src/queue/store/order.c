@@ -91,7 +91,67 @@ GArray *store_list_heads(Store *store, ReadyTest *is_ready, const void *data)
     return heads;
 }
 
-GArray *store_list_front(Store *store, const GArray *heads)
+/* The position of the last of another request class that could be for the same hosts; or `index`.
+ */
+static guint find_last_rival(const GArray *heads, guint index, guint count)
+{
+    const PendingJob *head = pending_at(heads, index);
+
+    for (guint i = count; i-- > index;) {
+        const PendingJob *other = pending_at(heads, i);
+
+        if (other->request_class != head->request_class &&
+            g_strcmp0(pool_of_need(other->need), pool_of_need(head->need)) == 0)
+            return i;
+    }
+    return index;
+}
+
+/* For the head at that position, among the first so many, which are in order. */
+static void add_keepers(Store *store, GArray *heads, guint index, guint count, int64_t most)
+{
+    const PendingJob head = *pending_at(heads, index);
+    guint last = find_last_rival(heads, index, count);
+    int64_t listed = 0;
+
+    for (guint i = index; last > index && i < count; i++)
+        listed += pending_at(heads, i)->request_class == head.request_class;
+    if (last == index || listed >= most)
+        return;
+
+    AUTO_ROWS *rows = query_class(store, &head, listed, most - listed);
+
+    for (guint next = index; db_next_row(store->db, rows);) {
+        PendingJob keeper = {db_int(rows, 0),     db_int(rows, 1),
+                             db_int(rows, 2),     .is_follower = true,
+                             .owner = head.owner, .request_class = head.request_class};
+        guint before = next;
+
+        while (next <= last && pending_compare(pending_at(heads, next), &keeper) < 0)
+            next++;
+        if (next > last)
+            return;
+        if (next > before)
+            append(heads, keeper)->need = resources_copy(head.need);
+        last_of(heads)->stands_for++;
+    }
+}
+
+void store_add_keepers(Store *store, const Allocator *allocator, GArray *heads)
+{
+    guint count = heads->len;
+
+    for (guint i = 0; allocator->host_pools && i < count; i++) {
+        int64_t most = pending_most_keepers(allocator, pending_at(heads, i));
+
+        if (most > 1 && !pending_at(heads, i)->is_follower)
+            add_keepers(store, heads, i, count, most);
+    }
+    if (heads->len > count)
+        g_array_sort(heads, pending_compare);
+}
+
+GArray *store_list_front(Store *store, const GArray *heads, const char *pool)
 {
     GArray *front = pending_list_new();
     int64_t depth = MAX(FRONT_SIZE / MAX(heads->len, 1), 1);
@@ -99,7 +159,7 @@ GArray *store_list_front(Store *store, const GArray *heads)
     for (guint i = 0; i < heads->len; i++) {
         const PendingJob *head = pending_at(heads, i);
 
-        if (head->is_follower || pool_of_need(head->need))
+        if (head->is_follower || g_strcmp0(pool_of_need(head->need), pool) != 0)
             continue;
 
         AUTO_ROWS *rows = query_class(store, head, 0, depth + 1);

@@ -13,10 +13,15 @@ typedef bool ReadyTest(int64_t job_id, const void *data);
 /* The first job of each request class; and while they are unready, a few more. */
 GArray *store_list_heads(Store *store, ReadyTest *is_ready, const void *data);
 /*
- * The front of the local pool's request classes, a few hundred jobs in all, for a forecast. Those
- * that need staging count as unready.
+ * Adds the followers that keep hosts from a later head, to heads whose pools the allocator has.
+ * Those with no head between them are one entry.
  */
-GArray *store_list_front(Store *store, const GArray *heads);
+void store_add_keepers(Store *store, const Allocator *allocator, GArray *heads);
+/*
+ * The front of that pool's request classes, or for NULL the local one's, a few hundred jobs in all,
+ * for a forecast. Those that need staging count as unready.
+ */
+GArray *store_list_front(Store *store, const GArray *heads, const char *pool);
 
 /* How many of that head's request class come before such a priority and sequence number. */
 int64_t store_count_ahead(Store *store, const PendingJob *head, int64_t priority, int64_t sequence);

@@ -261,6 +261,13 @@ void store_update(Store *store, const Job *job)
                   INT(job->id)));
 }
 
+void store_update_need(Store *store, const Job *job)
+{
+    g_autofree char *need = resources_encode(job->need);
+
+    db_run(store->db, "UPDATE jobs SET need = ? WHERE id = ?", VALUES(TEXT(need), INT(job->id)));
+}
+
 void store_forget(Store *store, int64_t first_id, int64_t last_id)
 {
     const DbValue *range = VALUES(INT(first_id), INT(last_id));

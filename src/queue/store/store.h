@@ -52,6 +52,8 @@ bool store_end(Store *store, Error **err);
 /* Gives the job its id. The token, if any, must be new. */
 bool store_insert(Store *store, Job *job, const Origin *origin, const char *token, Error **err);
 void store_update(Store *store, const Job *job);
+/* Only for a job that is not in line. */
+void store_update_need(Store *store, const Job *job);
 void store_delete(Store *store, int64_t id);
 /* The ids of the jobs that have been updated or deleted since the last call. */
 GArray *store_take_changed(Store *store);

@@ -232,7 +232,7 @@ static bool launch_next(Server *server, Error **err)
 
     if (!next && allocator->fairness.backfill && !server->notice_at &&
         is_anything_kept(allocator, heads)) {
-        front = store_list_front(server->store, heads);
+        front = store_list_front(server->store, heads, NULL);
         next = backfill(server, allocator, front, &given);
     }
     if (!next) {

@@ -193,14 +193,16 @@ const Staged *schedule_staged(const Server *server, int64_t job_id)
     return g_hash_table_lookup(server->staged, &job_id);
 }
 
-static bool is_staged(int64_t job_id, const void *server)
+static bool is_ready(int64_t job_id, const void *data)
 {
-    return schedule_staged(server, job_id) != NULL;
+    const Server *server = data;
+
+    return schedule_staged(server, job_id) && !attempts_find_setback(server->attempts, job_id);
 }
 
 GArray *schedule_heads(Server *server)
 {
-    GArray *heads = store_list_heads(server->store, is_staged, server);
+    GArray *heads = store_list_heads(server->store, is_ready, server);
 
     for (guint i = heads->len; i-- > 0;) {
         if (account_is_found(server, g_array_index(heads, PendingJob, i).owner))
@@ -222,5 +224,6 @@ void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
         checker->mark(checker, allocator, heads);
     }
     share_slots(server->config, allocator, heads);
+    store_add_keepers(server->store, allocator, heads);
     fair_share_sort(server->store, allocator, heads);
 }
