@@ -119,6 +119,7 @@ job_sources = files(
   'job/spec.c',
   'job/tpu.c',
   'job/tpu_name.c',
+  'job/slice.c',
   'job/validate.c',
   'job/visibility.c',
 )

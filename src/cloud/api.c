@@ -9,12 +9,15 @@
 #include "cloud/vm.h"
 #include "job/tpu_name.h"
 
-#define USUAL_ROOT "https://tpu.googleapis.com"
+#define PLACE "v2/projects/%s/locations/%s/"
 #define DISCOVERY_VARIABLE "TPU_API_DISCOVERY_URL"
 
 enum {
     MAX_PAGES = 200
 };
+
+const CloudService tpu_service = {"tpu", "the Cloud TPU API", "https://tpu.googleapis.com"};
+const CloudPurpose reading_tpus = {&tpu_service, "read TPUs", "roles/tpu.viewer"};
 
 /* Fails with the cause and its remedy, and returns the step to blame. The details may be NULL. */
 typedef LookupStep DenialExplainer(CloudContext *cloud, const json_t *details, Error **err);
@@ -22,6 +25,11 @@ typedef LookupStep DenialExplainer(CloudContext *cloud, const json_t *details, E
 static const char *caller(const CloudContext *cloud)
 {
     return cloud->credentials.account ? cloud->credentials.account : "your login";
+}
+
+static const char *callee(const CloudContext *cloud)
+{
+    return cloud->purpose->service->title;
 }
 
 static LookupStep explain_scope(CloudContext *cloud, G_GNUC_UNUSED const json_t *details,
@@ -48,8 +56,9 @@ static LookupStep explain_disabled(CloudContext *cloud, const json_t *details, E
         last_part(json_get_string(json_object_get(details, "metadata"), "consumer"));
     const char *project = named && check_project(named, NULL) ? named : cloud->project;
 
-    fail(err, ERROR_FORBIDDEN, "the Cloud TPU API is not enabled in the project %s", project);
-    error_remedy(err, "run `gcloud services enable tpu.googleapis.com --project=%s`", project);
+    fail(err, ERROR_FORBIDDEN, "%s is not enabled in the project %s", callee(cloud), project);
+    error_remedy(err, "run `gcloud services enable %s.googleapis.com --project=%s`",
+                 cloud->purpose->service->id, project);
     return STEP_API;
 }
 
@@ -82,12 +91,12 @@ static LookupStep explain_permission(CloudContext *cloud, G_GNUC_UNUSED const js
     g_autofree char *member = g_strconcat(is_robot ? "serviceAccount:" : "user:", account, NULL);
     g_autofree char *word = text_quote(member);
 
-    fail(err, ERROR_FORBIDDEN, "%s has no permission to read TPUs in the project %s", caller(cloud),
-         cloud->project);
+    fail(err, ERROR_FORBIDDEN, "%s has no permission to %s in the project %s", caller(cloud),
+         cloud->purpose->deed, cloud->project);
     error_remedy(err,
                  "have an owner of the project run `gcloud projects add-iam-policy-binding %s "
-                 "--member=%s --role=roles/tpu.viewer`",
-                 cloud->project, word);
+                 "--member=%s --role=%s`",
+                 cloud->project, word, cloud->purpose->role);
     return STEP_PERMISSION;
 }
 
@@ -134,7 +143,7 @@ static LookupStep explain_denial(CloudContext *cloud, const json_t *error, Error
         if (g_strcmp0(json_get_string(details, "reason"), denials[i].reason) == 0 ||
             strstr(json_get_string(error, "message"), denials[i].words))
             return denials[i].explain(cloud, details, err);
-    fail(err, ERROR_FORBIDDEN, "the Cloud TPU API refuses %s", caller(cloud));
+    fail(err, ERROR_FORBIDDEN, "%s refuses %s", callee(cloud), caller(cloud));
     error_remedy(err, "show its answer to an owner of the project %s", cloud->project);
     return STEP_PERMISSION;
 }
@@ -144,29 +153,36 @@ static LookupStep explain(CloudContext *cloud, const NetResponse *reply, const j
                           Error **err)
 {
     if (reply_is_transient(reply)) {
-        fail(err, ERROR_BUSY, "the Cloud TPU API %s",
+        fail(err, ERROR_BUSY, "%s %s", callee(cloud),
              reply->status == 429 ? "has had too many requests" : "is failing for now");
         error_remedy(err, "try again in a minute");
         return STEP_API;
     }
     if (reply->status == 401) {
-        fail(err, ERROR_FORBIDDEN, "the Cloud TPU API does not accept a new token from %s",
+        fail(err, ERROR_FORBIDDEN, "%s does not accept a new token from %s", callee(cloud),
              cloud->credentials.origin);
         credentials_advise(cloud, err);
         return STEP_CREDENTIALS;
     }
     if (!error) {
-        fail(err, ERROR_SYSTEM, "what answers at %s is not the Cloud TPU API", cloud->api_root);
-        error_remedy(err, "check https_proxy, CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU and "
-                          "TPU_API_DISCOVERY_URL");
+        g_autofree char *id = g_ascii_strup(cloud->purpose->service->id, -1);
+
+        fail(err, ERROR_SYSTEM, "what answers at %s is not %s", cloud->api_root, callee(cloud));
+        error_remedy(err, "check https_proxy, CLOUDSDK_API_ENDPOINT_OVERRIDES_%s%s", id,
+                     cloud->purpose->service == &tpu_service ? " and " DISCOVERY_VARIABLE : "");
         return STEP_API;
     }
     cloud->has_checked_token = true;
     if (reply->status == 403)
         return explain_denial(cloud, error, err);
+    if (reply->status == HTTP_CONFLICT) {
+        fail(err, ERROR_BUSY, "%s is at work on another change", callee(cloud));
+        error_remedy(err, "try again in a minute");
+        return STEP_API;
+    }
     cloud->is_authorized |= reply->status == 404;
     fail(err, reply->status == 404 ? ERROR_NOT_FOUND : ERROR_INVALID,
-         "the Cloud TPU API does not take the request");
+         "%s does not take the request", callee(cloud));
     error_remedy(err, "compare the name, the zone and the project with `chipq tpu ls`");
     return STEP_NAME;
 }
@@ -216,57 +232,72 @@ static char *discover_root(CloudContext *cloud, Error **err)
 
 static bool find_root(CloudContext *cloud, Error **err)
 {
-    char *root = gcloud_property("api_endpoint_overrides", "tpu");
+    const CloudService *service = cloud->purpose->service;
+    char *root = gcloud_property("api_endpoint_overrides", service->id);
 
     if (!root)
-        root =
-            getenv_nonempty(DISCOVERY_VARIABLE) ? discover_root(cloud, err) : g_strdup(USUAL_ROOT);
+        root = service == &tpu_service && getenv_nonempty(DISCOVERY_VARIABLE)
+                   ? discover_root(cloud, err)
+                   : g_strdup(service->usual_root);
     if (root && g_str_has_suffix(root, "/"))
         *strrchr(root, '/') = '\0';
     cloud->api_root = root;
     return root != NULL;
 }
 
-static NetResponse *send_signed(CloudContext *cloud, const char *url, Error **err)
+static NetResponse *send_signed(CloudContext *cloud, NetRequest request, Error **err)
 {
     const char *payer = cloud->credentials.quota_project;
     g_autofree char *token = g_strconcat("Authorization: Bearer ", cloud->credentials.token, NULL);
     g_autofree char *quota = payer ? g_strconcat("X-Goog-User-Project: ", payer, NULL) : NULL;
-    const char *const headers[] = {token, quota, NULL};
+    const char *const headers[] = {"Content-Type: application/json", token, quota, NULL};
     g_autoptr(Error) cause = NULL;
-    NetResponse *reply = http_send(cloud, &(NetRequest){.url = url, .headers = headers}, &cause);
+
+    request.headers = request.body ? headers : headers + 1;
+
+    NetResponse *reply = http_send(cloud, &request, &cause);
 
     if (reply)
         return reply;
-    fail(err, cause->code, "there is no answer from the Cloud TPU API at %s", cloud->api_root);
+    fail(err, cause->code, "there is no answer from %s at %s", callee(cloud), cloud->api_root);
     error_remedy(err, "check the network, https_proxy and that address. A VM without an external "
                       "address needs Private Google Access or Cloud NAT");
     blame(cloud, STEP_API, cause->message);
     return NULL;
 }
 
-static json_t *get(CloudContext *cloud, const char *zone, const char *rest, Error **err)
+json_t *api_call(CloudContext *cloud, const CloudPurpose *purpose, const char *method,
+                 const char *path, const json_t *body, Error **err)
 {
+    if (cloud->purpose && cloud->purpose->service != purpose->service)
+        g_clear_pointer(&cloud->api_root, g_free);
+    cloud->purpose = purpose;
     if ((!cloud->credentials.token && !credentials_find(cloud, false, err)) ||
         (!cloud->api_root && !find_root(cloud, err)))
         return NULL;
 
-    g_autofree char *url = g_strdup_printf("%s/v2/projects/%s/locations/%s/%s", cloud->api_root,
-                                           cloud->project, zone, rest);
-    g_autoptr(NetResponse) reply = send_signed(cloud, url, err);
+    g_autofree char *url = g_strconcat(cloud->api_root, "/", path, NULL);
+    g_autofree char *text = body ? json_format(body) : NULL;
+    NetRequest request = {method, url, .body = text, .len = text ? strlen(text) : 0};
+    g_autoptr(NetResponse) reply = send_signed(cloud, request, err);
 
     if (reply && reply->status == 401) {
         net_response_free(reply);
-        reply = credentials_find(cloud, true, err) ? send_signed(cloud, url, err) : NULL;
+        reply = credentials_find(cloud, true, err) ? send_signed(cloud, request, err) : NULL;
     }
     return reply && check_reply(cloud, reply, err) ? json_incref(reply->json) : NULL;
 }
 
+char *api_node_path(const CloudContext *cloud, const char *ending)
+{
+    return g_strdup_printf(PLACE "nodes/%s%s", cloud->project, cloud->zone, cloud->name, ending);
+}
+
 json_t *api_get_node(CloudContext *cloud, Error **err)
 {
-    g_autofree char *rest = g_strconcat("nodes/", cloud->name, NULL);
+    g_autofree char *path = api_node_path(cloud, "");
 
-    return get(cloud, cloud->zone, rest, err);
+    return api_call(cloud, &reading_tpus, "GET", path, NULL, err);
 }
 
 static void add_new(json_t *set, const json_t *list)
@@ -284,11 +315,14 @@ static void add_new(json_t *set, const json_t *list)
 json_t *api_list(CloudContext *cloud, const char *zone, const char *collection, Error **err)
 {
     g_autoptr(json_t) all = json_pack("{s:[], s:[]}", "items", "unreachable");
-    g_autoptr(GString) rest = g_string_append(g_string_new(collection), "?pageSize=100");
-    size_t len = rest->len;
+    g_autoptr(GString) path = g_string_new(NULL);
+
+    g_string_printf(path, PLACE "%s?pageSize=100", cloud->project, zone, collection);
+
+    size_t len = path->len;
 
     for (int pages = 0; pages < MAX_PAGES; pages++) {
-        g_autoptr(json_t) page = get(cloud, zone, rest->str, err);
+        g_autoptr(json_t) page = api_call(cloud, &reading_tpus, "GET", path->str, NULL, err);
         const char *next = json_get_string(page, "nextPageToken");
 
         if (!page)
@@ -297,7 +331,7 @@ json_t *api_list(CloudContext *cloud, const char *zone, const char *collection, 
         add_new(json_object_get(all, "unreachable"), json_object_get(page, "unreachable"));
         if (!next || !*next)
             return g_steal_pointer(&all);
-        form_add(g_string_truncate(rest, len), "pageToken", next);
+        form_add(g_string_truncate(path, len), "pageToken", next);
     }
     fail(err, ERROR_SYSTEM, "the Cloud TPU API's list does not end within %d pages", MAX_PAGES);
     error_remedy(err, "ask for one zone, with --zone");

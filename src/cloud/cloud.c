@@ -3,6 +3,7 @@
 #include "base/home.h"
 #include "base/text.h"
 #include "base/tool.h"
+#include "rt/buffer.h"
 
 enum {
     /* chipq-cloud gives up sooner by itself, and can then say what it was waiting for. */
@@ -40,6 +41,8 @@ static GStrv command(const char *program, CloudVerb verb, const CloudQuery *quer
     add_option(argv, "project", query->project);
     add_option(argv, "zone", query->zone);
     add_option(argv, "cache", query->cache_dir);
+    add_option(argv, "user", query->user);
+    add_option(argv, "key", query->key);
     return g_strv_builder_end(argv);
 }
 
@@ -54,6 +57,7 @@ json_t *cloud_ask(CloudVerb verb, const CloudQuery *query, Error **err)
     g_auto(GStrv) env = environment(query);
     g_autoptr(GString) output = tool_run(&(Tool){.argv = (const char *const *)argv,
                                                  .env = (const char *const *)env,
+                                                 .directory = query->directory,
                                                  .cancel_fd = query->cancel_fd,
                                                  .timeout_ms = TIMEOUT_MS},
                                          err);
@@ -63,4 +67,29 @@ json_t *cloud_ask(CloudVerb verb, const CloudQuery *query, Error **err)
     error_context(err, "cannot ask Google Cloud");
     error_remedy(err, "try again");
     return NULL;
+}
+
+bool cloud_ask_begin(Subprocess *child, CloudVerb verb, const CloudQuery *query, Error **err)
+{
+    g_autofree char *program = program_find("chipq-cloud", err);
+
+    if (!program)
+        return false;
+
+    g_auto(GStrv) argv = command(program, verb, query);
+    g_auto(GStrv) env = environment(query);
+
+    return subprocess_start(child, (Spawn){.argv = (const char *const *)argv,
+                                           .env = (const char *const *)env,
+                                           .directory = query->directory,
+                                           .dies_with_caller = true}) ||
+           fail_errno(err, "cannot start %s", program);
+}
+
+json_t *cloud_ask_finish(const Subprocess *child, Error **err)
+{
+    AUTO_BUFFER output = {0};
+
+    buffer_read_file(&output, child->output, 0);
+    return json_parse_reply(output.data ? output.data : "", output.len, err);
 }

@@ -18,6 +18,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "rt/subprocess.h"
 
 typedef enum {
     /* {project, zone}, from the query, gcloud or the metadata server. It does not call the API. */
@@ -33,16 +34,28 @@ typedef enum {
      * metadata server does not say is null, but the type is always there.
      */
     CLOUD_HOST,
+    /*
+     * A TPU, in any state. If it is ready, the query's key is added to those that may log in, and
+     * it also has:
+     *
+     *     user       the login's name
+     *     workers    [{address, external, instance, keys: ["TYPE BASE64"...]}...], by number. All
+     *                but the first member may be null or empty
+     *     keyless    the error that has kept the instances and the keys from being read, or null
+     *     is_near    whether this machine is a VM of Google's
+     */
+    CLOUD_ADMIT,
 } CloudVerb;
 
 /*
  * cloud_ask() runs this, which prints the answer or else an error, and exits with 0 either way:
  *
  *     chipq-cloud VERB [--name=NAME] [--project=PROJECT] [--zone=ZONE] [--cache=DIRECTORY]
+ *                      [--user=NAME] [--key=KEY]
  */
 static const char *const cloud_verb_names[] = {
     [CLOUD_LOCATE] = "locate", [CLOUD_LIST] = "list", [CLOUD_RESOLVE] = "resolve",
-    [CLOUD_DOCTOR] = "doctor", [CLOUD_HOST] = "host",
+    [CLOUD_DOCTOR] = "doctor", [CLOUD_HOST] = "host", [CLOUD_ADMIT] = "admit",
 };
 
 /* Any pointer but env may be NULL. */
@@ -52,6 +65,9 @@ typedef struct {
     const char *zone;
     char **env;            /* for credentials, gcloud, GCE_METADATA_HOST and proxies */
     const char *cache_dir; /* where a token may be kept for the next question */
+    const char *user;      /* for CLOUD_ADMIT: the name to log in with, unless OS Login gives one */
+    const char *key;       /* and the public key, as "TYPE BASE64" */
+    const char *directory; /* where a relative path in env starts */
     int cancel_fd;         /* as for a Tool */
 } CloudQuery;
 
@@ -60,3 +76,7 @@ typedef struct {
  * waiting can help, and ERROR_NOT_FOUND only if the zone has no TPU of that name.
  */
 json_t *cloud_ask(CloudVerb verb, const CloudQuery *query, Error **err);
+
+/* The same in two halves, which do not block. The second is for when the child has ended. */
+bool cloud_ask_begin(Subprocess *child, CloudVerb verb, const CloudQuery *query, Error **err);
+json_t *cloud_ask_finish(const Subprocess *child, Error **err);

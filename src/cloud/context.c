@@ -20,6 +20,8 @@ void cloud_context_clear(CloudContext *cloud)
     g_free(cloud->project);
     g_free(cloud->zone);
     g_free(cloud->cache_dir);
+    g_free(cloud->user);
+    g_free(cloud->public_key);
     free(cloud->metadata_host);
     g_clear_pointer(&cloud->metadata_error, error_free);
     credentials_clear(&cloud->credentials);

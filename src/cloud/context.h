@@ -39,6 +39,20 @@ typedef struct {
     char *token;
 } Credentials;
 
+/* One of Google's APIs. */
+typedef struct {
+    const char *id;    /* as in ID.googleapis.com, and among gcloud's api_endpoint_overrides */
+    const char *title; /* such as "the Cloud TPU API" */
+    const char *usual_root;
+} CloudService;
+
+/* What a request is for, by which its refusal is explained. */
+typedef struct {
+    const CloudService *service;
+    const char *deed; /* follows "has no permission to" */
+    const char *role; /* that allows it */
+} CloudPurpose;
+
 typedef struct {
     char *name;
     char *project;
@@ -46,15 +60,18 @@ typedef struct {
     const char *project_origin; /* in words, or NULL for the query */
     const char *zone_origin;
     char *cache_dir;
+    char *user; /* these two are for CLOUD_ADMIT */
+    char *public_key;
     bool is_hurried; /* a failure soon is worth more than an answer late */
     int64_t deadline_us;
 
     char *metadata_host;   /* NULL off Google Cloud */
     Error *metadata_error; /* once it has failed, it is not asked again */
     Credentials credentials;
-    char *api_root;
-    bool has_checked_token; /* the API has judged a token */
-    bool is_authorized;     /* and has let it look */
+    const CloudPurpose *purpose; /* of the last request */
+    char *api_root;              /* of its service */
+    bool has_checked_token;      /* the API has judged a token */
+    bool is_authorized;          /* and has let it look */
 
     LookupStep blamed;
     char *evidence; /* for that, or NULL */

@@ -412,3 +412,27 @@ bool credentials_find(CloudContext *cloud, bool afresh, Error **err)
     }
     return true;
 }
+
+const char *credentials_account(CloudContext *cloud, Error **err)
+{
+    if (cloud->credentials.account)
+        return cloud->credentials.account;
+
+    g_autofree char *service = service_url(NULL);
+    g_autofree char *url = g_strconcat(service, "info", NULL); /* /token becomes /tokeninfo */
+    g_autoptr(GString) form = g_string_new(NULL);
+    g_autoptr(Error) cause = NULL;
+
+    form_add(form, "access_token", cloud->credentials.token);
+
+    g_autoptr(NetResponse) reply =
+        http_send(cloud, &(NetRequest){.url = url, .body = form->str, .len = form->len}, &cause);
+
+    if (reply && (cloud->credentials.account = g_strdup(json_get_string(reply->json, "email"))))
+        return cloud->credentials.account;
+    fail(err, !reply || reply_is_transient(reply) ? ERROR_BUSY : ERROR_FORBIDDEN,
+         "OS Login needs your account's address, and %s does not give it", url);
+    credentials_advise(cloud, err);
+    blame(cloud, STEP_CREDENTIALS, cause ? cause->message : NULL);
+    return NULL;
+}

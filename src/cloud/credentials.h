@@ -19,5 +19,7 @@
 char *credentials_project(void);
 /* Fills in the context's credentials. `afresh` passes over a token that was kept. */
 bool credentials_find(CloudContext *cloud, bool afresh, Error **err);
+/* The account's address. A login's file need not say, and then Google is asked. Borrowed. */
+const char *credentials_account(CloudContext *cloud, Error **err);
 /* The remedy for credentials that Google does not accept. */
 bool credentials_advise(const CloudContext *cloud, Error **err);

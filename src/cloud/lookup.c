@@ -80,11 +80,23 @@ static void set_state(json_t *tpu, const TpuState *states, const char *given, co
                   states->state ? states->reason : unknown, detail);
 }
 
+json_t *node_workers(const json_t *node)
+{
+    size_t networks = MAX(json_array_size(json_object_get(node, "networkConfigs")), 1);
+    const json_t *endpoints = json_object_get(node, "networkEndpoints");
+    json_t *workers = json_array();
+
+    for (size_t i = 0; i < json_array_size(endpoints); i += networks)
+        json_array_append(workers, json_array_get(endpoints, i));
+    return workers;
+}
+
 static json_t *endpoints_of(const json_t *node)
 {
+    g_autoptr(json_t) workers = node_workers(node);
     json_t *endpoints = json_array();
 
-    json_for_item(item, json_object_get(node, "networkEndpoints")) {
+    json_for_item(item, workers) {
         const char *address = json_get_string(item, "ipAddress");
         int64_t port = json_get_int(item, "port");
 
@@ -355,7 +367,7 @@ static void correct_zone(CloudContext *cloud, Error **err)
     }
 }
 
-static json_t *get(CloudContext *cloud, Error **err)
+static json_t *get(CloudContext *cloud, json_t **found, Error **err)
 {
     if (!cloud->zone) {
         location_lacks_zone(cloud, err);
@@ -370,15 +382,16 @@ static json_t *get(CloudContext *cloud, Error **err)
         error_remedy(err, "check that address, and https_proxy");
         blame(cloud, STEP_API, NULL);
     }
+    *found = g_steal_pointer(&node);
     return tpu;
 }
 
-json_t *lookup_tpu(CloudContext *cloud, Error **err)
+json_t *lookup_node(CloudContext *cloud, json_t **node, Error **err)
 {
     if ((!cloud->name && !location_use_own_tpu(cloud, err)) || !location_find(cloud, err))
         return NULL;
 
-    json_t *tpu = get(cloud, err);
+    json_t *tpu = get(cloud, node, err);
 
     if (!tpu && (*err)->code == ERROR_NOT_FOUND) {
         g_clear_pointer(err, error_free);
@@ -387,4 +400,11 @@ json_t *lookup_tpu(CloudContext *cloud, Error **err)
     if (!tpu && cloud->blamed == STEP_ZONE)
         correct_zone(cloud, err);
     return tpu;
+}
+
+json_t *lookup_tpu(CloudContext *cloud, Error **err)
+{
+    g_autoptr(json_t) node = NULL;
+
+    return lookup_node(cloud, &node, err);
 }

@@ -8,6 +8,7 @@
 #include "cloud/location.h"
 #include "cloud/lookup.h"
 #include "cloud/vm.h"
+#include "cloud/workers.h"
 #include "notice/metadata.h"
 
 enum {
@@ -20,7 +21,7 @@ enum {
 static json_t *(*const answers[])(CloudContext *cloud, Error **err) = {
     [CLOUD_LOCATE] = lookup_location, [CLOUD_LIST] = lookup_all,
     [CLOUD_RESOLVE] = lookup_tpu,     [CLOUD_DOCTOR] = doctor_check_lookup,
-    [CLOUD_HOST] = vm_describe_tpu,
+    [CLOUD_HOST] = vm_describe_tpu,   [CLOUD_ADMIT] = workers_admit,
 };
 G_STATIC_ASSERT(G_N_ELEMENTS(answers) == G_N_ELEMENTS(cloud_verb_names));
 
@@ -32,6 +33,8 @@ static int parse(CloudContext *cloud, int argc, char **argv)
         {"project", 0, 0, G_OPTION_ARG_FILENAME, &cloud->project, NULL, NULL},
         {"zone", 0, 0, G_OPTION_ARG_FILENAME, &cloud->zone, NULL, NULL},
         {"cache", 0, 0, G_OPTION_ARG_FILENAME, &cloud->cache_dir, NULL, NULL},
+        {"user", 0, 0, G_OPTION_ARG_FILENAME, &cloud->user, NULL, NULL},
+        {"key", 0, 0, G_OPTION_ARG_FILENAME, &cloud->public_key, NULL, NULL},
         {0},
     };
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);

@@ -11,5 +11,7 @@ cloud_program_sources = files(
   'lookup.c',
   'main.c',
   'location.c',
+  'login.c',
   'vm.c',
+  'workers.c',
 )

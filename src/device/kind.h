@@ -25,6 +25,7 @@ typedef struct {
     Reach reach;
     const Spec *spec; /* may be NULL */
     bool is_alone;    /* it has its machine to itself, so the ids are its own only */
+    bool is_apart;    /* its host is one of a TPU slice, and the job does not have the others */
 } Grant;
 
 /* One look at the devices of a resource. The lists may be NULL. */

@@ -333,20 +333,23 @@ static void set_visible_chips(const Grant *grant, const GPtrArray *mine, LaunchS
     launch_setenv(launch, "TPU_VISIBLE_CHIPS", "%s", ordinals);
 }
 
-/* Makes the attempt's chips a slice of their own. */
+/* Makes the attempt's chips on this machine a slice of their own. */
 static void describe_slice(const Grant *grant, const GPtrArray *mine, LaunchSpec *launch)
 {
     int port = launch_add_port(launch);
+    int ranks = grant->is_alone ? 1 : grant->hosts;
+    int rank = grant->is_alone ? 0 : grant->rank;
 
     set_visible_chips(grant, mine, launch);
     set_bounds(launch, "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_CHIPS_PER_HOST_BOUNDS",
                block_of(mine->len));
-    set_bounds(launch, "TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS", ranks_grid(mine, grant->hosts));
+    set_bounds(launch, "TPU_PROCESS_BOUNDS", "TPU_HOST_BOUNDS", ranks_grid(mine, ranks));
     launch_fillenv(launch, "TPU_PROCESS_PORT", "<port:%d>", port);
-    launch_fillenv(launch, "TPU_PROCESS_ADDRESSES", "<peers:%d>", port);
-    launch_fillenv(launch, "TPU_WORKER_HOSTNAMES", "<hosts>");
-    launch_setenv(launch, "TPU_WORKER_ID", "%d", grant->rank);
-    launch_setenv(launch, "CLOUD_TPU_TASK_ID", "%d", grant->rank);
+    launch_fillenv(launch, "TPU_PROCESS_ADDRESSES",
+                   grant->is_alone ? "localhost:<port:%d>" : "<peers:%d>", port);
+    launch_fillenv(launch, "TPU_WORKER_HOSTNAMES", grant->is_alone ? "localhost" : "<hosts>");
+    launch_setenv(launch, "TPU_WORKER_ID", "%d", rank);
+    launch_setenv(launch, "CLOUD_TPU_TASK_ID", "%d", rank);
     set_metrics_ports(mine, launch);
     /* libtpu mistakes four chips for a whole host, and would lock out the other four. */
     if (mine->len == 4 && is_share(grant, mine))
@@ -364,7 +367,7 @@ static void tpu_expose(const Grant *grant, const GPtrArray *mine, LaunchSpec *la
         return;
     }
     /* With the whole host, the platform's description of the slice stands unless declined. */
-    if (is_share(grant, mine) || (grant->spec && tpu_keeps_to_host(grant->spec)))
+    if (is_share(grant, mine) || grant->is_apart || (grant->spec && tpu_keeps_to_host(grant->spec)))
         describe_slice(grant, mine, launch);
     /* The default, /tmp/tpu_logs, is closed to all but the user who ran first. */
     launch_setenv(launch, "TPU_LOG_DIR", "%s/tpu_logs", grant->job_dir);

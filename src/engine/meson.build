@@ -62,6 +62,9 @@ ssh_engine_sources = files(
   'backends/ssh/rank.c',
   'backends/ssh/remote_exec.c',
   'backends/ssh/roster.c',
+  'backends/ssh/slice.c',
+  'backends/ssh/slice_keys.c',
+  'backends/ssh/slice_watch.c',
   'backends/ssh/ssh.c',
   'backends/ssh/survey.c',
 )

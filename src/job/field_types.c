@@ -81,6 +81,12 @@ static bool parse_count(const Field *field, Spec *spec, const char *text, Error 
     return parse_integer(text, field->min, field->max, &SLOT(int64_t, spec, field), err);
 }
 
+static bool parse_hosts(const Field *field, Spec *spec, const char *text, Error **err)
+{
+    spec->has_hosts = true;
+    return parse_count(field, spec, text, err);
+}
+
 static json_t *count_to_json(const Field *field, const Spec *spec)
 {
     return json_integer(SLOT(int64_t, spec, field));
@@ -242,6 +248,7 @@ const FieldType type_script = {parse_script, text_to_json, JSON_STRING, clear_te
 const FieldType type_path = {parse_path, text_to_json, JSON_STRING, clear_text};
 const FieldType type_size = {parse_bytes, bytes_to_json, JSON_STRING, NULL};
 const FieldType type_switch = {parse_switch, switch_to_json, JSON_STRING, NULL};
+const FieldType type_hosts = {parse_hosts, count_to_json, JSON_STRING, NULL};
 const FieldType type_count = {parse_count, count_to_json, JSON_STRING, NULL};
 const FieldType type_duration = {parse_time, time_to_json, JSON_STRING, NULL};
 const FieldType type_list = {parse_list, list_to_json, JSON_ARRAY, clear_list};

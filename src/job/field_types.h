@@ -53,4 +53,4 @@ struct Field {
 };
 
 extern const FieldType type_text, type_script, type_path, type_size, type_switch, type_count,
-    type_duration, type_list, type_names, type_variables, type_resource, type_gpus;
+    type_hosts, type_duration, type_list, type_names, type_variables, type_resource, type_gpus;

@@ -86,7 +86,7 @@ const Field job_fields[] = {
 
     {"pool", "POOL", placement, "The pool to run in", &type_text, BY_ALL, AT(pool),
      .max = SPEC_MAX_NAME},
-    {"hosts", "N", placement, "Ranks to start together; locally, all on this machine", &type_count,
+    {"hosts", "N", placement, "Ranks to start together; locally, all on this machine", &type_hosts,
      BY_ALL, AT(hosts), .min = 1, .max = SPEC_MAX_HOSTS},
     {"node", "NAME", placement, "Run on this host of an ssh pool; repeat it for a gang",
      &type_names, BY_SSH, AT(nodes), .check = check_node_name, .max = SPEC_MAX_HOSTS,

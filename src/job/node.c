@@ -98,6 +98,8 @@ json_t *handle_with_nodes(const json_t *handle, const GPtrArray *nodes)
         json_array_append_new(routes, node_to_json(&(Node){.name = node->name, .ssh = node->ssh}));
     }
     json_object_set_new(copy, "nodes", routes);
+    if (nodes->len > 0 && ((Node *)nodes->pdata[0])->tpu_vm)
+        json_object_set(copy, "tpu", ((Node *)nodes->pdata[0])->tpu_vm);
     return copy;
 }
 

@@ -38,7 +38,8 @@ Node *nodes_find(const GPtrArray *nodes, const char *name);
 
 /*
  * A copy of a staged handle that also says where the attempt's ranks are, and how they are reached,
- * so that they are found again whatever becomes of their pool.
+ * so that they are found again whatever becomes of their pool. On a slice, its `tpu` is the first
+ * one's tpu_vm.
  */
 json_t *handle_with_nodes(const json_t *handle, const GPtrArray *nodes);
 /* Those, by rank, with their names and ssh arguments. */

@@ -9,6 +9,7 @@
 #define PLACE_COPIES "work"         /* by job: its copy of --working-dir */
 #define PLACE_ENV "env"             /* the daemon's: jobs' environments and input */
 #define PLACE_JOBS "jobs"           /* by job: its job directory, unless it names another */
+#define PLACE_KEYS "known_hosts"    /* by TPU: its hosts' keys */
 #define PLACE_LOGS "logs"           /* the daemon's, like the journals */
 #define PLACE_MOUNTS "mounts"       /* by job: where its buckets are mounted, and their caches */
 #define PLACE_PACKAGES "packages"   /* what Ray's client has uploaded */

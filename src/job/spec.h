@@ -33,6 +33,7 @@ typedef struct {
     bool all_gpus;        /* until submission has counted them; meanwhile it asks for one */
     int64_t hosts;
     GStrv nodes;    /* the names of those hosts, if it is pinned to them; or NULL */
+    bool has_hosts; /* that was given, even if it is 1 */
     char *roles;    /* see job/roles.h; or NULL */
     char *tpu;      /* the type of a slice, or NULL */
     char *tpu_name; /* of a Cloud TPU to drive over the network, or NULL */

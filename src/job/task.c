@@ -32,6 +32,7 @@ static const Member pool_members[] = {
     {MEMBER(PoolSettings, cluster.scratch_dir)},
     {MEMBER(PoolSettings, cluster.hosts)},
     {MEMBER(PoolSettings, cluster.tpu_name)},
+    {MEMBER(PoolSettings, cluster.connect)},
     {MEMBER(PoolSettings, cloud.project)},
     {MEMBER(PoolSettings, cloud.zone)},
     {MEMBER(PoolSettings, cloud.recover)},

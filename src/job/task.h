@@ -99,6 +99,7 @@ typedef struct {
     /* ssh. A pool has either of these. */
     GStrv hosts;
     char *tpu_name; /* the Cloud TPU whose hosts it has; on Ray, those of its nodes */
+    char *connect;  /* how a TPU's hosts are reached: external, internal or iap */
 } ClusterSettings;
 
 /* For the TPUs that a pool's jobs name. A pointer is NULL where the pool does not say. */

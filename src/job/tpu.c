@@ -218,6 +218,12 @@ bool tpu_slice_check_gke(const TpuSlice *slice, Error **err)
                         strchr(slice->name, '-'));
 }
 
+bool tpu_has_own_bounds(const Spec *spec)
+{
+    return g_environ_getenv(spec->env, "TPU_PROCESS_BOUNDS") ||
+           g_environ_getenv(spec->env, "TPU_HOST_BOUNDS");
+}
+
 bool tpu_keeps_to_host(const Spec *spec)
 {
     const char *bounds = g_environ_getenv(spec->env, "TPU_PROCESS_BOUNDS");
@@ -248,14 +254,15 @@ bool tpu_check_local_ranks(const Spec *spec, Error **err)
 bool tpu_vm_joins_slice(const json_t *host, const Spec *spec)
 {
     const char *type = json_get_string(host, "type");
-    int64_t hosts = (int64_t)json_array_size(json_object_get(host, "peers"));
+    int64_t hosts = json_has(host, "hosts")
+                        ? json_get_int(host, "hosts")
+                        : (int64_t)json_array_size(json_object_get(host, "peers"));
     TpuSlice slice;
 
     if (!type || !tpu_slice_parse(&slice, type, MAX(hosts, 1), NULL))
         slice.chips_per_host = 1;
     return resources_get(spec->resources, "tpu") >= slice.chips_per_host * AMOUNT_ONE &&
-           !g_environ_getenv(spec->env, "TPU_PROCESS_BOUNDS") &&
-           !g_environ_getenv(spec->env, "TPU_HOST_BOUNDS");
+           !tpu_has_own_bounds(spec);
 }
 
 bool tpu_vm_check_peers(const json_t *host, const Spec *spec, Error **err)
@@ -270,7 +277,7 @@ bool tpu_vm_check_peers(const json_t *host, const Spec *spec, Error **err)
         "hang until the same command runs on the others",
         hosts, json_get_string(host, "type"), json_get_string(host, "name"));
     return error_remedy(err,
-                        "start it on all with a Ray pool and --tpu %s, or keep it to this host "
-                        "with --env TPU_PROCESS_BOUNDS=1,1,1",
-                        json_get_string(host, "type"));
+                        "start it on all with a pool of `{engine: ssh, tpu_name: %s}`, or keep it "
+                        "to this host with --env TPU_PROCESS_BOUNDS=1,1,1",
+                        json_get_string(host, "name"));
 }

@@ -28,6 +28,8 @@ bool tpu_slice_from_gke(TpuSlice *slice, const char *label, const char *topology
 /* Refuses a slice that GKE does not have, and names the nearest that it has. */
 bool tpu_slice_check_gke(const TpuSlice *slice, Error **err);
 
+/* Whether its --env says how its processes lie. */
+bool tpu_has_own_bounds(const Spec *spec);
 /* Whether its --env says that it is one process, and leaves it to chipq to say with which chips. */
 bool tpu_keeps_to_host(const Spec *spec);
 /* Refuses several ranks on this machine's chips, for a framework that cannot run so. */

@@ -70,3 +70,12 @@ char *tpu_addresses(const json_t *tpu)
                                json_string_value(endpoint));
     return g_string_free(list, false);
 }
+
+Outcome tpu_loss(const char *name, const char *fate)
+{
+    Outcome loss = outcome_new(CAUSE_PREEMPTION, NO_RANK);
+
+    outcome_explain(&loss, "keep checkpoints in $CHIPQ_JOB_DIR, which every attempt shares",
+                    "lost the TPU %s, which %s", name, fate);
+    return loss;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/spec.h"
+#include "proto/journal.h"
 
 /* NAME, or projects/PROJECT/locations/ZONE/nodes/NAME. */
 bool check_tpu_name(const char *name, Error **err);
@@ -13,3 +14,6 @@ bool spec_settle_tpu_name(Spec *spec, Error **err);
 
 /* Of a TPU as cloud/cloud.h describes it: "grpc://10.0.0.2:8470,grpc://10.0.0.3:8470". */
 char *tpu_addresses(const json_t *tpu);
+
+/* The preemption of an attempt that has lost that TPU. Its fate follows "which". */
+Outcome tpu_loss(const char *name, const char *fate);

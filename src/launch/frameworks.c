@@ -15,6 +15,7 @@ typedef struct {
     bool wants_tpu;    /* discovered or merely counted */
     bool has_chips;    /* discovered */
     bool shares_chips; /* they have been made a slice of their own */
+    bool spans_slice;  /* it has a slice's hosts and names no framework, so it may well be JAX */
 } Needs;
 
 typedef enum {
@@ -265,6 +266,8 @@ void framework_expose(const Task *task, const Grant *grant, LaunchSpec *launch)
         .wants_tpu = resources_get(spec->resources, "tpu") > 0,
         .has_chips = chips->len > 0,
         .shares_chips = launch_sets(launch, "TPU_PROCESS_BOUNDS"),
+        .spans_slice = json_has(task->tpu_vm, "hosts") && spec->hosts > 1 && !spec->framework &&
+                       g_str_equal(framework, "torch-xla"),
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(stale_variables); i++)
@@ -280,7 +283,7 @@ void framework_expose(const Task *task, const Grant *grant, LaunchSpec *launch)
             frameworks[i].expose(&needs, launch);
     }
     /* Left to its TPU detector, JAX would take the whole host's layout and port in every share. */
-    if (needs.shares_chips && !g_str_equal(framework, "jax"))
+    if ((needs.shares_chips || needs.spans_slice) && !g_str_equal(framework, "jax"))
         expose_jax(&needs, launch);
     if (resources_get(spec->resources, "gpu") > 0 && !g_str_equal(framework, "none"))
         expose_nccl(launch);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "job/quoting.h"
+#include "job/slice.h"
 #include "job/tpu.h"
 #include "job/tpu_name.h"
 #include "launch/batch.h"
@@ -155,14 +156,15 @@ static void expose_tpu_vm(const Task *task, LaunchSpec *launch)
     const json_t *vm = task->tpu_vm;
     const char *type = json_get_string(vm, "type");
     g_auto(GStrv) peers = json_dup_bytes_list(json_object_get(vm, "peers"));
-    g_autofree char *hosts = g_strjoinv(",", peers);
+    /* On a pool that is a slice, they are the job's hosts. */
+    g_autofree char *hosts = peers ? g_strjoinv(",", peers) : g_strdup("<hosts>");
     g_autofree char *worker = g_strdup_printf("%" PRId64, json_get_int(vm, "worker"));
 
     launch_change_env(launch, ENV_SET, "CHIPQ_TPU_NAME", json_get_string(vm, "name"));
     launch_change_env(launch, ENV_SET, "CHIPQ_TPU_TYPE", type);
     launch_change_env(launch, ENV_SET, "CHIPQ_TPU_WORKER", worker);
-    launch_change_env(launch, ENV_SET, "CHIPQ_TPU_PEERS", hosts);
-    if (!tpu_vm_joins_slice(vm, task->spec))
+    launch_fillenv(launch, "CHIPQ_TPU_PEERS", "%s", hosts);
+    if (!tpu_vm_joins_slice(vm, task->spec) || slice_is_divided(vm, task->spec))
         return;
     /* As GKE sets them. A container may have no way to the metadata server. */
     launch_change_env(launch, ENV_FILL_IF_UNSET, "TPU_ACCELERATOR_TYPE", type);
@@ -236,7 +238,8 @@ Grant launch_grant(const Task *task, int rank)
                    NULL,
                    find_reach(task),
                    task->spec,
-                   task->nodes != NULL};
+                   task->nodes != NULL,
+                   task->spec->hosts == 1 && slice_is_divided(task->tpu_vm, task->spec)};
 }
 
 void launch_build(const Task *task, int rank, LaunchSpec *launch)

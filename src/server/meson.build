@@ -9,6 +9,7 @@ server_sources = files(
   'api/jobs.c',
   'api/metrics.c',
   'api/server.c',
+  'api/slices.c',
   'api/submission.c',
   'api/submit.c',
   'api/tpus.c',

@@ -28,7 +28,7 @@ fuzz_targets = {
     'parts': ['cluster/cloud.c', 'cluster/kubernetes.c', 'cluster/ray.c', 'cluster/slurm.c'],
     'sources': [
       src / 'cloud/api.c', src / 'cloud/context.c',
-      src / 'cloud/lookup.c',
+      src / 'cloud/login.c', src / 'cloud/lookup.c', src / 'cloud/workers.c',
       src / 'engine/backends/kubernetes/call.c', src / 'engine/backends/kubernetes/exec.c',
       src / 'engine/backends/kubernetes/limits.c',
       src / 'engine/backends/kubernetes/object.c', src / 'engine/backends/kubernetes/obstacle.c',

@@ -1,4 +1,7 @@
-"""Stands in for a VM's metadata server, Google's token service and the Cloud TPU API."""
+"""Stands in for a VM's metadata server, Google's token service and the Cloud TPU API.
+
+Of Compute Engine and OS Login it has what `gcloud compute tpus tpu-vm ssh` uses.
+"""
 
 import base64
 import hashlib
@@ -17,10 +20,17 @@ ROUTES = [
     ("GET", f"/v2/{PLACE}/nodes", "list_nodes", "nodes.list"),
     ("POST", f"/v2/{PLACE}/nodes", "create_node", "nodes.create"),
     ("GET", f"/v2/{PLACE}/nodes/([^/]+)", "get_node", "nodes.get"),
+    ("PATCH", f"/v2/{PLACE}/nodes/([^/]+)", "update_node", "nodes.update"),
+    ("POST", f"/v2/{PLACE}/nodes/([^/]+):getGuestAttributes", "get_attributes", "nodes.get"),
     ("DELETE", f"/v2/{PLACE}/nodes/([^/]+)", "delete_node", "nodes.delete"),
     ("GET", f"/v2/{PLACE}/queuedResources", "list_queued", "nodes.list"),
     ("GET", f"/v2/{PLACE}/operations/([^/]+)", "get_operation", "operations.get"),
     ("GET", f"/v1/{PLACE}/nodes/([^/]+)", "get_old_node", "nodes.get"),
+]
+OTHER_ROUTES = [
+    ("GET", "/compute/v1/projects/([^/]+)", "get_project", "compute"),
+    ("GET", "/v1/users/([^/]+)/loginProfile", "get_profile", "oslogin"),
+    ("POST", "/v1/users/([^/]+):importSshPublicKey", "import_key", "oslogin"),
 ]
 STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -75,6 +85,22 @@ class Google:
         self.page_size = 100
         # The state in which nodes.create leaves a node.
         self.created_state = "READY"
+        # The accounts that may look at TPUs, and change none.
+        self.viewers = set()
+        # Of "compute" and "oslogin".
+        self.disabled_services = set()
+        self.project_metadata = {}
+        # By a node's name: each worker's guest attributes, as {"NAMESPACE/KEY": value}.
+        self.guest_attributes = {}
+        # The organisation policy compute.disableGuestAttributesAccess.
+        self.hides_guest_attributes = False
+        # How often an update is asked about before it is done.
+        self.update_looks = 2
+        # By account, as the API gives them.
+        self.login_profiles = {}
+        self.posix_user = "ada_example_com"
+        # Called when a key has been added.
+        self.on_keys_changed = lambda: None
         self.changed = threading.Condition()
         self._closed = False
         self._values = {"instance/preempted": "FALSE", "instance/maintenance-event": "NONE"}
@@ -84,6 +110,7 @@ class Google:
         self._nodes = {}
         self._queued = {}
         self._operations = {}
+        self._updates = {}
         self._ids = itertools.count(7_000_000_000_000_000_001)
 
     def close(self):
@@ -150,6 +177,12 @@ class Google:
         ):
             return answer(self._issue(claims["iss"], claims["scope"].split()))
         return answer({"error": "invalid_grant", "error_description": "Not recognised."}, 400)
+
+    def token_info(self, request):
+        grant = self._tokens.get(dict(parse_qsl(request.body.decode())).get("access_token"))
+        if not grant:
+            return answer({"error": "invalid_token", "error_description": "Invalid Value"}, 400)
+        return answer({"email": grant.account, "scope": " ".join(grant.scopes)})
 
     # The metadata server
 
@@ -321,6 +354,10 @@ class Google:
 
     def get_operation(self, _, zone, name):
         operation = self._operations.get(name)
+        if update := self._updates.get(name):
+            update.looks -= 1
+            if update.looks <= 0:
+                self._finish_update(name)
         return answer(operation) if operation else self._missing(zone, "operations", name)
 
     def create_node(self, request, zone):
@@ -330,6 +367,44 @@ class Google:
         if self.tpu(name, zone):
             return error(409, f"Resource '{self._path(zone, 'nodes', name)}' already exists")
         return self._operation(zone, self.add_tpu(name, self.created_state, zone=zone, **fields))
+
+    def get_attributes(self, _, zone, name):
+        if not self.tpu(name, zone):
+            return self._missing(zone, "nodes", name)
+        if self.hides_guest_attributes:
+            return error(
+                400, "Constraint constraints/compute.disableGuestAttributesAccess violated"
+            )
+        entries = []
+        for attributes in self.guest_attributes.get(name, []):
+            items = [
+                dict(zip(("namespace", "key", "value"), (*path.split("/"), value), strict=True))
+                for path, value in attributes.items()
+            ]
+            entries.append({"queryValue": {"items": items} if items else {}})
+        return answer({"guestAttributes": entries} if entries else {})
+
+    def update_node(self, request, zone, name):
+        """Nothing changes until the operation is done. Then the whole map is replaced."""
+        if not (node := self.tpu(name, zone)):
+            return self._missing(zone, "nodes", name)
+        if request.query.get("updateMask") != "metadata":
+            return error(400, "The update mask is not valid.")
+        if request.headers.get("Content-Type") != "application/json":
+            return error(400, "Invalid JSON payload received.")
+        if any(update.node is node for update in self._updates.values()):
+            return error(409, "The node has another operation in progress.")
+        key = f"operation-{next(self._ids)}"
+        metadata = json.loads(request.body).get("metadata", {})
+        self._updates[key] = SimpleNamespace(node=node, metadata=metadata, looks=self.update_looks)
+        self._operations[key] = {"name": self._path(zone, "operations", key), "done": False}
+        return answer(self._operations[key])
+
+    def _finish_update(self, key):
+        update = self._updates.pop(key)
+        update.node["metadata"] = update.metadata
+        self._operations[key] |= {"done": True, "response": update.node}
+        self.on_keys_changed()
 
     def delete_node(self, _, zone, name):
         if not self._nodes.pop((zone, name), None):
@@ -348,7 +423,8 @@ class Google:
         if not self.api_enabled:
             message = f"Cloud TPU API has not been used in project {project} or it is disabled."
             return error(403, message, "SERVICE_DISABLED")
-        if grant.account in self.denied:
+        is_change = not permission.endswith((".get", ".list"))
+        if grant.account in self.denied or (is_change and grant.account in self.viewers):
             message = f"Permission 'tpu.{permission}' denied on '{request.path[4:]}'"
             return error(403, message, "IAM_PERMISSION_DENIED")
         if zone != "-" and zone not in self.zones:
@@ -356,12 +432,66 @@ class Google:
             return error(403, message, "LOCATION_POLICY_VIOLATED")
         return None
 
+    # Compute Engine and OS Login
+
+    def get_project(self, _, project):
+        if project != self.project:
+            return error(404, f"The resource 'projects/{project}' was not found")
+        items = [{"key": key, "value": value} for key, value in self.project_metadata.items()]
+        metadata = {"kind": "compute#metadata"} | ({"items": items} if items else {})
+        return answer({"name": project, "commonInstanceMetadata": metadata})
+
+    def get_profile(self, request, account):
+        if account != self.account_of(request.headers):
+            return error(403, "End user credentials must match the user specified in the request.")
+        return answer({"name": "1001"} | self.login_profiles.get(account, {}))
+
+    def import_key(self, request, account):
+        """The account gets its POSIX user with its first key."""
+        if account != self.account_of(request.headers):
+            return self.get_profile(request, account)
+        key = json.loads(request.body)
+        fingerprint = hashlib.sha256(key["key"].encode()).hexdigest()
+        profile = self.login_profiles.setdefault(account, {})
+        profile.setdefault("posixAccounts", [{"primary": True, "username": self.posix_user}])
+        profile.setdefault("sshPublicKeys", {})[fingerprint] = key | {"fingerprint": fingerprint}
+        self.on_keys_changed()
+        return answer({"loginProfile": {"name": "1001"} | profile})
+
+    def _serve_other(self, request, handler, service, subject):
+        if not self._grant(request.headers):
+            return error(401, "Request had invalid authentication credentials.")
+        if service in self.disabled_services:
+            message = f"The API has not been used in project {self.project} or it is disabled."
+            return error(403, message, "SERVICE_DISABLED")
+        return getattr(self, handler)(request, subject)
+
+    def logins(self, name):
+        """The (user, key) pairs that the node's hosts let in, as its guest agent works them out."""
+        own = self.tpu(name).get("metadata", {})
+        if (self.project_metadata | own).get("enable-oslogin", "").lower() == "true":
+            return [
+                (account["username"], key["key"])
+                for profile in self.login_profiles.values()
+                for account in profile.get("posixAccounts", [])
+                for key in profile.get("sshPublicKeys", {}).values()
+                if int(key.get("expirationTimeUsec", 2**63)) > time.time() * 1e6
+            ]
+        common = {} if own.get("block-project-ssh-keys") == "true" else self.project_metadata
+        lines = [line for each in (own, common) for line in each.get("ssh-keys", "").splitlines()]
+        return [tuple(line.split(":", 1)) for line in lines if ":" in line]
+
     def serve_api(self, request):
         if found := re.fullmatch("/discovery/tpu/(v[12])", request.path):
             return answer(discovery_document(request.root, found[1]))
         with self.changed:
             if (request.method, request.path) == ("POST", "/token"):
                 return self.exchange(request)
+            if (request.method, request.path) == ("POST", "/tokeninfo"):
+                return self.token_info(request)
+            for method, pattern, handler, service in OTHER_ROUTES:
+                if method == request.method and (found := re.fullmatch(pattern, request.path)):
+                    return self._serve_other(request, handler, service, found[1])
             for method, pattern, handler, permission in ROUTES:
                 if method == request.method and (found := re.fullmatch(pattern, request.path)):
                     project, zone, *name = found.groups()

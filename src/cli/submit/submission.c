@@ -310,6 +310,9 @@ static json_t *post(Submission *submission, SubmissionPurpose purpose, Error **e
                   origin_to_json(submission->origin), "token", submission->token, "offers_copy",
                   !submission->has_chosen_copy);
 
+    /* On a TPU slice, a job that does not say gets all of them. */
+    if (!submission->spec->has_hosts && submission->spec->hosts == 1)
+        json_object_del(json_object_get(body, "spec"), "hosts");
     if (submission->extras)
         json_object_update(body, submission->extras);
     if (purpose == FOR_QUEUE && submission->before_queueing) {

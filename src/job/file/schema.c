@@ -70,7 +70,7 @@ static json_t *schema_of(const Field *field)
         return pairs();
     if (type->shape == JSON_ARRAY || type == &type_script)
         return word_or_list();
-    if (type == &type_count)
+    if (type == &type_count || type == &type_hosts)
         return count(field);
     if (type == &type_resource || type == &type_size || type == &type_duration)
         return quantity("^[0-9.]");

@@ -36,7 +36,8 @@ struct Call {
     char *subject; /* what stood for the route's '*' */
     bool scanned;
     bool validated;
-    json_t *location; /* the project and the zone that were found for its TPU, or NULL */
+    bool has_seen_slice; /* Google has been asked about its pool's */
+    json_t *location;    /* the project and the zone that were found for its TPU, or NULL */
     Continuation *then;
     json_t *saved; /* for that; or NULL */
 };

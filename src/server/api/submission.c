@@ -14,6 +14,7 @@
 #include "job/visibility.h"
 #include "queue/queue.h"
 #include "queue/store/results.h"
+#include "server/api/slices.h"
 #include "server/core/schedule.h"
 #include "server/core/users.h"
 #include "server/services/device_monitor.h"
@@ -407,15 +408,17 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
 
     submission->owner = call_user(call);
     if (!check_may_run(server, submission->owner, err) || !spec_complete(spec, err) ||
-        !check_exec_size(spec, err) || !check_gang_size(spec, err) ||
-        !server_reload_config(server, err) || !check_queue_length(server, spec, err) ||
+        !check_exec_size(spec, err) || !server_reload_config(server, err) ||
+        !check_queue_length(server, spec, err) ||
         !(submission->pool = choose_pool(server->config, spec, err)) ||
         !check_unshared_tpu(server, submission, err) ||
         (spec->priority > 0 && !call_may_raise_priority(call, err)) ||
         !queue_resolve_after(server->store, spec, submission->owner, err) ||
         !(submission->origin = origin_from_json(json_object_get(body, "origin"), err)) ||
         !spec_find_secrets(spec, submission->origin->env, err) ||
-        !anchor(spec, submission->origin, submission->owner, err))
+        !anchor(spec, submission->origin, submission->owner, err) ||
+        !slice_admit_job(call, submission->pool, submission->origin, spec, err) ||
+        !check_gang_size(spec, err))
         return false;
     part_from_earlier_sweep(server, submission);
     place_tpu(spec, &submission->pool->settings.cloud, call->location);

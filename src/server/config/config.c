@@ -164,6 +164,7 @@ static const struct Setting {
 
     {"hosts", &engine_ssh, setting_hosts, AT(settings.cluster.hosts)},
     {"tpu_name", &engine_ssh, setting_tpu_name, AT(settings.cluster.tpu_name)},
+    {"connect", &engine_ssh, setting_connect, AT(settings.cluster.connect)},
     {"resources", &engine_ssh, setting_counts, AT(counts)},
     {"ignore_processes", &engine_ssh, setting_programs, AT(ignored_processes)},
     {"results_limit", &engine_ssh, setting_size, AT(settings.cluster.results_limit)},

@@ -17,6 +17,12 @@ typedef struct {
     char *job_dir;           /* remote: where job directories go, or NULL */
 } PoolConfig;
 
+/* Whether chipq gives out the hosts of a Cloud TPU. */
+static inline bool pool_is_slice(const PoolConfig *pool)
+{
+    return pool->engine->has_nodes && pool->settings.cluster.tpu_name;
+}
+
 /* Which ended jobs are kept. A bound that is 0 is none. */
 typedef struct {
     int64_t age_ms;

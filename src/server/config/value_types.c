@@ -141,6 +141,13 @@ bool setting_tpu_name(SettingValue *value, void *text, Error **err)
     return error_remedy(err, "give its project and its zone as keys of their own");
 }
 
+bool setting_connect(SettingValue *value, void *text, Error **err)
+{
+    static const char *const ways[] = {"external", "internal", "iap", NULL};
+
+    return choose(value, ways, err) && setting_text(value, text, err);
+}
+
 bool setting_job_dir(SettingValue *value, void *text, Error **err)
 {
     if (!setting_text(value, text, err))

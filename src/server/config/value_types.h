@@ -19,7 +19,7 @@ SettingType setting_job_count, setting_max_unplaced;
 
 /* Into a string, which stays NULL for an empty one. */
 SettingType setting_text, setting_script, setting_address;
-SettingType setting_project, setting_zone, setting_tpu_name;
+SettingType setting_project, setting_zone, setting_tpu_name, setting_connect;
 SettingType setting_path, setting_own_file, setting_job_path, setting_job_dir;
 
 SettingType setting_command, setting_programs, setting_hosts, setting_sbatch_args; /* GStrv */

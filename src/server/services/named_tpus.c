@@ -1,5 +1,7 @@
 #include "server/services/named_tpus.h"
 
+#include "job/node.h"
+#include "job/tpu_name.h"
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
 #include "server/core/schedule.h"
@@ -8,7 +10,7 @@
 
 enum {
     /* Long enough for a host scan of the devices to come between the look and the start. */
-    FRESH_S = 30
+    FRESH_MS = 30 * 1000
 };
 
 typedef struct {
@@ -16,6 +18,7 @@ typedef struct {
     char *key; /* the name of its capacity, or that of its pool's slot */
     char *name;
     bool is_wanted;
+    bool has_nodes; /* it is an ssh pool's, whose hosts can answer for themselves */
 
     int64_t job_id; /* with whose credentials it is being looked up, or last was */
     bool is_asking;
@@ -61,6 +64,8 @@ static bool is_missing(const NamedTpu *tpu)
 
 static bool is_away(const NamedTpu *tpu)
 {
+    if (tpu->has_nodes && tpu->error)
+        return is_missing(tpu);
     return tpu->error || (tpu->found && !tpu_has_condition(tpu, "ready"));
 }
 
@@ -89,12 +94,9 @@ static bool explain_loss(const NamedTpu *tpu, const Journal *journal, Outcome *l
                        : g_strcmp0(journal->tpu, fingerprint) ? "was made anew"
                                                               : NULL;
 
-    if (!fate)
-        return false;
-    *loss = outcome_new(CAUSE_PREEMPTION, NO_RANK);
-    outcome_explain(loss, "keep checkpoints in $CHIPQ_JOB_DIR, which every attempt shares",
-                    "lost the TPU %s, which %s", tpu->name, fate);
-    return true;
+    if (fate)
+        *loss = tpu_loss(tpu->name, fate);
+    return fate != NULL;
 }
 
 static gboolean on_due(void *data)
@@ -112,7 +114,7 @@ static gboolean on_due(void *data)
  */
 static bool is_awaited(const NamedTpu *tpu, const Job *job)
 {
-    if (pool_of_capacity(tpu->key))
+    if (pool_of_capacity(tpu->key) && !tpu->has_nodes)
         return attempts_journal(tpu->server->attempts, job->id) && !job->stop_requested;
     return job_is_in_line(job);
 }
@@ -143,9 +145,10 @@ static void act_on_answer(NamedTpu *tpu, Job *job)
     ActiveAttempt *attempt =
         pool_of_capacity(tpu->key) ? NULL : attempts_find(tpu->server->attempts, job->id);
     const Journal *journal = attempt ? &attempt->journal : NULL;
+    bool is_kept = tpu->has_nodes || pools_cloud(tpu->server->config, job)->recover;
     Outcome loss;
 
-    recovery_observe(tpu->recovery, job, tpu->found);
+    recovery_observe(tpu->recovery, is_kept ? tpu->found : NULL);
     /* It is back, so its next loss begins with a first try. */
     if (tpu_has_condition(tpu, "ready") && !tpu->recovery->is_running)
         tpu->recovery->runs = 0;
@@ -161,19 +164,29 @@ static void act_on_answer(NamedTpu *tpu, Job *job)
         recovery_pursue(tpu->recovery, job, tpu->name, is_missing(tpu));
 }
 
+static void note_answer(NamedTpu *tpu, json_t *found, const Error *error)
+{
+    tpu->answered_us = g_get_monotonic_time();
+    g_clear_pointer(&tpu->error, error_free);
+    tpu->error = error ? error_copy(error) : NULL;
+    if (found) {
+        json_object_set(tpu->server->named_tpus, tpu->key, found);
+        tpu->found = found;
+    }
+}
+
+static bool has_answered_within(const NamedTpu *tpu, int64_t ms)
+{
+    return tpu->answered_us && (g_get_monotonic_time() - tpu->answered_us) / 1000 < ms;
+}
+
 static void take_answer(NamedTpu *tpu, json_t *found, const Error *error)
 {
     Server *server = tpu->server;
     g_autoptr(Job) job = store_load(server->store, tpu->job_id);
 
     tpu->is_asking = false;
-    tpu->answered_us = g_get_monotonic_time();
-    g_clear_pointer(&tpu->error, error_free);
-    tpu->error = error ? error_copy(error) : NULL;
-    if (found) {
-        json_object_set(server->named_tpus, tpu->key, found);
-        tpu->found = found;
-    }
+    note_answer(tpu, found, error);
     if (job)
         act_on_answer(tpu, job);
     tpu->timer =
@@ -283,6 +296,40 @@ static NamedTpu *ensure(TpuTable *tpus, const char *key)
     return tpu;
 }
 
+static bool says(const json_t *tpu, const char *member, const char *value)
+{
+    return !value || g_strcmp0(json_get_string(tpu, member), value) == 0;
+}
+
+/* What is known of a TPU that the pool no longer names is dropped. */
+static NamedTpu *ensure_slice(TpuTable *tpus, const PoolConfig *pool)
+{
+    g_autoptr(Resources) slot = pool_slot_new(pool->name);
+    NamedTpu *tpu = ensure(tpus, slot->items[0].name);
+    const PoolSettings *settings = &pool->settings;
+    const json_t *known = tpu->found ? tpu->found : tpu->recovery->last_seen;
+
+    tpu->has_nodes = true;
+    string_replace(&tpu->name, settings->cluster.tpu_name);
+    if (known &&
+        !(says(known, "name", tpu->name) && says(known, "project", settings->cloud.project) &&
+          says(known, "zone", settings->cloud.zone))) {
+        tpu->found = NULL;
+        note_answer(tpu, NULL, NULL);
+        recovery_forget(tpu->recovery);
+    }
+    return tpu;
+}
+
+/* That of the ssh pool that the need is for; or NULL. */
+static NamedTpu *slice_of_need(TpuTable *tpus, const Resources *need)
+{
+    const char *name = pool_of_need(need);
+    const PoolConfig *pool = name ? config_find_pool(tpus->server->config, name, NULL) : NULL;
+
+    return pool && pool_is_slice(pool) ? ensure_slice(tpus, pool) : NULL;
+}
+
 /* Gives the allocator each TPU that the heads need, and marks those that are not ready. */
 static void mark(ResourceChecker *self, Allocator *allocator, const GArray *heads)
 {
@@ -299,9 +346,12 @@ static bool confirm(ResourceChecker *self, const Allocator *allocator G_GNUC_UNU
                     const PendingJob *pending, const Assignment *given G_GNUC_UNUSED)
 {
     NamedTpu *tpu = find((TpuTable *)self, tpu_of_need(pending->need));
+    const NamedTpu *slice = slice_of_need((TpuTable *)self, pending->need);
 
-    if (!tpu || (tpu->job_id == pending->job_id && !tpu->is_asking &&
-                 g_get_monotonic_time() - tpu->answered_us < FRESH_S * G_TIME_SPAN_SECOND))
+    if (slice && tpu_is_withheld(slice))
+        return false;
+    if (!tpu ||
+        (tpu->job_id == pending->job_id && !tpu->is_asking && has_answered_within(tpu, FRESH_MS)))
         return true;
     tpu_ask(tpu, pending->job_id);
     return false;
@@ -324,7 +374,8 @@ static const char *slice_in_doubt(const Server *server, const Job *job, const Jo
 {
     const PoolConfig *pool = pools_of_job(server->config, job);
 
-    return pool && pool->settings.cluster.tpu_name && journal && journal->waiting.remedy
+    return pool && pool->settings.cluster.tpu_name && !pool->engine->has_nodes && journal &&
+                   journal->waiting.remedy
                ? job->need->items[0].name
                : NULL;
 }
@@ -348,6 +399,18 @@ static void want_for_attempts(TpuTable *tpus)
     }
 }
 
+/* While all its hosts answer, Google has nothing to add. */
+static bool is_slice_in_doubt(const NamedTpu *slice)
+{
+    const GPtrArray *nodes =
+        g_hash_table_lookup(slice->server->nodes, pool_of_capacity(slice->key));
+
+    for (guint i = 0; nodes && i < nodes->len; i++)
+        if (((Node *)nodes->pdata[i])->trouble)
+            return true;
+    return !nodes || tpu_is_withheld(slice);
+}
+
 /* The scheduler passes over a job that no longer fits, so such a job has no say. */
 static void want_for_line(TpuTable *tpus)
 {
@@ -357,7 +420,10 @@ static void want_for_line(TpuTable *tpus)
     mark(&tpus->checker, allocator, heads);
     for (guint i = 0; i < heads->len; i++) {
         const PendingJob *head = &g_array_index(heads, PendingJob, i);
+        const NamedTpu *slice = slice_of_need(tpus, head->need);
 
+        if (slice && is_slice_in_doubt(slice))
+            want(tpus, slice->key, head->job_id);
         if (allocator_could_fit(allocator, head->need, 1, NULL))
             want(tpus, tpu_of_need(head->need), head->job_id);
     }
@@ -369,6 +435,9 @@ static gboolean forget_if_unwanted(void *key G_GNUC_UNUSED, void *value, void *d
     bool is_idle = !tpu->is_wanted && !tpu->is_asking && !tpu->recovery->is_running;
 
     tpu->is_wanted = false;
+    /* The next submission takes its size from it. */
+    if (tpu->has_nodes)
+        return is_idle && !has_answered_within(tpu, FRESH_MS);
     if (is_idle && (tpu_has_condition(tpu, "ready") || tpu_has_condition(tpu, "stopped")))
         recovery_forget(tpu->recovery);
     return is_idle;
@@ -408,8 +477,26 @@ TpuTable *tpus_new(Server *server)
     return tpus;
 }
 
+KnownSlice tpus_recall_slice(TpuTable *tpus, const PoolConfig *pool)
+{
+    const NamedTpu *slice = ensure_slice(tpus, pool);
+    const json_t *tpu = slice->found ? slice->found : slice->recovery->last_seen;
+
+    return (KnownSlice){tpu, slice->error,
+                        tpu && has_answered_within(slice, pool->settings.cloud.poll_ms)};
+}
+
+void tpus_note_slice(TpuTable *tpus, const PoolConfig *pool, json_t *found, const Error *error)
+{
+    NamedTpu *slice = ensure_slice(tpus, pool);
+
+    note_answer(slice, found, error);
+    recovery_observe(slice->recovery, slice->found);
+}
+
 void tpus_explain(const TpuTable *tpus, const Job *job, const Journal *journal, Explanation *why)
 {
+    const NamedTpu *slice = pool_of_need(job->need) ? find(tpus, job->need->items[0].name) : NULL;
     const NamedTpu *tpu =
         find(tpus, job_is_in_line(job) ? tpu_of_need(job->need)
                                        : slice_in_doubt(tpus->server, job, journal));
@@ -423,4 +510,6 @@ void tpus_explain(const TpuTable *tpus, const Job *job, const Journal *journal, 
             NULL);
     if (tpu)
         tpu_explain(tpu, job, journal, why);
+    if (slice && slice->has_nodes && job_is_in_line(job))
+        tpu_explain(slice, job, NULL, why);
 }

@@ -17,6 +17,14 @@ enum {
     LAST_LINES = 5,
 };
 
+/* The worker keeps it locked for as long as the script runs. */
+static bool is_log_locked(const TpuRecovery *recovery)
+{
+    AUTO_FD fd = open(recovery->log, O_RDONLY | O_CLOEXEC);
+
+    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
+}
+
 TpuRecovery *recovery_new(Server *server, const char *key)
 {
     TpuRecovery *recovery = g_new(TpuRecovery, 1);
@@ -30,6 +38,7 @@ TpuRecovery *recovery_new(Server *server, const char *key)
     g_autofree char *last_seen = home_path(server->home, "%s", recovery->last_seen_file);
 
     recovery->last_seen = json_load_file(last_seen, 0, NULL);
+    recovery->is_left_running = is_log_locked(recovery);
     return recovery;
 }
 
@@ -67,21 +76,12 @@ static void on_reply(json_t *reply G_GNUC_UNUSED, const Error *error, void *data
     dispatch(recovery->server);
 }
 
-/* The worker keeps it locked for as long as the script runs. */
-static bool is_log_locked(const TpuRecovery *recovery)
-{
-    AUTO_FD fd = open(recovery->log, O_RDONLY | O_CLOEXEC);
-
-    return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0;
-}
-
-void recovery_observe(TpuRecovery *recovery, const Job *job, const json_t *found)
+void recovery_observe(TpuRecovery *recovery, const json_t *found)
 {
     Server *server = recovery->server;
 
     recovery->is_left_running = !recovery->is_running && is_log_locked(recovery);
-    if (!found || !pools_cloud(server->config, job)->recover ||
-        json_equal(found, recovery->last_seen))
+    if (!found || json_equal(found, recovery->last_seen))
         return;
     json_decref(recovery->last_seen);
     recovery->last_seen = json_deep_copy(found);

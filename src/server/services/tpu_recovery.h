@@ -26,8 +26,8 @@ typedef struct {
 TpuRecovery *recovery_new(Server *server, const char *key);
 void recovery_free(TpuRecovery *recovery);
 
-/* After each look for that job, with the TPU as it was last found, or NULL. */
-void recovery_observe(TpuRecovery *recovery, const Job *job, const json_t *found);
+/* After each look, with the TPU as it was last found if that is to be kept; or NULL. */
+void recovery_observe(TpuRecovery *recovery, const json_t *found);
 /* Runs it for the job, if its pool has one and a run is due. The end of a run brings a dispatch. */
 void recovery_pursue(TpuRecovery *recovery, Job *job, const char *name, bool is_deleted);
 /* Nobody wants the TPU, and there is nothing to bring back. */

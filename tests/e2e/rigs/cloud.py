@@ -24,6 +24,7 @@ spec.loader.exec_module(stand_in)
 GCLOUD = """#!/bin/sh
 here=${0%/*}
 echo "$*" >> "$here/calls"
+[ "$2" != start-iap-tunnel ] || exec "$here/tunnel" "$3" "$4"
 [ -e "$here/token" ] && read -r token < "$here/token" && echo "$token" && exit
 echo "ERROR: (gcloud.auth.print-access-token) No account is selected." >&2
 exit 1
@@ -55,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_POST = do_DELETE = respond
+    do_GET = do_POST = do_PATCH = do_DELETE = respond
 
     def handle(self):
         with contextlib.suppress(ConnectionError):
@@ -90,6 +91,8 @@ class Cloud(stand_in.Google):
         self.env = {
             **{f"GCE_METADATA_{name}": self.metadata_host for name in ("HOST", "IP", "ROOT")},
             "CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": self.api_url,
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{self.api_url}compute/v1/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_OSLOGIN": self.api_url,
             "CLOUDSDK_AUTH_TOKEN_HOST": f"{self.api_url}token",
             "TPU_API_DISCOVERY_URL": self.api_url + "discovery/{api}/{apiVersion}",
         }
@@ -207,7 +210,7 @@ def ask(q, cloud):
 
 
 class Gcloud:
-    """A stand-in that hides any real gcloud. It only prints tokens, once it has a login."""
+    """A stand-in that hides any real gcloud. It prints tokens, once it has a login."""
 
     def __init__(self, q, cloud):
         self._q, self._cloud = q, cloud

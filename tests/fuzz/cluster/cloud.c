@@ -4,6 +4,7 @@
 #include "cloud/location.h"
 #include "cloud/lookup.h"
 #include "cloud/vm.h"
+#include "cloud/workers.h"
 #include "cluster/parsers.h"
 
 static const char *rest;
@@ -51,7 +52,12 @@ bool credentials_advise(const CloudContext *cloud G_GNUC_UNUSED, Error **err G_G
 
 char *gcloud_property(const char *section G_GNUC_UNUSED, const char *key G_GNUC_UNUSED)
 {
-    g_assert_not_reached();
+    return g_strdup("https://google.invalid");
+}
+
+const char *credentials_account(CloudContext *cloud G_GNUC_UNUSED, Error **err G_GNUC_UNUSED)
+{
+    return "ada@example.com";
 }
 
 bool location_find(CloudContext *cloud G_GNUC_UNUSED, Error **err G_GNUC_UNUSED)
@@ -87,13 +93,15 @@ void read_tpus(const char *input, size_t size)
         .name = g_strdup("tpu"),
         .project = g_strdup("project"),
         .zone = g_strdup("us-a"),
-        .api_root = g_strdup("https://tpu.invalid"),
+        .user = g_strdup("ada"),
+        .public_key = g_strdup("ssh-ed25519 AAAA"),
         .credentials = {SOURCE_FILE, g_strdup("a file"), .token = g_strdup("secret")}};
 
     rest = input;
     rest_size = size;
 
-    g_autoptr(json_t) tpu = lookup_tpu(&cloud, &err);
+    /* That begins with a look-up. */
+    g_autoptr(json_t) tpu = workers_admit(&cloud, &err);
 
     fuzz_accepted(tpu, &err);
 }

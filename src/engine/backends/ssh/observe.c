@@ -34,12 +34,15 @@ static void judge(const SshJob *job, const SshRank *rank)
     const RankJournal *journal = &run->journal.ranks[rank->rank];
     RankView *seen = &rank->cluster->view.ranks[rank->rank];
     const char *name = rank->node->name;
+    const Outcome *loss = is_out_of_reach(rank) ? slice_watch_loss(job->slice) : NULL;
 
-    seen->gone_ms = rank->is_absent ? 0
+    seen->gone_ms = rank->is_absent || loss ? 0
                     : is_out_of_reach(rank) && job->broken_ms && !journal->gone
                         ? job->broken_ms + lease_expiry_ms(run)
                         : NEVER;
-    if (rank->is_unstarted)
+    if (loss)
+        seen->cause = *loss;
+    else if (rank->is_unstarted)
         seen->cause =
             cause_new(CAUSE_UNPLACED, rank->rank, UNPLACED_REMEDY, "%s",
                       rank->trouble ? rank->trouble->message : "its start was lost on the way");

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "engine/backends/ssh/rank.h"
+#include "engine/backends/ssh/slice_watch.h"
 
 typedef struct {
     GPtrArray *nodes; /* by rank */
     SshRank *ranks;
+    SliceWatch *slice; /* or NULL */
     bool wants_stop;
     int64_t broken_ms; /* since when its gang has been known to be broken; or 0 */
 } SshJob;

@@ -1,7 +1,12 @@
 #include "engine/backends/ssh/roster.h"
 
-GPtrArray *roster_list(const Task *task, Error **err G_GNUC_UNUSED)
+#include "engine/backends/ssh/slice.h"
+
+GPtrArray *roster_list(const Task *task, Error **err)
 {
+    if (task->pool.cluster.tpu_name)
+        return slice_list(task, err);
+
     GPtrArray *nodes = nodes_new();
 
     for (char **host = task->pool.cluster.hosts; host && *host; host++)

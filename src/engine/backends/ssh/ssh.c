@@ -4,6 +4,7 @@
 #include "engine/backends/ssh/plan.h"
 #include "engine/backends/ssh/remote_exec.h"
 #include "engine/cluster/remote.h"
+#include "job/slice.h"
 
 static json_t *make_handle(const Task *task)
 {
@@ -34,11 +35,14 @@ static bool open_job(ClusterRun *cluster, const json_t *handle, Error **err)
     SshJob *job = cluster->data = g_new(SshJob, 1);
     g_autofree char *root = link_root(task);
 
-    *job = (SshJob){.nodes = handle_get_nodes(handle)};
+    *job = (SshJob){.nodes = handle_get_nodes(handle),
+                    .slice = slice_watch_new(task, handle, cluster_wake, cluster)};
     job->ranks = g_new(SshRank, job->nodes->len);
     for (guint i = 0; i < job->nodes->len; i++)
         job->ranks[i] = (SshRank){cluster, (int)i, .node = job->nodes->pdata[i]};
     cluster->directory = json_get_string(handle, "directory");
+    if (!slice_check_job(json_object_get(handle, "tpu"), task->spec, err))
+        return false;
     return (job->nodes->len == task->spec->hosts && path_within(root, cluster->directory)) ||
            fail(err, ERROR_CONFLICT, "its pool was changed while it waited");
 }
@@ -51,6 +55,7 @@ static void close_job(ClusterRun *cluster)
         rank_clear(&job->ranks[i]);
         g_clear_pointer(&job->ranks[i].trouble, error_free);
     }
+    slice_watch_free(job->slice);
     g_free(job->ranks);
     g_ptr_array_unref(job->nodes);
 }
