@@ -170,6 +170,7 @@ queue_sources = files(
   'queue/rerun.c',
   'queue/sched/allocator.c',
   'queue/sched/capacity.c',
+  'queue/sched/faulty_host.c',
   'queue/sched/fit.c',
   'queue/sched/forecast.c',
   'queue/sched/host_choice.c',

@@ -28,6 +28,9 @@ unit = executable(
 )
 test('results_choice', unit, protocol: 'tap', timeout: 300)
 
+unit = executable('test_host_health', ['unit/test_host_health.c', '../src/server/services/node_state.c'], dependencies: queue)
+test('host_health', unit, protocol: 'tap')
+
 unit = executable('test_net', 'unit/test_net.c', dependencies: net_connection)
 test('net', unit, protocol: 'tap', timeout: 300)
 

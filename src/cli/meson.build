@@ -34,6 +34,7 @@ cli_sources = files(
   'submit/dry_run.c',
   'submit/submission.c',
   'submit/warnings.c',
+  'term/host_text.c',
   'term/job_text.c',
   'term/progress.c',
   'term/report.c',

@@ -31,6 +31,10 @@ struct Engine {
 
     /* The reply to TASK_SCAN_HOST, which only the local engine gets. */
     json_t *(*scan_host)(const Task *task);
+    /* For TASK_MONITOR: answers what comes on the channel, until the server hangs up. */
+    void (*monitor)(const Task *task, int channel);
+    /* For TASK_LIST_NODES, if its EngineKind has nodes. */
+    GPtrArray *(*list_nodes)(const Task *task, Error **err);
     /* For TASK_VALIDATE, if its EngineKind says so. What it cannot find out is no reason to refuse.
      */
     bool (*validate)(const Task *task, Error **err);

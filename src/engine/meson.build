@@ -57,6 +57,7 @@ ssh_engine_sources = files(
   'backends/ssh/call.c',
   'backends/ssh/delivery.c',
   'backends/ssh/link.c',
+  'backends/ssh/monitor.c',
   'backends/ssh/observe.c',
   'backends/ssh/plan.c',
   'backends/ssh/rank.c',

@@ -7,6 +7,28 @@ static const Member members[] = {
     {MEMBER(Node, devices)}, {MEMBER(Node, tpu_vm)}, {0},
 };
 
+#define USER "(?:\\w[\\w.@\\\\+-]*@)?"
+#define HOST "(\\w[\\w.+-]{0,252})"
+#define IPV6 "([[:xdigit:]]*:[[:xdigit:]]*:[[:xdigit:]:.]{1,40})"
+
+char *node_name_in(const char *destination)
+{
+    static GRegex *form;
+    g_autoptr(GMatchInfo) match = NULL;
+
+    if (!form)
+        form = g_regex_new("^(?|" USER "(?|" HOST "|" IPV6 ")|ssh://" USER "(?|" HOST "|\\[" IPV6
+                           "])(?::([1-9]\\d{0,4}))?/?)$",
+                           G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+    if (!g_str_is_ascii(destination) || !g_regex_match(form, destination, 0, &match))
+        return NULL;
+
+    g_autofree char *port = g_match_info_fetch(match, 2);
+
+    return port && g_ascii_strtoll(port, NULL, 10) > G_MAXUINT16 ? NULL
+                                                                 : g_match_info_fetch(match, 1);
+}
+
 Node *node_new(const char *name, char **ssh)
 {
     Node *node = g_new(Node, 1);

@@ -21,6 +21,12 @@ typedef struct {
     Error *trouble; /* why it cannot be used just now */
 } Node;
 
+/*
+ * The name of the host in what ssh takes as a destination: HOST, USER@HOST or ssh://USER@HOST:PORT.
+ * NULL for anything else, such as what ssh would take for an option.
+ */
+char *node_name_in(const char *destination);
+
 Node *node_new(const char *name, char **ssh);
 void node_free(Node *node);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Node, node_free)

@@ -64,7 +64,8 @@ typedef enum {
     TASK_MEASURE,   /* replies with {jobs}, in order of {id}: bytes of {results} and {logs}, and
                        {paths} */
     TASK_SCAN_HOST, /* replies with {counts, abilities, memory_limit, tpu_vm, notice} */
-    TASK_MONITOR,   /* stays, and answers as in device/monitor.h */
+    TASK_MONITOR,   /* stays, and answers as in device/monitor.h or engine/backends/ssh/monitor.h */
+    TASK_LIST_NODES, /* replies with the pool's {nodes} */
 } TaskKind;
 
 /* Of a remote pool. A pointer is NULL where the pool does not say. */

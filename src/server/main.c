@@ -21,6 +21,7 @@
 #include "server/core/state_lock.h"
 #include "server/ray/packages.h"
 #include "server/routes.h"
+#include "server/services/auto_drain.h"
 #include "server/services/notifier.h"
 #include "server/services/retention.h"
 #include "server/services/trash.h"
@@ -287,7 +288,9 @@ static bool start_services(Server *server, ApiState *api, Error **err)
     services->staging = staging_new(server);
     services->tpus = tpus_new(server);
     services->monitor = monitor_new(server);
+    services->nodes = node_monitor_new(server);
     services->scanner = host_scanner_new(server, services->monitor);
+    auto_drain_start(server);
     retention_start(server);
     notifier_start(server);
     server_listen(server, events_on_event, api);

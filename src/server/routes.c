@@ -39,6 +39,7 @@ static const Route routes[] = {
     {"POST", "/v1/actions/*", .handler = api_act},
     {"GET", "/v1/events", .handler = api_events},
     {"GET", "/v1/status", .handler = api_status},
+    {"POST", "/v1/status", .handler = api_status},
     {"POST", "/v1/drain", .handler = api_drain},
     {"POST", "/v1/undrain", .handler = api_undrain},
     {"GET", "/v1/usage", .handler = api_usage},

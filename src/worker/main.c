@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 
 #include "base/channel.h"
-#include "device/monitor.h"
 #include "doctor/doctor.h"
 #include "engine/engine.h"
 #include "job/places.h"
@@ -28,6 +27,13 @@ static void make_places(const Task *task)
         mkdir(task->job_dir, 0700);
 }
 
+static json_t *list_nodes(const Task *task, Error **err)
+{
+    g_autoptr(GPtrArray) nodes = engine.list_nodes(task, err);
+
+    return nodes ? json_pack("{s:o}", "nodes", nodes_to_json(nodes)) : NULL;
+}
+
 static json_t *carry_out(const Task *task, const GArray *fds, bool *is_fit, Error **err)
 {
     if (task->is_shared)
@@ -40,8 +46,10 @@ static json_t *carry_out(const Task *task, const GArray *fds, bool *is_fit, Erro
     case TASK_SCAN_HOST:
         return engine.scan_host(task);
     case TASK_MONITOR:
-        device_monitor_serve(WORKER_FD_CHANNEL, task->queue);
+        engine.monitor(task, WORKER_FD_CHANNEL);
         return NULL;
+    case TASK_LIST_NODES:
+        return list_nodes(task, err);
     case TASK_DESCRIBE:
         return engine.describe(task, err);
     case TASK_NOTIFY:

@@ -120,17 +120,32 @@ static void offer_sweeps(const CompletionState *state)
     offer_jobs_with(state, "sweep");
 }
 
+/* Pressing Tab logs in to no host. */
+static json_t *ask_status(void)
+{
+    return ask_server("/v1/status?survey=false");
+}
+
 static void offer_pools(const CompletionState *state)
 {
-    g_autoptr(json_t) status = ask_server("/v1/status");
+    g_autoptr(json_t) status = ask_status();
 
     json_for_item(pool, json_object_get(status, "pools"))
         offer(state->found, json_get_string(pool, "name"), json_get_string(pool, "engine"));
 }
 
+static void offer_hosts(const CompletionState *state)
+{
+    g_autoptr(json_t) status = ask_status();
+
+    json_for_item(pool, json_object_get(status, "pools"))
+        json_for_item(host, json_object_get(pool, "hosts"))
+            offer(state->found, json_get_string(host, "name"), json_get_string(host, "state"));
+}
+
 static void offer_devices(const CompletionState *state)
 {
-    g_autoptr(json_t) status = ask_server("/v1/status");
+    g_autoptr(json_t) status = ask_status();
 
     json_for_member(resource, resource_status, json_object_get(status, "resources")) {
         offer(state->found, resource, NULL);
@@ -141,6 +156,7 @@ static void offer_devices(const CompletionState *state)
             offer(state->found, name, json_get_string(device, "model"));
         }
     }
+    offer_hosts(state);
 }
 
 static void offer_fields(const CompletionState *state)
@@ -197,7 +213,9 @@ static void offer_value(const CompletionState *state, const OptionInfo *info)
     for (const char *const *choice = info->field ? info->field->choices : NULL; choice && *choice;
          choice++)
         offer(state->found, *choice, NULL);
-    if (info->option.value_name)
+    if (g_str_equal(info->option.name, "--node"))
+        offer_hosts(state);
+    else if (info->option.value_name)
         offer_meaning(state, info->option.value_name);
 }
 

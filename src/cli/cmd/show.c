@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/client/client.h"
 #include "cli/cmd/commands.h"
+#include "cli/term/host_text.h"
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
 #include "cli/term/table.h"
@@ -18,6 +19,19 @@ enum {
 static json_t *values_of(const json_t *member)
 {
     return json_object_get(json_object_get(member, "member"), "values");
+}
+
+/* "on ws1", by its last attempt; NULL unless chipq has chosen hosts for that. */
+static char *describe_place(const json_t *job)
+{
+    const json_t *attempts = json_object_get(job, "attempts");
+    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
+    const json_t *hosts = json_object_get(json_object_get(last, "cluster"), "hosts");
+    g_autofree char *names = format_host_names(hosts, 2);
+
+    return hosts && !g_str_equal(json_get_string(job, "state"), "queued")
+               ? g_strconcat("on ", names, NULL)
+               : NULL;
 }
 
 /* A row for each job of a sweep, with a column for each parameter. */
@@ -34,13 +48,14 @@ static void members_print(const json_t *members)
 
     json_for_item(member, members) {
         g_autofree char *time = format_job_time(member);
+        g_autofree char *place = describe_place(member);
+        g_autofree char *state = g_strjoin(" ", json_get_string(member, "state"), place, NULL);
         AUTO_STRINGS row = {0};
 
         strings_printf(&row, "%" PRId64, json_get_int(member, "id"));
         json_for_member(name, value, values_of(member))
             strings_add(&row, json_string_value(value));
-        strings_add_all(
-            &row, WORDS(json_get_string(member, "state"), time, json_get_string(member, "reason")));
+        strings_add_all(&row, WORDS(state, time, json_get_string(member, "reason")));
         table_add(table, (const char *const *)row.items);
     }
     table_print(table);
@@ -81,8 +96,9 @@ static void add_row(Table *table, const json_t *job, bool names_user)
 {
     g_autofree char *id = id_of(job);
     g_autofree char *counted = format_resources(json_object_get(job, "resources"), NULL);
+    g_autofree char *place = describe_place(job);
     g_autofree char *resources =
-        g_strstrip(g_strjoin(" ", counted, json_get_string(job, "tpu_name"), NULL));
+        g_strstrip(g_strjoin(" ", counted, place ? place : json_get_string(job, "tpu_name"), NULL));
     g_autofree char *time = format_job_time(job);
     const char *name = json_get_string(job, "name");
     const char *state = json_get_string(job, "state");
@@ -250,6 +266,7 @@ static void print_spec(const json_t *job)
     json_for_member(name, value, json_object_get(spec, "node_selector"))
         print_row("nodes", g_strconcat(name, "=", json_string_value(value), NULL));
     print_row("hosts", text_of(job, "hosts"));
+    print_row("pinned to", joined(spec, "node"));
     print_row("roles", text_of(spec, "roles"));
     print_row("priority", text_of(job, "priority"));
     print_row("after", joined(spec, "after"));
@@ -281,6 +298,7 @@ static void print_attempt(const json_t *attempt)
     print_row("  job", text_of(cluster, "job"));
     print_row("  job id", text_of(cluster, "id"));
     print_row("  nodes", joined(cluster, "nodes"));
+    print_row("  hosts", format_host_names(json_object_get(cluster, "hosts"), SIZE_MAX));
     print_row("  pods", joined(cluster, "pods"));
     print_row("  image id", text_of(attempt, "image_id"));
     print_row("  devices", joined(attempt, "devices"));

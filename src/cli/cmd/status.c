@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "cli/client/client.h"
+#include "cli/client/connection.h"
 #include "cli/cmd/commands.h"
+#include "cli/term/host_text.h"
 #include "cli/term/report.h"
 #include "cli/term/table.h"
 #include "rt/buffer.h"
@@ -29,29 +31,11 @@ static void add_resource(Table *table, const json_t *status, const char *name,
     table_add(table, WORDS(name, used, total, json_get_string(resource_status, "source"), how));
 }
 
-static char *describe_holder(const json_t *device)
-{
-    GString *text = g_string_new(NULL);
-
-    json_for_item(job, json_object_get(device, "jobs")) {
-        int64_t share = json_get_thousandths(job, "share");
-        g_autofree char *amount = format_amount(share);
-
-        g_string_append_printf(text, "%sjob %" PRId64 " (%s)", text->len ? ", " : "",
-                               json_get_int(job, "id"), json_get_string(job, "name"));
-        if (share < AMOUNT_ONE)
-            g_string_append_printf(text, " has %s", amount);
-    }
-    if (json_has(device, "outside"))
-        g_string_printf(text, "outside chipq: %s", json_get_string(device, "outside"));
-    return g_string_free(text->len ? text : g_string_assign(text, "-"), false);
-}
-
 static void add_devices(Table *table, const char *name, const json_t *resource_status)
 {
     json_for_item(device, json_object_get(resource_status, "devices")) {
         g_autofree char *which = g_strjoin(" ", name, json_get_string(device, "number"), NULL);
-        g_autofree char *holder = describe_holder(device);
+        g_autofree char *holder = format_device_holder(device);
 
         table_add(table, WORDS(which, json_get_string(device, "model"), holder));
     }
@@ -107,7 +91,7 @@ static void print_fair_use(const json_t *rules)
         print_line(stdout, "Fair use: %s", all);
 }
 
-static void print_status(const json_t *status)
+static void print_status_of(const json_t *status, bool in_full)
 {
     g_autoptr(Table) resources = table_new(WORDS("RESOURCE", "USED", "TOTAL", "SOURCE", "LIMIT"));
     g_autoptr(Table) devices = table_new(WORDS("DEVICE", "MODEL", "HELD BY"));
@@ -124,6 +108,8 @@ static void print_status(const json_t *status)
     }
     if (json_array_size(json_object_get(status, "pools")) > 1)
         print_pools(json_object_get(status, "pools"));
+    json_for_item(pool, json_object_get(status, "pools"))
+        print_hosts(pool, in_full);
     putchar('\n');
     print_line(stdout, "Jobs: %" PRId64 " running, %" PRId64 " queued",
                json_get_int(jobs, "running"), json_get_int(jobs, "queued"));
@@ -142,9 +128,31 @@ static void print_status(const json_t *status)
         print_line(stdout, "No job can start: %s", json_get_string(status, "trouble"));
 }
 
+static void print_status(const json_t *status)
+{
+    print_status_of(status, false);
+}
+
+static void print_whole_status(const json_t *status)
+{
+    print_status_of(status, true);
+}
+
+/* The server may be older than this login, whose ssh agent it needs to reach a pool's hosts. */
+static json_t *add_origin(json_t *body)
+{
+    g_autoptr(Error) ignored = NULL;
+    g_autoptr(Origin) origin = connection_origin(NULL, &ignored);
+
+    if (origin)
+        json_object_set_new(body, "origin", origin_to_json(origin));
+    return body;
+}
+
 static int status(const Args *args, Error **err)
 {
-    return args_print_reply(args, client_get(err, "/v1/status"), NULL, print_status);
+    return args_print_reply(args, client_post("/v1/status", add_origin(json_object()), err), NULL,
+                            args_has(args, "--all") ? print_whole_status : print_status);
 }
 
 const Command status_command = {
@@ -152,7 +160,12 @@ const Command status_command = {
     .operands = "",
     .summary = "Show how much of each resource is used, and who holds each device",
     .examples = EXAMPLES({"See which devices are free", "chipq status"}),
-    .options = json_only,
+    .options =
+        (const CliOption[]){
+            {"--all", 'a', NULL, "List every host and device of a large ssh pool"},
+            OPTION_JSON,
+            {0},
+        },
     .run = status,
 };
 
@@ -163,14 +176,15 @@ static int drain_or_undrain(const Args *args, Error **err)
         json_pack("{s:o, s:o}", "targets", json_bytes_list((const char *const *)args->operands),
                   "reason", json_text(args_last(args, "--reason")));
 
-    return args_print_reply(args, client_post(path, body, err), NULL, print_status);
+    return args_print_reply(args, client_post(path, add_origin(body), err), NULL, print_status);
 }
 
 const Command drain_command = {
     .name = "drain",
-    .summary = "Start no more jobs on this machine, or on devices such as gpu:1",
+    .summary = "Start no more jobs on this machine, a host, or devices such as gpu:1",
     .details = "Running jobs go on. DEVICE is a resource and a number from `chipq status`, or a "
-               "whole resource such as gpu.",
+               "whole resource such as gpu. On an ssh pool it is a host such as ws2, or a part of "
+               "one such as ws2:gpu:1.",
     .examples = EXAMPLES({"Take one GPU out of use", "chipq drain gpu:1 --reason 'ECC errors'"}),
     .operands = "[DEVICE]...",
     .options =
@@ -184,7 +198,7 @@ const Command drain_command = {
 
 const Command undrain_command = {
     .name = "undrain",
-    .summary = "Put drained devices back in use, or the machine with all of them",
+    .summary = "Put drained devices or hosts back in use, or all that is drained",
     .examples = EXAMPLES({"Put everything back in use", "chipq undrain"}),
     .operands = "[DEVICE]...",
     .options = json_only,

@@ -4,6 +4,7 @@
  */
 #include "base/tool.h"
 #include "cloud/cloud.h"
+#include "device/monitor.h"
 #include "engine/buckets/buckets.h"
 #include "engine/directories.h"
 #include "engine/local/doctor.h"
@@ -266,9 +267,15 @@ static void doctor(const Task *task, json_t *checks)
     local_doctor(&engine, task, checks);
 }
 
+static void monitor(const Task *task, int channel)
+{
+    device_monitor_serve(channel, task->queue);
+}
+
 const Engine engine = {
     .name = "local",
     .scan_host = local_scan_machine,
+    .monitor = monitor,
     .describe = local_dry_run,
     .doctor = doctor,
     .stage = local_stage,

@@ -10,18 +10,38 @@ enum {
     MAX_HOSTS_IN_DETAILS = 16
 };
 
-static void explain_drained(Explanation *why, const PoolHost *host)
+/* That of the whole host, or else the first of a resource that the job needs. */
+static const json_t *find_drain(const json_t *drains, const char *host, const Resources *need)
 {
-    why->reason = g_strdup_printf("%s is drained", host->node->name);
-    why->remedy = g_strdup_printf("it starts by itself after `chipq undrain %s`", host->node->name);
+    const json_t *found = NULL;
+
+    json_for_item(drain, drains) {
+        const char *resource = json_get_string(drain, "resource");
+
+        if (drain_is_on(drain, pool_of_need(need), host) &&
+            (!resource || (!found && resources_find(need->hosts->each, resource))))
+            found = drain;
+    }
+    return found;
+}
+
+static void explain_drained(Explanation *why, const WaitContext *context, const char *host,
+                            const Resources *need)
+{
+    g_autoptr(json_t) drains = drains_load(context->store);
+    const json_t *drain = find_drain(drains, host, need);
+
+    why->reason = drain ? drain_describe(drain) : g_strdup_printf("%s is drained", host);
+    why->remedy = g_strdup_printf("it starts by itself after `chipq undrain %s`",
+                                  drain ? json_get_string(drain, "target") : host);
 }
 
 /* For one that is not usable. The reason starts with its name. */
-static Explanation explain_host(const WaitContext *context G_GNUC_UNUSED, const PoolHost *host,
-                                const HostNeed *need)
+static Explanation explain_host(const WaitContext *context, const PoolHost *host,
+                                const Resources *need)
 {
     const char *name = host->node->name;
-    HostStanding standing = host_standing(host, need);
+    HostStanding standing = host_standing(host, need->hosts);
     g_autoptr(Error) misfit = NULL;
     Explanation why = {0};
 
@@ -31,8 +51,8 @@ static Explanation explain_host(const WaitContext *context G_GNUC_UNUSED, const 
         why.reason = g_strdup_printf("%s is down: %s", name, host->trouble->message);
         why.remedy = g_strdup(host->trouble->remedy);
     } else if (standing == HOST_DRAINED) {
-        explain_drained(&why, host);
-    } else if (!allocator_could_fit(host->allocator, need->each, 1, &misfit)) {
+        explain_drained(&why, context, name, need);
+    } else if (!allocator_could_fit(host->allocator, need->hosts->each, 1, &misfit)) {
         why.reason = g_strdup_printf("%s would not do: %s", name, misfit->message);
     }
     return why;
@@ -73,7 +93,7 @@ bool explain_missing_hosts(Explanation *why, const WaitContext *context, const R
     if (missing <= 0 || !first)
         return false;
 
-    g_auto(Explanation) its = explain_host(context, first, need->hosts);
+    g_auto(Explanation) its = explain_host(context, first, need);
     g_autofree char *what = describe_missing(need->hosts, missing);
 
     why->reason = g_strdup_printf("waiting for %s, since %s", what, its.reason);
@@ -97,7 +117,7 @@ void detail_unusable_hosts(Explanation *why, const WaitContext *context, const R
             ++count > MAX_HOSTS_IN_DETAILS)
             continue;
 
-        g_auto(Explanation) its = explain_host(context, hosts->pdata[i], need->hosts);
+        g_auto(Explanation) its = explain_host(context, hosts->pdata[i], need);
 
         if (g_str_has_suffix(why->reason, its.reason))
             continue;

@@ -387,6 +387,19 @@ void allocator_return_slot(Allocator *allocator, guint index)
         g_ptr_array_remove_index(allocator->allocations, index);
 }
 
+GStrv allocator_list_taken(const Allocator *allocator)
+{
+    g_autoptr(GStrvBuilder) taken = g_strv_builder_new();
+
+    for (guint i = 0; i < allocator->allocations->len; i++) {
+        const Allocation *allocation = allocator->allocations->pdata[i];
+
+        if (allocation->devices && !allocation->hosts)
+            g_strv_builder_addv(taken, (const char **)allocation->devices);
+    }
+    return g_strv_builder_end(taken);
+}
+
 const Allocation *allocator_allocation_on(const Allocator *allocator, const char *device)
 {
     for (guint i = 0; i < allocator->allocations->len; i++)

@@ -110,6 +110,8 @@ Capacity *allocator_add_tpu(Allocator *allocator, const char *name);
 
 /* NULL if there is none of that name. */
 Capacity *allocator_capacity(const Allocator *allocator, const char *name);
+/* The ids of the devices of its own machine that jobs have. */
+GStrv allocator_list_taken(const Allocator *allocator);
 /* The first on the device with that id; NULL if it is free. */
 const Allocation *allocator_allocation_on(const Allocator *allocator, const char *device);
 

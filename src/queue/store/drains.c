@@ -1,19 +1,36 @@
 #include "queue/store/drains.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "queue/store/store_private.h"
 
 static json_t *drain_new(const char *target, const char *resource, const char *device)
 {
-    return json_pack("{s:s, s:s?, s:s?}", "target", target, "resource", resource, "device", device);
+    return json_pack("{s:s, s:n, s:n, s:s?, s:s?}", "target", target, "pool", "host", "resource",
+                     resource, "device", device);
 }
 
-json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
+json_t *drain_of_host(const char *pool, const char *host)
+{
+    json_t *drain = drain_new(host, NULL, NULL);
+
+    json_object_update_new(drain, json_pack("{s:s, s:s}", "pool", pool, "host", host));
+    return drain;
+}
+
+void drain_sign(json_t *drain, const char *by, const char *reason)
+{
+    json_object_update_new(drain,
+                           json_pack("{s:s, s:o, s:o}", "by", by, "reason", json_text(reason),
+                                     "since", json_time(wall_clock_ms())));
+}
+
+/* A part of the allocator's own machine. */
+static json_t *parse_part(const Allocator *allocator, const char *target, Error **err)
 {
     g_auto(GStrv) known = NULL;
 
-    if (!target)
-        return drain_new("the machine", NULL, NULL);
     for (guint i = 0; i < allocator->capacities->len; i++) {
         const Capacity *capacity = allocator->capacities->pdata[i];
 
@@ -38,9 +55,81 @@ json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
 
     g_autofree char *list = known ? g_strjoinv(", ", known) : g_strdup("nothing");
 
-    fail(err, ERROR_NOT_FOUND, "this machine has no device or resource called '%s'", target);
-    error_remedy(err, "it has %s", list);
+    fail(err, ERROR_NOT_FOUND, "%s has no device or resource called '%s'",
+         allocator->host ? allocator->host : "this machine", target);
+    error_remedy(err, "it has %s%s", list,
+                 allocator->host_pools ? "; `chipq status` lists the hosts" : "");
     return NULL;
+}
+
+/* Points *rest at the colon or the end that follows its name. */
+static const PoolHost *find_host(const HostPool *pool, const char *target, const char **rest)
+{
+    if (g_str_has_prefix(target, pool->name) && target[strlen(pool->name)] == '/')
+        target += strlen(pool->name) + 1;
+    /* The longest first, since an IPv6 address has colons of its own. */
+    for (size_t len = strlen(target); len > 0; len--) {
+        g_autofree char *name = !target[len] || target[len] == ':' ? g_strndup(target, len) : NULL;
+        const PoolHost *host = name ? host_pool_find(pool, name) : NULL;
+
+        *rest = target + len;
+        if (host)
+            return host;
+    }
+    return NULL;
+}
+
+static json_t *parse_on_host(const HostPool *pool, const PoolHost *host, const char *target,
+                             const char *rest, Error **err)
+{
+    g_autoptr(json_t) part = *rest ? parse_part(host->allocator, rest + 1, err) : NULL;
+
+    if (*rest && !part && !host->node->inventory)
+        error_remedy(err, "it has not answered yet; drain all of it, or see `chipq status`");
+    if (*rest && !part)
+        return NULL;
+
+    json_t *drain = drain_of_host(pool->name, host->node->name);
+    g_autofree char *label =
+        g_strdup_printf("%.*s%s%s", (int)(rest - target), target, part ? ":" : "",
+                        part ? json_get_string(part, "target") : "");
+
+    json_object_set_new(drain, "target", json_string(label));
+    if (part) {
+        json_object_set(drain, "resource", json_object_get(part, "resource"));
+        json_object_set(drain, "device", json_object_get(part, "device"));
+    }
+    return drain;
+}
+
+json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
+{
+    json_t *drain =
+        target ? parse_part(allocator, target, NULL) : drain_new("the machine", NULL, NULL);
+    const HostPool *owner = NULL;
+    const char *rest = NULL;
+
+    if (drain)
+        return drain;
+    for (const GSList *link = allocator->host_pools; link; link = link->next) {
+        const HostPool *pool = link->data;
+
+        if (!find_host(pool, target, &rest))
+            continue;
+        if (owner) {
+            fail(err, ERROR_INVALID, "'%s' could be in the pool %s or in %s", target, pool->name,
+                 owner->name);
+            error_remedy(err, "write it as %s/%s", pool->name, target);
+            return NULL;
+        }
+        owner = pool;
+    }
+    if (!owner)
+        return parse_part(allocator, target, err);
+
+    const PoolHost *host = find_host(owner, target, &rest);
+
+    return parse_on_host(owner, host, target, rest, err);
 }
 
 json_t *drains_load(Store *store)
@@ -66,7 +155,10 @@ static bool agrees(const json_t *whole, const json_t *part, const char *key)
 
 static bool includes(const json_t *whole, const json_t *part)
 {
-    return agrees(whole, part, "resource") && agrees(whole, part, "device");
+    if (json_has(part, "host") && !json_has(whole, "host"))
+        return !json_has(whole, "resource");
+    return agrees(whole, part, "pool") && agrees(whole, part, "host") &&
+           agrees(whole, part, "resource") && agrees(whole, part, "device");
 }
 
 void drains_add(Store *store, const json_t *drain)
@@ -101,11 +193,22 @@ json_t *drains_find(Store *store, const Allocator *allocator, const char *target
     return drain_parse(allocator, target, err);
 }
 
-bool drain_touches(const json_t *drain, const Capacity *capacity)
+bool drain_is_on(const json_t *drain, const char *pool, const char *host)
+{
+    return g_strcmp0(json_get_string(drain, "pool"), pool) == 0 &&
+           g_strcmp0(json_get_string(drain, "host"), host) == 0;
+}
+
+static bool covers(const json_t *drain, const Capacity *capacity)
 {
     const char *resource = json_get_string(drain, "resource");
 
     return resource ? g_str_equal(resource, capacity->name) : capacity_is_local(capacity);
+}
+
+bool drain_touches(const json_t *drain, const Capacity *capacity)
+{
+    return !json_has(drain, "host") && covers(drain, capacity);
 }
 
 static void apply(const json_t *drain, Capacity *capacity)
@@ -125,10 +228,18 @@ void drains_apply(Store *store, Allocator *allocator)
 {
     g_autoptr(json_t) drains = drains_load(store);
 
-    json_for_item(drain, drains)
-        for (guint i = 0; i < allocator->capacities->len; i++)
-            if (drain_touches(drain, allocator->capacities->pdata[i]))
-                apply(drain, allocator->capacities->pdata[i]);
+    json_for_item(drain, drains) {
+        const char *name = json_get_string(drain, "host");
+        const HostPool *pool = allocator_hosts(allocator, json_get_string(drain, "pool"));
+        PoolHost *host = name ? host_pool_find(pool, name) : NULL;
+        const Allocator *machine = host ? host->allocator : name ? NULL : allocator;
+
+        if (host)
+            host->is_drained |= !json_has(drain, "resource");
+        for (guint i = 0; machine && i < machine->capacities->len; i++)
+            if (covers(drain, machine->capacities->pdata[i]))
+                apply(drain, machine->capacities->pdata[i]);
+    }
 }
 
 char *drain_describe(const json_t *drain)

@@ -7,6 +7,8 @@
 enum {
     HOST_SCAN_TIMEOUT_MS = 5000,
     DEVICE_SCAN_TIMEOUT_MS = 1000,
+    /* Or a host, whose first look takes a login and a copy of the init. */
+    NODE_SCAN_TIMEOUT_MS = 10 * 1000,
 };
 
 /* Consumes the reply. */
@@ -138,5 +140,32 @@ json_t *call_again_after_host_scan(const Call *call)
 json_t *call_again_after_device_scan(const Call *call)
 {
     monitor_then(call->api->services.monitor, DEVICE_SCAN_TIMEOUT_MS, on_scanned, call_copy(call));
+    return NULL;
+}
+
+static void on_node_news(void *data, bool is_over)
+{
+    Call *call = data;
+
+    call->scanned |= is_over;
+    call->nodes_scanned = is_over;
+    call_answer(call);
+    call_free(call);
+}
+
+json_t *call_again_after_node_scan(const Call *call, const PoolConfig *pool, bool wants_news)
+{
+    NodeMonitor *monitor = call->api->services.nodes;
+    Call *later = call_copy(call);
+
+    if (!later->node_scan_us) {
+        g_autoptr(Origin) origin =
+            origin_from_json(json_object_get(call->request->body, "origin"), NULL);
+
+        later->node_scan_us = g_get_monotonic_time();
+        nodes_scan(monitor, pool, origin);
+    }
+    nodes_then(monitor, &(NodeWait){pool ? pool->name : NULL, later->node_scan_us,
+                                    NODE_SCAN_TIMEOUT_MS, wants_news, on_node_news, later});
     return NULL;
 }

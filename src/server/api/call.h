@@ -35,6 +35,8 @@ struct Call {
     Handler *handler;
     char *subject; /* what stood for the route's '*' */
     bool scanned;
+    int64_t node_scan_us; /* when one began for it; or 0 */
+    bool nodes_scanned;   /* and that is over */
     bool validated;
     bool has_seen_slice; /* Google has been asked about its pool's */
     json_t *location;    /* the project and the zone that were found for its TPU, or NULL */
@@ -74,3 +76,9 @@ bool call_may_scan(const Call *call);
 json_t *call_again_after_host_scan(const Call *call);
 /* Likewise, but only after a look at the devices, and it does not wait for a slow driver. */
 json_t *call_again_after_device_scan(const Call *call);
+/*
+ * Likewise, after a look at the hosts of an ssh pool, or for NULL of all, with the origin in the
+ * body. With `wants_news` it is also called when only some have answered, and may then do this
+ * again. In the end `scanned` and `nodes_scanned` are both set.
+ */
+json_t *call_again_after_node_scan(const Call *call, const PoolConfig *pool, bool wants_news);

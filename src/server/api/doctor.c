@@ -92,6 +92,15 @@ static bool admit(const Call *call, JobSubmission *submission, Error **err)
         return false;
     if (json_get_bool(body, "machine") && !spec->pool)
         spec->pool = g_strdup(call->server->config->local->name);
+
+    const Config *config = call->server->config;
+    const PoolConfig *pool =
+        spec->pool ? config_find_pool(config, spec->pool, NULL) : config->default_pool;
+
+    if (pool && pool->engine->has_nodes && !call->nodes_scanned) {
+        call_again_after_node_scan(call, pool, false);
+        return false;
+    }
     return submission_admit(call, submission, err);
 }
 

@@ -1,4 +1,4 @@
-/* Taking the machine or its devices out of use, and back. */
+/* Taking the machine, a host or their devices out of use, and back. */
 #include <string.h>
 
 #include "queue/store/drains.h"
@@ -35,9 +35,7 @@ static bool add(const Call *call, const Allocator *allocator, const char *target
 
     if (!drain)
         return false;
-    json_object_update_new(drain, json_pack("{s:s, s:s?, s:o}", "by",
-                                            user_of(call->server, call_user(call))->name, "reason",
-                                            reason, "since", json_time(wall_clock_ms())));
+    drain_sign(drain, user_of(call->server, call_user(call))->name, reason);
     drains_add(call->server->store, drain);
     return true;
 }
@@ -51,6 +49,22 @@ static bool lift(const Call *call, const Allocator *allocator, const char *targe
     return drain != NULL;
 }
 
+static bool change_each(const Call *call, DrainChange *change, const json_t *targets, Error **err)
+{
+    Server *server = call->server;
+    g_autoptr(Allocator) allocator = schedule_idle_allocator(server);
+
+    for (guint i = 0; i < server->config->pools->len; i++)
+        schedule_add_idle_hosts(server, allocator,
+                                ((PoolConfig *)server->config->pools->pdata[i])->name);
+    if (json_array_size(targets) == 0)
+        return change(call, allocator, NULL, err);
+    json_for_item(target, targets)
+        if (!change(call, allocator, json_is_string(target) ? json_string_value(target) : "", err))
+            return false;
+    return true;
+}
+
 /* All of the targets, or none. */
 static json_t *change_all(Call *call, DrainChange *change, Error **err)
 {
@@ -61,22 +75,19 @@ static json_t *change_all(Call *call, DrainChange *change, Error **err)
         return NULL;
     if (call_may_scan(call))
         return call_again_after_host_scan(call);
-
-    g_autoptr(Allocator) allocator = schedule_idle_allocator(server);
-
     if (!json_is_array(targets)) {
         fail(err, ERROR_INVALID, "targets: expected a list, which is empty for the machine");
         return NULL;
     }
     store_begin(server->store);
-    if (json_array_size(targets) == 0 && !change(call, allocator, NULL, err))
+    if (change_each(call, change, targets, err))
+        return dispatch_commit(server, err) ? status_to_json(&call->api->services) : NULL;
+    if ((*err)->code != ERROR_NOT_FOUND || !call->scanned || call->nodes_scanned)
         return NULL;
-    json_for_item(target, targets)
-        if (!change(call, allocator, json_is_string(target) ? json_string_value(target) : "", err))
-            return NULL;
-    if (!dispatch_commit(server, err))
-        return NULL;
-    return status_to_json(&call->api->services);
+    /* It may be a host that has not been listed yet, or a device of one that has not answered. */
+    g_clear_pointer(err, error_free);
+    server_reload_config(server, NULL);
+    return call_again_after_node_scan(call, NULL, true);
 }
 
 json_t *api_drain(Call *call, Error **err)

@@ -1,6 +1,7 @@
 /* The queue in Prometheus's text format. docs/api.md lists the metrics. */
 #include "server/api/handlers.h"
 #include "server/core/schedule.h"
+#include "server/view/status.h"
 
 typedef struct {
     GString *text;
@@ -118,6 +119,72 @@ static void add_devices(MetricsPage *page, const Capacity *capacity)
     }
 }
 
+typedef void HostMetric(MetricsPage *page, const char *pool, const PoolHost *host);
+
+static void add_host_state(MetricsPage *page, const char *pool, const PoolHost *host)
+{
+    add(page, 1, LABELS("pool", pool, "host", host->node->name, "state", status_of_host(host)));
+}
+
+static void add_host_amounts(MetricsPage *page, const char *pool, const PoolHost *host,
+                             bool is_used)
+{
+    for (guint i = 0; i < host->allocator->capacities->len; i++) {
+        const Capacity *capacity = host->allocator->capacities->pdata[i];
+
+        add(page, (double)(is_used ? capacity->used : capacity->total) / AMOUNT_ONE,
+            LABELS("pool", pool, "host", host->node->name, "resource", capacity->name));
+    }
+}
+
+static void add_host_capacity(MetricsPage *page, const char *pool, const PoolHost *host)
+{
+    add_host_amounts(page, pool, host, false);
+}
+
+static void add_host_use(MetricsPage *page, const char *pool, const PoolHost *host)
+{
+    add_host_amounts(page, pool, host, true);
+}
+
+static void add_host_outsiders(MetricsPage *page, const char *pool, const PoolHost *host)
+{
+    for (guint i = 0; i < host->allocator->capacities->len; i++) {
+        const Capacity *capacity = host->allocator->capacities->pdata[i];
+
+        if (capacity->devices->len > 0)
+            add(page, device_count(capacity->outside),
+                LABELS("pool", pool, "host", host->node->name, "resource", capacity->name));
+    }
+}
+
+static void add_hosts(MetricsPage *page, const Server *server, Allocator *allocator)
+{
+    static const struct {
+        const char *name;
+        const char *help;
+        HostMetric *add;
+    } metrics[] = {
+        {"host_state", "1 for the state that a host of an ssh pool was last in.", add_host_state},
+        {"host_resource_capacity", "What such a host has. Memory is in bytes.", add_host_capacity},
+        {"host_resource_used", "What jobs hold of that.", add_host_use},
+        {"host_devices_outside", "Its devices that others than chipq hold.", add_host_outsiders},
+    };
+
+    for (guint i = 0; i < server->config->pools->len; i++)
+        schedule_add_hosts(server, allocator,
+                           ((PoolConfig *)server->config->pools->pdata[i])->name);
+    for (size_t n = 0; allocator->host_pools && n < G_N_ELEMENTS(metrics); n++) {
+        begin(page, metrics[n].name, "gauge", metrics[n].help);
+        for (const GSList *link = allocator->host_pools; link; link = link->next) {
+            const HostPool *pool = link->data;
+
+            for (guint i = 0; i < pool->count; i++)
+                metrics[n].add(page, pool->name, &pool->hosts[i]);
+        }
+    }
+}
+
 static void add_resources(MetricsPage *page, Server *server)
 {
     g_autoptr(Allocator) allocator = schedule_allocator(server);
@@ -129,6 +196,7 @@ static void add_resources(MetricsPage *page, Server *server)
     begin(page, "device_in_use", "gauge", "1 for a device that a job holds.");
     for (guint i = 0; i < allocator->capacities->len; i++)
         add_devices(page, allocator->capacities->pdata[i]);
+    add_hosts(page, server, allocator);
 }
 
 json_t *api_metrics(Call *call, Error **err)

@@ -99,9 +99,11 @@ json_t *api_settings(Call *call, Error **err)
 
 json_t *api_status(Call *call, Error **err)
 {
-    if (!call_may_scan(call))
-        return status_to_json(&call->api->services);
-    return server_reload_config(call->server, err) ? call_again_after_host_scan(call) : NULL;
+    if (call_may_scan(call))
+        return server_reload_config(call->server, err) ? call_again_after_host_scan(call) : NULL;
+    if (call->scanned && !call->nodes_scanned)
+        return call_again_after_node_scan(call, NULL, false);
+    return status_to_json(&call->api->services);
 }
 
 json_t *api_token(Call *call, Error **err)

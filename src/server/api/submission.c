@@ -14,6 +14,7 @@
 #include "job/visibility.h"
 #include "queue/queue.h"
 #include "queue/store/results.h"
+#include "server/api/host_wait.h"
 #include "server/api/slices.h"
 #include "server/core/schedule.h"
 #include "server/core/users.h"
@@ -411,6 +412,7 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
         !check_exec_size(spec, err) || !server_reload_config(server, err) ||
         !check_queue_length(server, spec, err) ||
         !(submission->pool = choose_pool(server->config, spec, err)) ||
+        !nodes_check_served(server, submission->pool, err) ||
         !check_unshared_tpu(server, submission, err) ||
         (spec->priority > 0 && !call_may_raise_priority(call, err)) ||
         !queue_resolve_after(server->store, spec, submission->owner, err) ||
@@ -429,9 +431,12 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
         allocator_add_tpu(submission->idle, tpu_of_need(submission->need));
     if (check_fit(call, submission, call->scanned ? err : NULL))
         return check_tpu_ranks(submission, err) &&
-               (!could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err));
+               (!could_reach_others_gpus(submission) || spec_check_no_gpu_choice(spec, err)) &&
+               hosts_are_known(call, submission->pool, submission->need, submission->origin);
     /* A driver may have been loaded since the last look. */
-    if (!call->scanned)
+    if (!call->scanned && submission->pool->engine->has_nodes)
+        call_again_after_node_scan(call, submission->pool, true);
+    else if (!call->scanned)
         call_again_after_host_scan(call);
     return false;
 }

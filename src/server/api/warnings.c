@@ -1,6 +1,7 @@
 /* What in a submission would run, but probably not as it was meant. */
 #include "job/grid.h"
 #include "job/tpu.h"
+#include "server/api/host_wait.h"
 #include "server/api/submission.h"
 
 /* Other braces stay as typed, but in a sweep they are more likely a slip. */
@@ -94,6 +95,8 @@ json_t *submission_warnings(const Call *call, const JobSubmission *submission, b
     for (size_t i = 0; i < submission->need->count; i++)
         warn_of_driver(warnings, call->api->services.monitor, submission,
                        submission->need->items[i].name);
+    if (!for_doctor)
+        hosts_warn(call, submission->pool, submission->need, warnings);
     /* The doctor's worker tells of this one, and knows whether the job takes all the chips. */
     if (!for_doctor && !engine->is_remote && !tpu_vm_check_peers(server->tpu_vm, spec, &hang))
         json_append_text(warnings, "%s; %s", hang->message, hang->remedy);

@@ -222,6 +222,74 @@ static bool check_remote_name(const char *name, Error **err)
     return error_remedy(err, "use up to %d letters, digits and _-.", MAX_REMOTE_POOL_NAME);
 }
 
+/* Adds it to the table of pools by machine. Two entries would give out one machine twice. */
+static bool claim_machine(GHashTable *owners, const PoolConfig *pool, const char *name, Error **err)
+{
+    g_autofree char *key = g_ascii_strdown(name, -1);
+    const PoolConfig *owner = g_hash_table_lookup(owners, key);
+
+    if (!owner)
+        return g_hash_table_insert(owners, g_steal_pointer(&key), (void *)pool);
+    if (owner == pool)
+        fail(err, ERROR_INVALID, "the pool %s has %s twice", pool->name, name);
+    else
+        fail(err, ERROR_INVALID, "the pools %s and %s both have %s", owner->name, pool->name, name);
+    return error_remedy(err, "list it once%s",
+                        pool->settings.cluster.hosts
+                            ? "; if these are two machines, give each a Host in ~/.ssh/config"
+                            : "");
+}
+
+static bool claim_machines(GHashTable *owners, const PoolConfig *pool, Error **err)
+{
+    const PoolSettings *own = &pool->settings;
+
+    for (char **host = own->cluster.hosts; host && *host; host++) {
+        g_autofree char *name = node_name_in(*host);
+
+        if (!claim_machine(owners, pool, name, err))
+            return false;
+    }
+    if (!own->cluster.tpu_name)
+        return true;
+
+    g_autofree char *tpu =
+        g_strdup_printf("the TPU %s%s%s%s%s", own->cluster.tpu_name, own->cloud.zone ? " in " : "",
+                        own->cloud.zone ? own->cloud.zone : "", own->cloud.project ? " of " : "",
+                        own->cloud.project ? own->cloud.project : "");
+
+    return claim_machine(owners, pool, tpu, err);
+}
+
+static bool check_has_machines(const PoolConfig *pool, Error **err)
+{
+    const ClusterSettings *cluster = &pool->settings.cluster;
+
+    if (!cluster->hosts != !cluster->tpu_name)
+        return true;
+    if (!cluster->hosts) {
+        fail(err, ERROR_INVALID, "the pool %s has no hosts", pool->name);
+        return error_remedy(err, "add `hosts: [ws1, ws2]`, or for a TPU slice `tpu_name: NAME`");
+    }
+    fail(err, ERROR_INVALID, "the pool %s has both hosts and tpu_name", pool->name);
+    return error_remedy(err, "keep one; with tpu_name, the hosts come from Google");
+}
+
+/* The pools are in the order of the map. */
+static bool check_ssh_pools(const YamlNode *map, const Config *config, Error **err)
+{
+    g_autoptr(GHashTable) owners = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (guint i = 0; i < config->pools->len; i++) {
+        const PoolConfig *pool = config->pools->pdata[i];
+
+        if (pool->engine->has_nodes &&
+            !(check_has_machines(pool, err) && claim_machines(owners, pool, err)))
+            return yaml_blame(map->keys->pdata[i], err);
+    }
+    return true;
+}
+
 static bool read_pool(const YamlNode *name, const YamlNode *map, Config *config, Error **err)
 {
     PoolConfig *pool = add_pool(config, name->text);
@@ -253,7 +321,7 @@ static bool read_pools(const YamlNode *map, Config *config, Error **err)
     }
     if (!config->local)
         config->local = add_pool(config, LOCAL_NAME);
-    return true;
+    return check_ssh_pools(map, config, err);
 }
 
 static bool read_administrators(const YamlNode *list, Config *config, Error **err)

@@ -6,6 +6,7 @@
 #include "base/yaml_json.h"
 #include "job/engines.h"
 #include "job/mount.h"
+#include "job/node.h"
 #include "job/sbatch.h"
 #include "job/tpu_name.h"
 #include "proto/log.h"
@@ -242,9 +243,53 @@ bool setting_programs(SettingValue *value, void *slot, Error **err)
     return true;
 }
 
+static bool add_host(const char *destination, GPtrArray *hosts, Error **err)
+{
+    g_autofree char *name = node_name_in(destination);
+
+    if (!name) {
+        fail(err, ERROR_INVALID, "hosts: '%s' is not a host", destination);
+        return error_remedy(err, "write each as ws1, USER@ws1 or ssh://USER@ws1:PORT, and put any "
+                                 "options for ssh into ~/.ssh/config");
+    }
+    if (hosts->len == POOL_MAX_NODES) {
+        fail(err, ERROR_INVALID, "an ssh pool has at most %d hosts", POOL_MAX_NODES);
+        return error_remedy(err, "run Slurm, Kubernetes or Ray on them, and make that the engine");
+    }
+    g_ptr_array_add(hosts, g_strdup(destination));
+    return true;
+}
+
+static bool add_hosts(const SettingValue *value, GPtrArray *hosts, Error **err)
+{
+    if (!yaml_is(value->node, YAML_SCALAR, "a host", err))
+        return false;
+
+    g_auto(GStrv) words = g_strsplit_set(value->node->text, ", \t\n", -1);
+
+    for (char **word = words; *word; word++)
+        if (**word && !add_host(*word, hosts, err))
+            return false;
+    return true;
+}
+
 bool setting_hosts(SettingValue *value, void *slot, Error **err)
 {
-    return read_words(value, slot, err);
+    const YamlNode *whole = value->node;
+    g_autoptr(GPtrArray) hosts = g_ptr_array_new_with_free_func(g_free);
+
+    if (whole->kind == YAML_SCALAR ? !add_hosts(value, hosts, err) : !expect(value, YAML_LIST, err))
+        return false;
+    for (guint i = 0; whole->kind == YAML_LIST && i < whole->items->len; i++) {
+        value->node = whole->items->pdata[i];
+        if (!add_hosts(value, hosts, err))
+            return false;
+    }
+    if (hosts->len > 0) {
+        g_ptr_array_add(hosts, NULL);
+        *(GStrv *)slot = (GStrv)g_ptr_array_steal(hosts, NULL);
+    }
+    return true;
 }
 
 bool setting_command(SettingValue *value, void *slot, Error **err)

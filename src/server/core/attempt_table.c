@@ -269,6 +269,7 @@ static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *er
         g_free(server->notice_at);
         server->notice_at = g_strdup(attempt->journal.outcome.noticed_at);
     }
+    server_announce(server, SERVER_ATTEMPT_ENDING, attempt->job_id);
     files_save_stall_dump(server->home, attempt->job_id, attempt->number, &attempt->journal);
     if (job && attempt->is_remote && attempt->journal.outcome.has_successor) {
         if (!begin_successor(attempt, job, err))

@@ -221,7 +221,8 @@ void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
     for (guint i = 0; i < server->checkers->len; i++) {
         ResourceChecker *checker = server->checkers->pdata[i];
 
-        checker->mark(checker, allocator, heads);
+        if (checker->mark)
+            checker->mark(checker, allocator, heads);
     }
     share_slots(server->config, allocator, heads);
     store_add_keepers(server->store, allocator, heads);

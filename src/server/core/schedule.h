@@ -15,7 +15,7 @@
  */
 typedef struct ResourceChecker ResourceChecker;
 struct ResourceChecker {
-    /* Before the scheduler runs: marks those that are away. */
+    /* Before the scheduler runs: marks those that are away. May be NULL. */
     void (*mark)(ResourceChecker *self, Allocator *allocator, const GArray *heads);
     /* For the job that it has picked. After false, the job keeps its place. */
     bool (*confirm)(ResourceChecker *self, const Allocator *allocator, const PendingJob *job,

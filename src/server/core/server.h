@@ -56,9 +56,10 @@ typedef struct {
 } Server;
 
 typedef enum {
-    /* These two are about one job. */
+    /* These three are about one job. */
     SERVER_JOB_CHANGED,    /* a commit has changed or deleted its row */
     SERVER_JOB_PROGRESSED, /* its journal has grown, or its staging has got further */
+    SERVER_ATTEMPT_ENDING, /* a dispatch is about to store that, and to hand on what it had */
 
     SERVER_ATTEMPT_RUNNING, /* all commands of some attempt have started */
     SERVER_ATTEMPT_DECIDED, /* one has ended, or its cluster has placed it or kept it waiting */

@@ -1,6 +1,5 @@
 #include "server/services/device_monitor.h"
 
-#include <glib-unix.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,10 +9,7 @@
 #include "rt/backoff.h"
 #include "server/core/dispatch.h"
 #include "server/core/schedule.h"
-#include "server/core/tasks.h"
-
-#define MS G_TIME_SPAN_MILLISECOND
-#define NEVER G_MAXINT64
+#include "server/services/monitor_process.h"
 
 enum {
     CONFIRM_MS = 2,
@@ -75,9 +71,7 @@ struct Monitor {
     GQueue callers;
     guint timer;
 
-    Worker *worker; /* NULL while there is no process */
-    guint source;
-    Buffer heard;
+    MonitorProcess process;
     bool is_outdated;    /* it has said that it ends for that */
     int64_t deadline_us; /* how long an answer may take */
     int64_t used_us;     /* when it was last of use */
@@ -93,9 +87,7 @@ static DriverState *find_driver(const Monitor *monitor, const char *resource)
 /* Closing the drivers lets an administrator reset a card, split it, or load another driver. */
 static void end_process(Monitor *monitor)
 {
-    g_clear_handle_id(&monitor->source, g_source_remove);
-    g_clear_pointer(&monitor->worker, worker_release);
-    buffer_free(&monitor->heard);
+    monitor_process_end(&monitor->process);
     monitor->is_outdated = false;
     for (DriverState *driver = monitor->drivers; driver->resource; driver++) {
         driver->asked_us = driver->opening_us = 0;
@@ -130,7 +122,7 @@ static void lose_process(Monitor *monitor)
 static void give_up(Monitor *monitor, DriverState *driver)
 {
     blame(driver, "does not answer");
-    worker_signal(monitor->worker, SIGKILL);
+    worker_signal(monitor->process.worker, SIGKILL);
     end_process(monitor);
     monitor->deadline_us *= 2;
 }
@@ -180,7 +172,7 @@ static bool take_line(Monitor *monitor, const char *line, size_t len)
 
 static bool take_lines(Monitor *monitor)
 {
-    Buffer *heard = &monitor->heard;
+    Buffer *heard = &monitor->process.heard;
     bool has_news = false;
 
     for (const char *end; heard->len > 0 && (end = strchr(heard->data, '\n'));
@@ -191,39 +183,14 @@ static bool take_lines(Monitor *monitor)
 
 static void step(Monitor *monitor, bool has_news);
 
-static gboolean on_readable(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+static void on_heard(void *data, bool has_ended)
 {
     Monitor *monitor = data;
-    /* A dispatch may have read it meanwhile. */
-    bool has_ended = await_readable(fd, 0) && buffer_read(&monitor->heard, fd) <= 0;
     bool has_news = take_lines(monitor);
 
     if (has_ended)
         (monitor->is_outdated ? end_process : lose_process)(monitor);
     step(monitor, has_news || has_ended);
-    return G_SOURCE_CONTINUE;
-}
-
-static bool start_process(Monitor *monitor, Error **err)
-{
-    Task task = server_task(monitor->server, TASK_MONITOR, geteuid());
-
-    monitor->worker = workers_take(monitor->server->workers, &task, err);
-    if (!monitor->worker || !worker_send(monitor->worker, &task, NULL, err))
-        return false;
-    monitor->source =
-        g_unix_fd_add(worker_channel(monitor->worker), G_IO_IN | G_IO_HUP, on_readable, monitor);
-    return true;
-}
-
-static GStrv list_taken(const Allocator *allocator)
-{
-    GStrv taken = g_new0(char *, 1);
-
-    for (guint i = 0; i < allocator->allocations->len; i++)
-        for (char **id = ((Allocation *)allocator->allocations->pdata[i])->devices; id && *id; id++)
-            strv_append(&taken, *id);
-    return taken;
 }
 
 static void ask(Monitor *monitor, DriverState *driver, const Allocator *allocator)
@@ -231,10 +198,11 @@ static void ask(Monitor *monitor, DriverState *driver, const Allocator *allocato
     g_autoptr(Error) error = NULL;
 
     g_strfreev(driver->taken);
-    driver->taken = list_taken(allocator);
+    driver->taken = allocator_list_taken(allocator);
     driver->asked_us = g_get_monotonic_time();
     driver->is_fresh = false;
-    if (!monitor->worker && !start_process(monitor, &error)) {
+    if (!monitor->process.worker &&
+        !monitor_process_start(&monitor->process, monitor->server, &engine_local, &error)) {
         g_autofree char *fault = g_strconcat("cannot be asked: ", error->message, NULL);
 
         blame(driver, fault);
@@ -250,7 +218,7 @@ static void ask(Monitor *monitor, DriverState *driver, const Allocator *allocato
     g_autofree char *line = g_strconcat(text, "\n", NULL);
 
     /* If it has died, its hang-up will tell. */
-    send(worker_channel(monitor->worker), line, strlen(line), MSG_NOSIGNAL | MSG_DONTWAIT);
+    send(worker_channel(monitor->process.worker), line, strlen(line), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static bool has_devices(const Monitor *monitor, const DriverState *driver)
@@ -312,7 +280,7 @@ static int64_t end_due(const Monitor *monitor)
             return NEVER;
         has_any |= has_devices(monitor, driver);
     }
-    return !monitor->worker ? NEVER : monitor->used_us + (has_any ? LINGER_MS * MS : 0);
+    return !monitor->process.worker ? NEVER : monitor->used_us + (has_any ? LINGER_MS * MS : 0);
 }
 
 static gboolean on_timer(void *data)
@@ -326,18 +294,14 @@ static gboolean on_timer(void *data)
 
 static void set_timer(Monitor *monitor)
 {
-    bool has_line = monitor->heard.len > 0 && strchr(monitor->heard.data, '\n');
+    bool has_line = monitor->process.heard.len > 0 && strchr(monitor->process.heard.data, '\n');
     int64_t due_us = has_line ? 0 : end_due(monitor);
 
     for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         due_us = MIN(due_us, driver_due(monitor, &monitor->drivers[i]));
     for (const GList *link = monitor->callers.head; link; link = link->next)
         due_us = MIN(due_us, caller_due(monitor, link->data));
-    g_clear_handle_id(&monitor->timer, g_source_remove);
-    if (due_us != NEVER)
-        monitor->timer = g_timeout_add(
-            (guint)CLAMP((due_us - g_get_monotonic_time() + MS - 1) / MS, 0, G_MAXINT), on_timer,
-            monitor);
+    timer_set(&monitor->timer, due_us, on_timer, monitor);
 }
 
 /* Does what driver_due() has timed. Returns whether that is news to the jobs that wait. */
@@ -465,11 +429,11 @@ void monitor_mark(const Monitor *monitor, Allocator *allocator)
 /* Only the same answer as before can be taken, since the allocator points into the inventory. */
 static void await_answer(Monitor *monitor, DriverState *driver)
 {
-    int fd = worker_channel(monitor->worker);
+    int fd = worker_channel(monitor->process.worker);
 
-    if (await_readable(fd, CONFIRM_MS) && buffer_read(&monitor->heard, fd) > 0 &&
-        g_str_equal(monitor->heard.data, driver->answer)) {
-        buffer_drop(&monitor->heard, monitor->heard.len);
+    if (await_readable(fd, CONFIRM_MS) && buffer_read(&monitor->process.heard, fd) > 0 &&
+        g_str_equal(monitor->process.heard.data, driver->answer)) {
+        buffer_drop(&monitor->process.heard, monitor->process.heard.len);
         note_answer(monitor, driver);
     }
 }
@@ -586,7 +550,10 @@ Monitor *monitor_new(Server *server)
 {
     Monitor *monitor = g_new(Monitor, 1);
 
-    *monitor = (Monitor){{mark, confirm, watch}, server, .deadline_us = FIRST_DEADLINE_MS * MS};
+    *monitor = (Monitor){{mark, confirm, watch},
+                         server,
+                         .process = {on_heard, monitor},
+                         .deadline_us = FIRST_DEADLINE_MS * MS};
     for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         monitor->drivers[i] = (DriverState){.resource = device_resources[i]};
     g_ptr_array_add(server->checkers, monitor);

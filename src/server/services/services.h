@@ -3,11 +3,13 @@
 
 #include "server/services/host_scan.h"
 #include "server/services/named_tpus.h"
+#include "server/services/node_monitor.h"
 #include "server/services/staging.h"
 
 typedef struct {
     Server *server;
     Monitor *monitor;
+    NodeMonitor *nodes;
     HostScanner *scanner;
     Staging *staging;
     TpuTable *tpus;

@@ -7,3 +7,5 @@ json_t *status_to_json(const Services *services);
 
 /* How a job is kept to its share of the capacity. Either argument may be NULL. */
 const char *status_limit_kind(const Capacity *capacity, const char *memory_limit);
+/* down, drained, busy, idle or unknown: the first that is true. */
+const char *status_of_host(const PoolHost *host);

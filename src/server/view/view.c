@@ -169,6 +169,7 @@ Explanation view_explain(QueueView *view, const Job *job, bool in_full)
 
     Explanation why = journal ? explain_progress(job, journal) : explain_queued(view, job, in_full);
 
+    nodes_explain(view->services->nodes, job, &why);
     tpus_explain(view->services->tpus, job, journal, &why);
     return why;
 }

@@ -9,7 +9,10 @@ GPtrArray *roster_list(const Task *task, Error **err)
 
     GPtrArray *nodes = nodes_new();
 
-    for (char **host = task->pool.cluster.hosts; host && *host; host++)
-        g_ptr_array_add(nodes, node_new(*host, (char *[]){*host, NULL}));
+    for (char **host = task->pool.cluster.hosts; host && *host; host++) {
+        g_autofree char *name = node_name_in(*host);
+
+        g_ptr_array_add(nodes, node_new(name, (char *[]){*host, NULL}));
+    }
     return nodes;
 }

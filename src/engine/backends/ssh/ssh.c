@@ -1,8 +1,10 @@
 /* The ssh engine: chipq has chosen the hosts, and starts an agent on each. */
 #include "base/tree.h"
 #include "engine/backends/ssh/link.h"
+#include "engine/backends/ssh/monitor.h"
 #include "engine/backends/ssh/plan.h"
 #include "engine/backends/ssh/remote_exec.h"
+#include "engine/backends/ssh/roster.h"
 #include "engine/cluster/remote.h"
 #include "job/slice.h"
 
@@ -86,6 +88,8 @@ static const Backend backend = {
 
 const Engine engine = {
     .name = "ssh",
+    .monitor = ssh_monitor_serve,
+    .list_nodes = roster_list,
     .describe = describe,
     .stage = stage,
     .backend = &backend,

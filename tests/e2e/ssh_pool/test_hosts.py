@@ -1,0 +1,164 @@
+"""What the server knows of a pool's hosts, how it shows that, and how a host is drained."""
+
+import hardware
+from harness import FOREVER, children_of, kill, until
+
+from rigs.ssh_hosts import COLLEAGUE
+
+
+def hosts(q):
+    [pool] = [pool for pool in q.json("status")["pools"] if pool["name"] == "lab"]
+    return {host["name"]: host for host in pool["hosts"]}
+
+
+def states(q):
+    return {name: host["state"] for name, host in hosts(q).items()}
+
+
+def place(job):
+    return job["attempts"][-1]["cluster"]["hosts"]
+
+
+def get(q, lab, path):
+    command = ["curl", "-sf", "--unix-socket", q.home / "chipqd.sock", f"http://localhost{path}"]
+    return lab.run_as_user(*command).stdout
+
+
+def test_status_names_each_host_with_its_devices_jobs_and_outsiders(q, lab):
+    hardware.nvidia(lab["h2"], 2)
+    outsider = lab["h2"].spawn("sleep", "1000", user=COLLEAGUE)
+    hardware.gpu_process(lab["h2"], 0, outsider)
+    lab["h3"].stop_sshd()
+    job = q.submit("--name=train", "--gpus=1", *FOREVER)
+    q.await_state(job, "running")
+    until(lambda: states(q) == {"h1": "idle", "h2": "busy", "h3": "down"})
+
+    found = hosts(q)
+    held, ours = found["h2"]["resources"]["gpu"]["devices"]
+    assert f"pid {outsider}" in held["outside"]
+    assert (ours["job_id"], found["h2"]["jobs"]) == (job, [{"id": job, "name": "train"}])
+    assert found["h2"]["address"] == lab["h2"].address
+    assert found["h3"]["trouble"]["code"] == "busy"
+
+    text = q("status").stdout
+    rows = [" ".join(line.split()) for line in text.splitlines()]
+    assert any(r.startswith("h2 busy gpu=1/2") and r.endswith("job 1 (train)") for r in rows)
+    assert any(r.startswith("h2 gpu 0") and "outside chipq: pid" in r for r in rows)
+    assert found["h3"]["trouble"]["message"] in text
+    assert f"hint: {found['h3']['trouble']['remedy']}" in text
+    assert "gpu=1 on h2" in q("ls").stdout
+    assert "hosts h2" in " ".join(q("show", job).stdout.split())
+
+    metrics = get(q, lab, "/metrics")
+    assert 'chipq_host_state{pool="lab",host="h3",state="down"} 1\n' in metrics
+    assert 'chipq_host_resource_used{pool="lab",host="h2",resource="gpu"} 1\n' in metrics
+    assert 'chipq_host_devices_outside{pool="lab",host="h2",resource="gpu"} 1\n' in metrics
+
+
+def test_a_holder_who_came_after_the_last_look_is_seen_and_waited_for(q, lab):
+    lab.configure(hosts=["h1"])
+    hardware.nvidia(lab["h1"], 1)
+    assert "has 1" in q.refused("submit", "--gpus=2", "true")
+    listed = hardware.gpu_process(lab["h1"], 0, lab["h1"].spawn("sleep", "1000", user=COLLEAGUE))
+    job = q.submit("--gpus=1", "true")
+    until(lambda: "sleep 1000" in q("why", job).stdout)
+    assert q.show(job)["attempts"] == []
+    listed.unlink()
+    q("wait", job)
+
+
+def test_a_host_that_hangs_delays_only_its_own_jobs_and_is_used_once_it_is_back(q, lab):
+    lab["h1"].cut()
+    assert q("run", "hostname").stdout in ("h2\n", "h3\n")
+    lab["h3"].power_off()
+    lab["h3"].power_on()
+    lab["h3"].stop_sshd()
+    lab["h1"].mend()
+    until(lambda: states(q)["h3"] == "down")
+    job = q.submit("--node=h3", "hostname")
+    q.await_reason(job, "h3")
+    lab["h3"].start_sshd()
+    q("wait", job)
+
+
+def test_a_refused_login_is_told_at_once_and_tried_again_with_the_askers_agent(q, lab):
+    lab.configure(hosts=["h1"])
+    key = lab.ssh_directory() / "id_ed25519"
+    hidden = key.rename(key.with_name("elsewhere"))
+    submitted = q("submit", "true")
+    assert "cannot log in to h1" in submitted.stderr
+    assert "`chipq status` tries it again" in submitted.stderr
+
+    def logins_tried():
+        return lab["h1"].disk("/sshd.log").read_text().count("authenticating user")
+
+    tried = until(logins_tried)
+    assert "unauthenticated" in get(q, lab, "/v1/status")
+    assert logins_tried() == tried
+
+    socket = q.home / "agent"
+    lab.run_as_user("ssh-agent", "-a", socket)
+    lab.run_as_user("env", f"SSH_AUTH_SOCK={socket}", "ssh-add", hidden)
+    q("status", env={"SSH_AUTH_SOCK": str(socket)})
+    q("wait", int(submitted.stdout))
+
+
+def test_the_pool_follows_its_configuration_and_outlives_its_monitor(q, lab):
+    lab.configure(hosts=["h1"])
+    assert q("run", "hostname").stdout == "h1\n"
+    lab.configure(hosts="owner@h2, ssh://owner@h3:22")
+    assert q("run", "hostname").stdout in ("h2\n", "h3\n")
+    until(lambda: states(q) == {"h2": "idle", "h3": "idle"})
+    kill(*children_of(q.server_pid()))
+    until(lambda: states(q) == {"h2": "idle", "h3": "idle"})
+    assert q("run", "--node=h3", "hostname").stdout == "h3\n"
+
+
+def test_a_host_or_one_of_its_devices_is_drained_and_put_back(q, lab):
+    lab.configure(hosts=["h1", "h2"])
+    hardware.nvidia(lab["h1"], 2)
+    uuids = hardware.nvidia(lab["h2"], 2)
+    hardware.nvidia(q, 2)
+    q("drain", "--reason=a new fan", "h1", "h2:gpu:0")
+    assert "it has gpu, gpu:0, gpu:1" in q.refused("drain", "h2:gpu:7")
+    assert "chipq status" in q.refused("drain", "h9")
+    q("undrain", "gpu")
+    q("server", "stop")
+
+    status = q.json("status")
+    assert [(d["target"], d["host"]) for d in status["drains"]] == [
+        ("h1", "h1"),
+        ("h2:gpu:0", "h2"),
+    ]
+    assert status["resources"]["gpu"]["free"] == 2
+    single = q.ended(q.submit("--gpus=1", "true"))
+    assert (place(single), single["attempts"][0]["devices"]) == (["h2"], [uuids[1]])
+
+    pair = q.submit("--gpus=2", "true")
+    until(lambda: "a new fan" in q("why", pair).stdout)
+    q("undrain", "h1")
+    assert place(q.ended(pair)) == ["h1"]
+    q("undrain", "h2")
+    assert q.json("status")["drains"] == []
+
+
+def test_a_host_on_which_jobs_fail_that_succeed_elsewhere_is_drained(q, lab):
+    lab.configure(hosts=["h1", "h2"])
+    broken = ["sh", "-c", '[ "$(hostname)" != h1 ] || exit 7']
+    bug = [q.submit(f"--node={host}", "false") for host in ("h1", "h1", "h1", "h2")]
+    failed = [q.submit("--node=h1", *broken) for _ in range(3)]
+    q("wait", *bug, *failed, code=None)
+    assert q.json("status")["drains"] == []
+
+    sound = q.submit("--node=h2", *broken)
+    [drain] = until(lambda: q.json("status")["drains"])
+    assert (drain["host"], drain["by"]) == ("h1", "chipq")
+    for job in failed:
+        evidence = f"job {job} (exited with code 7) is like job {sound}, which succeeded on h2"
+        assert evidence in drain["reason"]
+    assert "`chipq undrain h1`" in q("status").stdout
+
+    # It starts with a clean slate.
+    q("undrain", "h1")
+    q("run", "--node=h2", *broken)
+    assert q.json("status")["drains"] == []
