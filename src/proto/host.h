@@ -11,11 +11,13 @@
  * Beside `survey` and those of proto/results.h, a worker makes these calls (proto/packet.h):
  *
  *     chipq-init start SPOOL RANK "start size= workspace= job_dir= copy= snapshot= rank0= host="
- *         Reads a launch spec of that size, starts a detached agent, and goes on as the next.
- * chipq-init follow SPOOL RANK Writes the line "found state= uptime_ms= lacks_snapshot=", and then
- * lends the agent its standard input and output. If the agent has ended, another takes its place to
- * say so. chipq-init take-snapshot SPOOL KEY Unless the host has it, or another call brings it,
- * writes a line and reads the bundle.
+ *     chipq-init follow SPOOL RANK
+ *     chipq-init take-snapshot SPOOL KEY
+ *
+ * `start` reads a launch spec of that size, starts a detached agent, and goes on as `follow`. That
+ * writes the line "found state= uptime_ms= lacks_snapshot=", and then lends the agent its standard
+ * input and output. If the agent has ended, another takes its place to send what is left.
+ * `take-snapshot` writes a line and reads the bundle, unless another call has brought it meanwhile.
  *
  * A command starts at most once, however connections break. A worker sends `start` only once, and
  * `follow` bars a rank that it does not find. A connection ends when a later one is made, so what

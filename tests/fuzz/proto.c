@@ -1,10 +1,12 @@
-/* Lines, and what is made of them: frames and acks, a bundle's entries and a request to exec. */
+/* Lines, and what is made of them: frames and acks, a bundle's entries and a request to exec.
+ * Also the packets that carry them over ssh. */
 #include <fcntl.h>
 
 #include "fuzz.h"
 #include "proto/bundle.h"
 #include "proto/control.h"
 #include "proto/frame.h"
+#include "proto/packet.h"
 
 static void check_frame(const Frame *frame)
 {
@@ -74,6 +76,23 @@ static void read_context(const char *path)
     g_assert_cmpstr(copy.directory, ==, context.directory);
 }
 
+static void copy_packet(const Packet *packet, void *outbox)
+{
+    packet_number(packet);
+    packet_add(outbox, packet);
+}
+
+static void read_packets(const char *input, size_t size)
+{
+    AUTO_BUFFER bytes = {0};
+    Outbox copy = {0};
+
+    buffer_append(&bytes, input, size);
+    if (packets_take(&bytes, copy_packet, &copy))
+        g_assert_cmpmem(copy.bytes.data, copy.bytes.len, input, size - bytes.len);
+    outbox_clear(&copy);
+}
+
 void fuzz(const char *input, size_t size)
 {
     const char *path = fuzz_file(input, size);
@@ -81,6 +100,7 @@ void fuzz(const char *input, size_t size)
     check_frame(&(Frame){.data = input, .size = size});
     read_frames(input, size);
     read_acks(input, size);
+    read_packets(input, size);
     read_entries(path);
     read_context(path);
 }
