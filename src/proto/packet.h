@@ -22,7 +22,7 @@ enum {
 
 typedef enum {
     /* From a caller. */
-    PACKET_OPEN, /* the init's path, or "" for the host's own; then its arguments. Each has a NUL */
+    PACKET_OPEN,   /* a program, or "" for the host's init; then its arguments. Each has a NUL */
     PACKET_INPUT,  /* an empty one ends it */
     PACKET_RESIZE, /* a struct winsize. One before PACKET_OPEN asks for a terminal */
 

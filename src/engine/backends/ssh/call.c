@@ -233,7 +233,7 @@ static bool add_opening(SshCall *call, const SshRequest *request)
 {
     AUTO_BUFFER words = {0};
 
-    buffer_printf(&words, "%s%c", request->init ? request->init : "", '\0');
+    buffer_printf(&words, "%s%c", request->program ? request->program : "", '\0');
     for (const char *const *word = request->words; *word; word++)
         buffer_append(&words, *word, strlen(*word) + 1);
     if (words.len > PACKET_MAX_DATA) {

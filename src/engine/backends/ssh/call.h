@@ -30,10 +30,10 @@ typedef struct {
     void *data;
 
     /* These are all optional. */
-    const char *init;   /* the path of another init there, such as that of a running rank */
-    SshEnding *ending;  /* is filled in before on_end() */
-    bool shares_only;   /* it does not log in, and is ERROR_NOT_FOUND without a connection */
-    bool passes_errors; /* its standard error goes to ours, and not into the error */
+    const char *program; /* another than the init, such as that of a running rank */
+    SshEnding *ending;   /* is filled in before on_end() */
+    bool shares_only;    /* it does not log in, and is ERROR_NOT_FOUND without a connection */
+    bool passes_errors;  /* its standard error goes to ours, and not into the error */
     const struct winsize *terminal; /* it gets one, of that size */
 } SshRequest;
 

@@ -139,14 +139,18 @@ int ssh_exec_run(char **words, Error **err)
     struct winsize size = {0};
     AUTO_STRINGS own = {0};
 
+    if (has_terminal) {
+        strings_printf(&own, "TERM=%s", g_getenv("TERM") ? g_getenv("TERM") : "dumb");
+        strings_add(&own, init);
+    }
     strings_add_all(&own, (const char **)words + WORD_NODES + hosts);
     if (g_str_equal(own.items[0], "send"))
         strings_add_all(&own, (const char *[]){words[WORD_JOB_DIR], words[WORD_COPY], NULL});
     ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
     signal(SIGPIPE, SIG_IGN);
     ssh_call_start(&task, &exec.call,
-                   &(SshRequest){node, (const char **)own.items, on_output, on_end, &exec, init,
-                                 &exec.ending, .passes_errors = true,
+                   &(SshRequest){node, (const char **)own.items, on_output, on_end, &exec,
+                                 has_terminal ? "env" : init, &exec.ending, .passes_errors = true,
                                  .terminal = has_terminal ? &size : NULL});
     attend(&exec, has_terminal);
     return exec.ending.code == NO_CODE ? EXIT_REFUSED : exec.ending.code;
