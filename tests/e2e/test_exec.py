@@ -43,8 +43,9 @@ def check_terminal(q, job):
     terminal = Terminal(q, "exec", job, "sh")
     terminal.type("echo $(stty size) $TERM $(test -w $(tty); echo $?)\n", "31 97 vt100 0")
     terminal.resize(40, 120)
-    terminal.chipq.send_signal(signal.SIGWINCH)
-    terminal.type("sh -c 'echo $(stty size); exec sleep 100000'\n", "40 120")
+    os.killpg(terminal.chipq.pid, signal.SIGWINCH)
+    resized = "until stty size | grep 120; do :; done"
+    terminal.type(f"sh -c '{resized}; exec sleep 100000'\n", "40 120")
     terminal.type("\x03", "^C")
     terminal.type("echo $((6 * 7)); exit 3\n", "42")
     assert terminal.chipq.wait() == 3

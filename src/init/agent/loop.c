@@ -17,6 +17,7 @@
 enum {
     BEATS_PER_LEASE = 12,
     NAP_MS = 20,
+    READER_WAIT_MS = 2000,
     HOLD_MS = 3 * FRAME_BEAT_MS,
 };
 
@@ -88,7 +89,10 @@ bool agent_is_held(const Agent *agent)
 
 bool agent_is_deserted(const Agent *agent)
 {
-    return agent->channel.kind == CHANNEL_DETACHED && now_ms() > agent->channel.heard_ms + HOLD_MS;
+    const Channel *channel = &agent->channel;
+
+    return channel->kind == CHANNEL_DETACHED &&
+           now_ms() > channel->heard_ms + (channel->in < 0 ? READER_WAIT_MS : HOLD_MS);
 }
 
 bool agent_await_snapshot(Agent *agent, const char *mark)

@@ -10,6 +10,7 @@ from rigs.ssh_hosts import COLLEAGUE
 pytestmark = pytest.mark.ssh_pool
 
 MIB = 1 << 20
+COPY = ["--working-dir", "project"]
 
 
 @pytest.fixture
@@ -29,16 +30,24 @@ def kinds(host):
 
 def test_a_sweep_sends_its_snapshot_once_to_each_host(q, lab):
     lab.configure(resources={"cpu": 2})
-    q.write({"data": random.Random(1).randbytes(8 * MIB)})
-    q("run", "--sweep", "n=1..12", "sh", "-c", f"test $(wc -c < data) = {8 * MIB} # {{{{n}}}}")
-    q("run", "--hosts", 3, "true")
+    q.write({"project/data": random.Random(1).randbytes(8 * MIB)})
+    q(
+        "run",
+        *COPY,
+        "--sweep",
+        "n=1..12",
+        "sh",
+        "-c",
+        f"test $(wc -c < data) = {8 * MIB} # {{{{n}}}}",
+    )
+    q("run", *COPY, "--hosts", 3, "true")
     assert [host.traffic()[0] // (8 * MIB) for host in lab] == [1, 1, 1]
 
 
 def test_nothing_of_a_job_stays_and_only_so_many_snapshots(q, h1):
     for number in range(18):
-        q.write({"version": str(number)})
-        q("run", "sh", "-c", "mkdir -p cache/x; touch cache/x/y; chmod -R a-w cache")
+        q.write({"project/version": str(number)})
+        q("run", *COPY, "sh", "-c", "mkdir -p cache/x; touch cache/x/y; chmod -R a-w cache")
     until(lambda: kinds(h1) == {"init", "link", "lock", "snapshots"}, "the spools to go")
     assert len(list((root(h1) / "snapshots").iterdir())) == 16
     assert root(h1).stat().st_mode & 0o777 == 0o700
@@ -49,8 +58,9 @@ def test_nothing_of_a_job_stays_and_only_so_many_snapshots(q, h1):
 
 
 def test_its_directories_have_the_same_paths_on_each_host_and_in_each_attempt(q, lab):
+    q.write({"project/code": ""})
     script = 'echo "$PWD $CHIPQ_JOB_DIR" >> ~/paths; test $CHIPQ_ATTEMPT = 2'
-    q("run", "--hosts", 3, "--retries", 1, "sh", "-c", script)
+    q("run", *COPY, "--hosts", 3, "--retries", 1, "sh", "-c", script)
     paths = [line for host in lab for line in (host.home / "paths").read_text().splitlines()]
     assert len(paths) > 3
     assert len(set(paths)) == 1
@@ -58,8 +68,8 @@ def test_its_directories_have_the_same_paths_on_each_host_and_in_each_attempt(q,
 
 def test_hosts_may_share_the_scratch_directory(q, lab):
     lab.configure(scratch_dir=str(lab.shared))
-    q.write({"code": "same\n"})
-    job = q.submit("--hosts", 3, "sh", "-c", "cp code $CHIPQ_JOB_DIR/$CHIPQ_RANK")
+    q.write({"project/code": "same\n"})
+    job = q.submit(*COPY, "--hosts", 3, "sh", "-c", "cp code $CHIPQ_JOB_DIR/$CHIPQ_RANK")
     q("wait", job)
     assert [q.read(f"home/jobs/{job}/{rank}") for rank in range(3)] == ["same\n"] * 3
     until(lambda: not list(lab.shared.glob("chipq-*/chipq-*")), "the spool to go")
@@ -76,11 +86,12 @@ def test_results_that_are_refused_stay_where_it_says_until_their_time_is_up(q, l
     lab.configure(hosts=["h1"], keep_results="1s")
     q("server", "stop")
     h1.drop_connections()
-    running = q.submit(*FOREVER)
+    q.write({"project/code": ""})
+    running = q.submit(*COPY, *FOREVER)
     q.await_state(running, "running")
     until(lambda: not model.parents[2].exists(), "them to be deleted")
     until(lambda: not list(root(h1).glob("snapshots/*")), "another round")
-    assert q("exec", running, "ls", "-d", ".").stdout == ".\n"
+    assert q("exec", running, "ls").stdout == "code\n"
 
 
 def test_an_attempt_that_is_old_is_collected_and_not_tidied_away(q, h1):
@@ -123,9 +134,9 @@ def test_a_disk_that_will_not_do_is_named_with_the_cure(q, lab, h1, options):
 
 def test_a_snapshot_that_does_not_fit_fails_its_job_and_leaves_nothing(q, h1):
     h1.sh("mount -t tmpfs -o size=4m tmpfs /var/tmp", user="root")
-    q.write({"data": random.Random(1).randbytes(8 * MIB)})
-    job = q.submit("true")
+    q.write({"project/data": random.Random(1).randbytes(8 * MIB)})
+    job = q.submit(*COPY, "true")
     assert q.ended(job)["state"] == "failed"
     assert "No space left on device" in q("why", job).stdout
-    q.write({"data": ""})
-    q("run", "true")
+    q.write({"project/data": ""})
+    q("run", *COPY, "true")

@@ -73,7 +73,7 @@ def test_after_a_reboot_it_goes_on_from_what_had_not_come_home_and_uses_no_retry
     q.await_log(job, "up 2")
     h1.write({"go": ""})
     q("wait", job)
-    assert q.logs(job).startswith("resumes from later\n")
+    assert "resumes from later\nup 2\n" in q.logs(job)
     assert "its host, h1, was rebooted" in q("show", job).stdout
 
 
@@ -93,7 +93,7 @@ def test_a_host_that_comes_back_with_an_empty_disk(q, h1):
     h1.sh("mv /var/tmp/chipq-* /var/tmp/lost")
     h1.reboot()
     q.await_log(job, "up 2")
-    assert q.logs(job).startswith("resumes from 1\n")
+    assert "resumes from 1\nup 2\n" in q.logs(job)
 
 
 def test_a_gang_that_loses_a_host_goes_on_with_another(q, lab):

@@ -23,6 +23,8 @@ enum {
     /* So that a worker has given up on a host before the rest of its gang does. */
     SILENCES_PER_LEASE = 2,
     MIN_SILENCE_MS = 1500,
+    CONNECTS_PER_LEASE = 4,
+    MIN_CONNECT_S = 3,
 };
 
 /* These win over the user's configuration. Its ControlPath stays, for hosts that want a password.
@@ -32,7 +34,6 @@ static const char *const options[] = {
     "none",
     "-oBatchMode=yes",
     "-oStrictHostKeyChecking=yes",
-    "-oConnectTimeout=15",
     "-oControlMaster=no",
     "-oClearAllForwardings=yes",
     "-oPermitLocalCommand=no",
@@ -98,6 +99,8 @@ static bool start_link(const Task *task, const Node *node, const char *const *fi
     strings_printf(&argv, "%" PRId64, task->pool.cluster.keep_results_ms);
     strings_add(&argv, ssh);
     strings_add_all(&argv, options);
+    strings_printf(&argv, "-oConnectTimeout=%" PRId64,
+                   MAX(task->pool.lease_ms / CONNECTS_PER_LEASE / 1000, MIN_CONNECT_S));
     strings_add_all(&argv, (const char **)node->ssh);
 
     pid_t pid = spawn(&(Spawn){(const char **)argv.items, (const char **)env, "/",
