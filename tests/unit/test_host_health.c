@@ -151,11 +151,15 @@ static void test_confirmation(void)
 static void test_doubt(void)
 {
     g_auto(Watch) watch = watch_new();
+    Outcome refusal = outcome_new(CAUSE_UNPLACED, 0);
 
+    outcome_explain(&refusal, "", "it hung up");
     for (int doubts = 0; doubts < 10; doubts++) {
         answer_with_gpu(&watch, NULL);
         g_assert_true(node_state_confirm(&watch.state, NULL, watch.now_us));
         node_state_note_end(&watch.state, true, watch.now_us);
+        node_state_note_refusal(&watch.state, &refusal);
+        g_assert_cmpint(watch.state.node->trouble != NULL, ==, doubts > 0);
         g_assert_false(node_state_confirm(&watch.state, NULL, watch.now_us));
         g_assert_cmpint(pause_us(&watch, DEMAND_NONE) > 0, ==, doubts > 0);
         watch.now_us += pause_us(&watch, DEMAND_NONE);

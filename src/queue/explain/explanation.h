@@ -25,7 +25,7 @@ typedef struct {
     const Allocator *allocator;
     const GArray *heads;
     const Error *trouble;        /* what keeps the daemon from starting any job, or NULL */
-    const Error *driver_trouble; /* of a driver or a host that it depends on, or NULL */
+    const Error *driver_trouble; /* of a driver that the job depends on, or NULL */
     bool is_unready;             /* the job has not been staged yet */
     const char *progress;        /* of that, or NULL */
     bool has_notice;             /* this machine is about to be taken away */

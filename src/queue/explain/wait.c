@@ -122,14 +122,23 @@ static bool explain_drain_or_cap(Explanation *why, const WaitContext *context,
     return cap != NULL;
 }
 
-static void detail_drains(Explanation *why, const WaitContext *context, const Capacity *capacity)
+static bool drain_adds_to(const json_t *drain, const char *pool, const Shortage *shortage)
 {
-    g_autoptr(json_t) drains = capacity->drained ? drains_load(context->store) : NULL;
+    if (!shortage->host)
+        return drain_touches(drain, shortage->capacity);
+    return drain_is_on(drain, pool, shortage->host->node->name) &&
+           g_strcmp0(json_get_string(drain, "resource"), shortage->capacity->name) == 0;
+}
+
+static void detail_drains(Explanation *why, const WaitContext *context, const Job *job,
+                          const Shortage *shortage)
+{
+    g_autoptr(json_t) drains = shortage->capacity->drained ? drains_load(context->store) : NULL;
 
     json_for_item(drain, drains) {
         g_autofree char *words = drain_describe(drain);
 
-        if (drain_touches(drain, capacity))
+        if (drain_adds_to(drain, pool_of_need(job->need), shortage))
             explanation_add_detail(why, "  %s", words);
     }
 }
@@ -342,7 +351,7 @@ static json_t *detail_outsiders(Explanation *why, const Capacity *capacity)
     return outsiders;
 }
 
-static json_t *detail_shortage(Explanation *why, const WaitContext *context,
+static json_t *detail_shortage(Explanation *why, const WaitContext *context, const Job *job,
                                const Shortage *shortage)
 {
     const Capacity *capacity = shortage->capacity;
@@ -365,7 +374,7 @@ static json_t *detail_shortage(Explanation *why, const WaitContext *context,
     const char *fewer =
         inventory_why_fewer(allocator_of(context, shortage)->inventory, capacity->name);
 
-    detail_drains(why, context, capacity);
+    detail_drains(why, context, job, shortage);
     if (fewer && !capacity->configured)
         explanation_add_detail(why, "  %s", fewer);
     if (shortage->kept_for) {
@@ -553,7 +562,7 @@ static Explanation explain_shortages(const WaitContext *context, const Job *job,
         explanation_add_detail(&why, "meanwhile: %s", why.progress);
     for (guint i = 0; !is_remote && i < MIN(shortages->len, MAX_SHORTAGES_IN_DETAILS); i++)
         json_array_append_new(why.shortages,
-                              detail_shortage(&why, context, shortage_at(shortages, i)));
+                              detail_shortage(&why, context, job, shortage_at(shortages, i)));
     if (job->need->hosts)
         detail_unusable_hosts(&why, context, job->need);
     return why;

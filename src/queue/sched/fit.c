@@ -66,7 +66,9 @@ static bool check_devices(const Allocator *allocator, const Capacity *capacity, 
         g_autofree char *way = way_to_count(allocator, capacity->name, all);
 
         fail(err, ERROR_INVALID, "a %s is given out whole, %s", capacity->name,
-             can_share ? "unless a job of one host asks for less than one" : "not in fractions");
+             !can_share        ? "not in fractions"
+             : allocator->host ? "unless a job asks for less than one"
+                               : "unless a job of one host asks for less than one");
         return error_remedy(
             err, "ask for a whole number, or to share them, have them merely counted: %s", way);
     }

@@ -223,8 +223,16 @@ void hosts_keep(HostOffers *offers, const GPtrArray *candidates, const HostNeed 
 void hosts_list_shortages(HostOffers *offers, const GPtrArray *candidates, const HostNeed *need,
                           GArray *shortages)
 {
-    g_autofree HostRating *ratings = rate_all(offers, candidates, need->each, candidates->len);
+    g_autofree HostRating *ratings = rate_all(offers, candidates, need->each, 1);
 
+    for (guint i = 0; i < candidates->len; i++) {
+        g_autofree Offer *free =
+            ratings[i].room == ROOM_LATER ? offers_new(ratings[i].host->allocator) : NULL;
+
+        if (free && !offers_are_short(free, need->each))
+            ratings[i].score[0] = -1;
+    }
+    qsort(ratings, candidates->len, sizeof *ratings, compare_ratings);
     for (guint i = 0; i < candidates->len; i++)
         if (ratings[i].room == ROOM_LATER)
             offers_list_shortages(ratings[i].offers, need->each, ratings[i].host, shortages);

@@ -40,6 +40,7 @@ GStrv hosts_assign(HostOffers *offers, const GPtrArray *candidates, const HostNe
 /* For so many like jobs that must wait, of which that one is the first. */
 void hosts_keep(HostOffers *offers, const GPtrArray *candidates, const HostNeed *need,
                 int64_t job_id, int64_t jobs);
-/* For a job without room: appends what each candidate lacks, those that it keeps first. */
+/* For a job without room: appends what each candidate lacks. First are those whose room is kept for
+ * earlier jobs, and then those that lack the least. */
 void hosts_list_shortages(HostOffers *offers, const GPtrArray *candidates, const HostNeed *need,
                           GArray *shortages);

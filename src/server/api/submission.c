@@ -284,31 +284,40 @@ static int compare_falling(const void *a, const void *b)
     return *(const int *)b - *(const int *)a;
 }
 
-/* The most that it could have on each of its hosts, which a host that is down has no say in. */
+/* The most that it could have on each of its hosts; or -1 if too few have told what they have. */
+static int count_most_gpus(const GPtrArray *hosts, const HostNeed *need, bool counts_those_down)
+{
+    g_autoptr(GArray) counts = g_array_new(false, false, sizeof(int));
+
+    for (guint i = 0; i < hosts->len; i++) {
+        const PoolHost *host = hosts->pdata[i];
+        const Capacity *gpus = allocator_capacity(host->allocator, "gpu");
+        int count = gpus ? device_count(capacity_suitable(gpus, resources_find(need->each, "gpu"))) : 0;
+
+        if (!host->node->inventory && !host->trouble)
+            return -1;
+        if (host->node->inventory && (!host->trouble || counts_those_down))
+            g_array_append_val(counts, count);
+    }
+    g_array_sort(counts, compare_falling);
+    return counts->len < need->count ? -1 : g_array_index(counts, int, need->count - 1);
+}
+
+/* Hosts that are down count only if the job could not do without them. */
 static bool count_all_on_hosts(const HostPool *pool, const HostNeed *need, int *each, Error **err)
 {
     g_autoptr(GPtrArray) hosts = pool ? host_pool_list(pool, need) : NULL;
-    g_autofree int *counts = g_new0(int, need->count + (hosts ? hosts->len : 0));
-    bool is_known = hosts != NULL;
-    int64_t answered = 0;
 
-    for (guint i = 0; hosts && i < hosts->len; i++) {
-        const PoolHost *host = hosts->pdata[i];
-        const Capacity *gpus = allocator_capacity(host->allocator, "gpu");
-
-        is_known &= host->node->inventory || host->trouble;
-        answered += host->node->inventory != NULL;
-        if (gpus)
-            counts[i] = device_count(capacity_suitable(gpus, resources_find(need->each, "gpu")));
-    }
-    if (!is_known || answered < MIN(need->count, hosts->len)) {
-        fail(err, ERROR_INVALID,
-             "--gpus all cannot be counted until the pool's hosts have answered");
-        return error_remedy(err, "see `chipq status`, and submit again; or give a number");
-    }
-    qsort(counts, hosts->len, sizeof *counts, compare_falling);
-    *each = counts[need->count - 1];
-    return true;
+    /* The check of its fit tells of that. */
+    if (hosts && hosts->len < need->count)
+        return true;
+    *each = hosts ? count_most_gpus(hosts, need, false) : -1;
+    if (hosts && *each < 1)
+        *each = count_most_gpus(hosts, need, true);
+    if (*each >= 0)
+        return true;
+    fail(err, ERROR_INVALID, "--gpus all cannot be counted until the pool's hosts have answered");
+    return error_remedy(err, "see `chipq status`, and submit again; or give a number");
 }
 
 /* As settle_gpus(), for a pool with hosts. The submitter's variables say nothing of their cards. */

@@ -3,7 +3,6 @@
 #include "job/places.h"
 #include "notice/metadata.h"
 #include "queue/queue.h"
-#include "rt/backoff.h"
 #include "server/core/files.h"
 
 /* Each pauses the queue for a second. After these, the fault is taken to be the job's. */
@@ -11,19 +10,10 @@ enum {
     MAX_FALSE_STARTS = 10
 };
 
-/* Of a job whose last attempts ended before anything was sent to their hosts. */
-typedef struct {
-    Server *server;
-    int count;
-    Error *error;
-    guint timer; /* until it may try again */
-} Setback;
-
 struct AttemptTable {
     Server *server;
     GHashTable *by_job;
     GHashTable *false_starts; /* by job: attempts in a row that never began */
-    GHashTable *setbacks;     /* by job */
     ActiveAttempt *standby;
     json_t *standby_key;
     /* Within a dispatch. */
@@ -78,54 +68,6 @@ static bool recover_all(Server *server, Error **err)
     return store_end(store, err);
 }
 
-static void setback_free(void *data)
-{
-    Setback *setback = data;
-
-    g_clear_handle_id(&setback->timer, g_source_remove);
-    error_free(setback->error);
-    g_free(setback);
-}
-
-static gboolean on_setback_over(void *data)
-{
-    Setback *setback = data;
-
-    setback->timer = 0;
-    server_announce(setback->server, SERVER_ATTEMPT_DECIDED, 0);
-    return G_SOURCE_REMOVE;
-}
-
-/* A host may answer the monitor and yet turn the job's own login away, each time at once. */
-static void note_setback(AttemptTable *attempts, const Job *job, const Outcome *outcome)
-{
-    const Setback *last = g_hash_table_lookup(attempts->setbacks, &job->id);
-    int count = last ? last->count + 1 : 1;
-
-    if (!job->need->hosts || outcome->cause != CAUSE_UNPLACED) {
-        g_hash_table_remove(attempts->setbacks, &job->id);
-        return;
-    }
-
-    Setback *setback = g_new(Setback, 1);
-    int64_t pause_ms = backoff_with((Backoff){.first_ms = 250, .max_ms = 15000}, count, 0);
-
-    *setback = (Setback){attempts->server, count,
-                         .timer = g_timeout_add((guint)pause_ms, on_setback_over, setback)};
-    fail(&setback->error, ERROR_SYSTEM, "%s",
-         *outcome->detail ? outcome->detail : "a host could not be reached");
-    if (*outcome->remedy)
-        error_remedy(&setback->error, "%s", outcome->remedy);
-    g_hash_table_insert(attempts->setbacks, g_memdup2(&job->id, sizeof job->id), setback);
-}
-
-const Error *attempts_find_setback(const AttemptTable *attempts, int64_t job_id)
-{
-    const Setback *setback = g_hash_table_lookup(attempts->setbacks, &job_id);
-
-    return setback && setback->timer ? setback->error : NULL;
-}
-
 bool attempts_open(Server *server, Error **err)
 {
     AttemptTable *attempts = server->attempts = g_new(AttemptTable, 1);
@@ -135,7 +77,6 @@ bool attempts_open(Server *server, Error **err)
         .server = server,
         .by_job = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, attempt_free),
         .false_starts = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
-        .setbacks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, setback_free),
         .concluded = g_ptr_array_new(),
         .prepared = g_ptr_array_new(),
         .successors = g_ptr_array_new()};
@@ -275,7 +216,6 @@ static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *er
         if (!begin_successor(attempt, job, err))
             return false;
     } else if (job) {
-        note_setback(server->attempts, job, &attempt->journal.outcome);
         queue_end_attempt(store, job, final_outcome(attempt, err), attempt->journal.ended_ms,
                           (const char *const *)attempt->journal.notes.items);
     }

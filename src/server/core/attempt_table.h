@@ -28,9 +28,3 @@ bool attempts_has_standby(const AttemptTable *attempts, const json_t *key);
 /* In place of attempts_prepare(). Its worker takes in the devices while the dispatch commits. */
 void attempts_use_standby(AttemptTable *attempts, char **devices);
 void attempts_drop_standby(AttemptTable *attempts);
-
-/*
- * Why the job could not be started on the hosts that chipq chose, while it pauses after that; or
- * NULL. It keeps its place meanwhile, and a dispatch follows.
- */
-const Error *attempts_find_setback(const AttemptTable *attempts, int64_t job_id);

@@ -193,16 +193,14 @@ const Staged *schedule_staged(const Server *server, int64_t job_id)
     return g_hash_table_lookup(server->staged, &job_id);
 }
 
-static bool is_ready(int64_t job_id, const void *data)
+static bool is_staged(int64_t job_id, const void *server)
 {
-    const Server *server = data;
-
-    return schedule_staged(server, job_id) && !attempts_find_setback(server->attempts, job_id);
+    return schedule_staged(server, job_id) != NULL;
 }
 
 GArray *schedule_heads(Server *server)
 {
-    GArray *heads = store_list_heads(server->store, is_ready, server);
+    GArray *heads = store_list_heads(server->store, is_staged, server);
 
     for (guint i = heads->len; i-- > 0;) {
         if (account_is_found(server, g_array_index(heads, PendingJob, i).owner))

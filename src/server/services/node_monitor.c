@@ -680,8 +680,11 @@ static void note_end(NodeMonitor *monitor, int64_t job_id)
     for (char **host = stored ? stored->hosts : NULL; host && *host; host++) {
         NodeState *state = find_state(pool, *host);
 
-        if (state)
-            node_state_note_end(state, is_in_doubt, g_get_monotonic_time());
+        if (!state)
+            continue;
+        node_state_note_end(state, is_in_doubt, g_get_monotonic_time());
+        if (cause == CAUSE_UNPLACED && host - stored->hosts == attempt->journal.outcome.rank)
+            node_state_note_refusal(state, &attempt->journal.outcome);
     }
 }
 

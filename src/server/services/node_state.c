@@ -130,6 +130,17 @@ void node_state_note_end(NodeState *state, bool is_in_doubt, int64_t now_us)
             backoff_with(while_doubted, state->doubts - 1, 0) * G_TIME_SPAN_MILLISECOND;
 }
 
+void node_state_note_refusal(NodeState *state, const Outcome *outcome)
+{
+    Node *node = state->node;
+
+    if (state->doubts < 2 || node->trouble)
+        return;
+    fail(&node->trouble, ERROR_SYSTEM, "%s", outcome->detail);
+    if (*outcome->remedy)
+        error_remedy(&node->trouble, "%s", outcome->remedy);
+}
+
 static bool vouches_for(const NodeState *state, const char *const *devices)
 {
     for (; devices && *devices; devices++)

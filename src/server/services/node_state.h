@@ -5,6 +5,7 @@
 #pragma once
 
 #include "job/node.h"
+#include "proto/outcome.h"
 
 /* What the jobs that wait for its pool could use. */
 typedef enum {
@@ -41,6 +42,11 @@ void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us);
 
 /* With `is_in_doubt`, the attempt could not be placed or has lost a host. */
 void node_state_note_end(NodeState *state, bool is_in_doubt, int64_t now_us);
+/*
+ * After that, for the host that could not start its rank. If that has happened before, it is in
+ * trouble until its next look, so that jobs go elsewhere and those that wait have a reason.
+ */
+void node_state_note_refusal(NodeState *state, const Outcome *outcome);
 
 /*
  * Whether a job may start there now. Of its devices, it has to be known that nobody else holds

@@ -73,12 +73,11 @@ static Explanation explain_queued(QueueView *view, const Job *job, bool in_full)
         if (job_needs_driver(job, allocator_capacity(view->allocator, job->need->items[i].name)))
             monitor_check(view->services->monitor, job->need->items[i].name, &driver_trouble);
 
-    const Error *setback = attempts_find_setback(server->attempts, job->id);
     WaitContext context = {server->store,
                            view->allocator,
                            view->heads,
                            server->trouble,
-                           setback ? setback : driver_trouble,
+                           driver_trouble,
                            job_needs_staging(job) && !schedule_staged(server, job->id),
                            staging_progress(view->services->staging, job->id),
                            server->notice_at != NULL,
