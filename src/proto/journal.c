@@ -279,3 +279,13 @@ Strings journal_way_in(const Journal *journal, int rank, bool terminal)
     }
     return words;
 }
+
+bool journal_only_fetches(const Journal *journal)
+{
+    if (journal->succeeded < journal->hosts || journal->failed)
+        return false;
+    for (const RankJournal *rank = journal->ranks; rank < journal->ranks + journal->hosts; rank++)
+        if (!rank->gone || rank->results < RESULTS_FINAL)
+            return false;
+    return true;
+}

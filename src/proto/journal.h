@@ -132,6 +132,10 @@ Outcome journal_outcome(const Journal *journal);
 /* The words that start chipq-init in a remote rank that has a host: its exec prefix, filled in. */
 Strings journal_way_in(const Journal *journal, int rank, bool terminal);
 
+/* Whether every remote command has succeeded and is gone, so that only their results are awaited.
+ */
+bool journal_only_fetches(const Journal *journal);
+
 /* The ranks that have begun to run on a cluster's hosts. */
 int journal_count_begun(const Journal *journal);
 

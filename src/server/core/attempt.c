@@ -78,6 +78,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     Server *server = attempt->server;
     bool was_running = attempt->journal.started == attempt->journal.hosts;
     bool was_placed = attempt->journal.placed;
+    bool was_fetching = journal_only_fetches(&attempt->journal);
     bool was_kept_waiting = attempt->journal.waiting.remedy != NULL;
 
     journal_update(&attempt->journal, attempt->fd);
@@ -87,7 +88,8 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     server_announce(server, SERVER_JOB_PROGRESSED, attempt->job_id);
     return attempt->journal.ended || attempt->journal.placed != was_placed ||
            (attempt->is_remote && !was_running && attempt->journal.started > 0) ||
-           (attempt->journal.waiting.remedy && !was_kept_waiting);
+           (attempt->journal.waiting.remedy && !was_kept_waiting) ||
+           journal_only_fetches(&attempt->journal) != was_fetching;
 }
 
 static void copy_hosts(const Journal *journal, StoredAttempt *stored)

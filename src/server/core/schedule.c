@@ -77,6 +77,29 @@ static void free_slots(const Server *server, Allocator *allocator)
     }
 }
 
+/*
+ * No device waits for results to come home. But only one job's for each, or a slow connection would
+ * have them fill the host's disk.
+ */
+static void free_hosts(const Server *server, Allocator *allocator)
+{
+    g_autoptr(GHashTable) freed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (guint i = 0; i < allocator->allocations->len; i++) {
+        Allocation *allocation = allocator->allocations->pdata[i];
+        const Journal *journal =
+            allocation->hosts ? attempts_journal(server->attempts, allocation->job_id) : NULL;
+
+        if (!journal || !journal_only_fetches(journal) ||
+            !g_hash_table_add(freed,
+                              g_strjoin(" ", allocation->hosts[0],
+                                        allocation->devices ? allocation->devices[0] : NULL, NULL)))
+            continue;
+        g_clear_pointer(&allocation->hosts, g_strfreev);
+        g_clear_pointer(&allocation->devices, g_strfreev);
+    }
+}
+
 /* Frees a sweep's slot once more, if the next job for its pool is a member that may share it. */
 static void share_slots(const Config *config, Allocator *allocator, const GArray *heads)
 {
@@ -164,6 +187,7 @@ Allocator *schedule_allocator(const Server *server)
     store_fill_allocator(server->store, allocator);
     drains_apply(server->store, allocator);
     free_slots(server, allocator);
+    free_hosts(server, allocator);
     return allocator;
 }
 

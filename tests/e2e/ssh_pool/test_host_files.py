@@ -1,5 +1,7 @@
 """What chipq puts on a host, and when it takes that away again."""
 
+import contextlib
+import fcntl
 import os
 import random
 
@@ -140,3 +142,21 @@ def test_a_snapshot_that_does_not_fit_fails_its_job_and_leaves_nothing(q, h1):
     assert "No space left on device" in q("why", job).stdout
     q.write({"project/data": ""})
     q("run", *COPY, "true")
+
+
+def test_the_next_job_does_not_wait_for_results_to_come_home_but_the_one_after_does(q, lab, h1):
+    lab.configure(hosts=["h1"], resources={"gpu": 1})
+    # A fetch waits for the lock, as it does for an earlier one.
+    script = "echo up; until [ -e ~/go$CHIPQ_JOB_ID ]; do sleep 0.05; done; echo > $CHIPQ_JOB_DIR/a"
+    jobs = [q.submit("--gpus", 1, "sh", "-c", script) for _ in range(3)]
+    with contextlib.ExitStack() as locks:
+        for job in jobs[:2]:
+            q.await_log(job, "up")
+            [status] = root(h1).glob(f"chipq-{job}-*/0.status")
+            fcntl.flock(locks.enter_context(status.open()), fcntl.LOCK_EX)
+            h1.write({f"go{job}": ""})
+            q.await_reason(job, "fetching its results")
+        assert q.states() == ["running", "running", "queued"]
+        h1.write({f"go{jobs[2]}": ""})
+    q("wait", *jobs)
+    assert [q.read(f"home/jobs/{job}/a") for job in jobs] == ["\n"] * 3

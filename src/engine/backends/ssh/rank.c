@@ -19,7 +19,7 @@ static const RankJournal *journal_of(const SshRank *rank)
     return &rank->cluster->run->journal.ranks[rank->rank];
 }
 
-void rank_acknowledge(SshRank *rank)
+static void acknowledge(SshRank *rank)
 {
     AUTO_BUFFER line = {0};
 
@@ -61,7 +61,7 @@ static void on_output(Buffer *output, void *data)
     g_clear_pointer(&rank->trouble, error_free);
     if (!rank->is_jammed)
         rank->failures = 0;
-    rank_acknowledge(rank);
+    acknowledge(rank);
 }
 
 static void pause_after_failure(SshRank *rank)
@@ -113,7 +113,7 @@ void rank_start(SshRank *rank, const char *line, const Buffer *launch)
 {
     call(rank, line);
     ssh_call_write(rank->call, launch);
-    rank_acknowledge(rank);
+    acknowledge(rank);
 }
 
 int64_t rank_follow(SshRank *rank, bool is_holding, bool wants_stop)
@@ -137,13 +137,13 @@ int64_t rank_follow(SshRank *rank, bool is_holding, bool wants_stop)
         is_new = true;
     }
     if (is_new)
-        rank_acknowledge(rank);
+        acknowledge(rank);
     return rank->is_found ? delivery_step(&rank->delivery, rank->cluster, rank->node) : INT_MAX;
 }
 
 void rank_clear(SshRank *rank)
 {
-    rank_acknowledge(rank);
+    acknowledge(rank);
     ssh_call_cancel(&rank->call);
     delivery_stop(&rank->delivery);
 }

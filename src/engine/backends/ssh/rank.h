@@ -35,6 +35,4 @@ typedef struct {
 void rank_start(SshRank *rank, const char *line, const Buffer *launch);
 /* Connects if that is due, and tells the agent what is new. Returns the ms until it is next due. */
 int64_t rank_follow(SshRank *rank, bool is_holding, bool wants_stop);
-/* Wakes the agent, which may be waiting for something that has been done beside its channel. */
-void rank_acknowledge(SshRank *rank);
 void rank_clear(SshRank *rank);
