@@ -1,6 +1,7 @@
-"""Buckets on the nodes of Slurm and Ray, through real FUSE, rclone and gcsfuse."""
+"""Buckets on the nodes of Slurm, Ray and the ssh pool, through real FUSE, rclone and gcsfuse."""
 
 import contextlib
+import re
 
 import pytest
 from harness import STRANGER, until
@@ -59,17 +60,29 @@ def test_a_preempted_gang_saves_to_its_bucket_and_resumes(q, slurm, tools, tool)
         assert list(bucket.scratch.iterdir()) == []
 
 
-def test_a_container_on_a_node_has_its_buckets(q, slurm, tools):
-    with bucket_for(q, slurm, tools, "rclone") as bucket:
+@pytest.fixture(
+    params=[
+        pytest.param("slurm", marks=pytest.mark.slurm),
+        pytest.param("ssh_pool", marks=pytest.mark.ssh_pool),
+    ]
+)
+def pool(request):
+    """The cluster, and the directory in which its nodes look for tools."""
+    cluster = request.getfixturevalue(request.param)
+    return cluster, request.getfixturevalue("tools") if request.param == "slurm" else cluster.tools
+
+
+def test_a_container_on_a_node_has_its_buckets(q, pool):
+    with bucket_for(q, *pool, "rclone") as bucket:
         bucket.put("set/in", b"data")
         mounts = [f"--mount={bucket.url}/set:/in:ro", f"--job-dir={bucket.url}/run"]
         script = "touch /in/x 2>&- && exit 1; cp /in/in $CHIPQ_JOB_DIR/out"
-        q("run", *bucket.options, *mounts, "--image", slurm.image("busybox"), "--shell", script)
+        q("run", *bucket.options, *mounts, "--image", pool[0].image("busybox"), "--shell", script)
         assert bucket.get("run/out") == b"data"
 
 
-def test_what_cannot_work_fails_before_the_command_and_names_its_node(q, slurm, tools):
-    with bucket_for(q, slurm, tools, "gcsfuse") as bucket:
+def test_what_cannot_work_fails_before_the_command_and_names_its_node(q, pool):
+    with bucket_for(q, *pool, "gcsfuse") as bucket:
 
         def refusal(url):
             return q("run", *bucket.options, "--job-dir", url, "touch", "ran", code=125).stderr
@@ -79,22 +92,23 @@ def test_what_cannot_work_fails_before_the_command_and_names_its_node(q, slurm, 
         assert "it has files already" in refusal(bucket.url + "/jobs/{{job_id}}")
         bucket.refuse_writes()
         told = refusal(bucket.url)
-        assert f"cannot mount {bucket.url} on its node, n" in told
+        assert re.search(rf"cannot mount {bucket.url} on its (node, n|host, h)\d", told)
         assert "cannot be written to" in told
         assert (list(bucket.scratch.iterdir()), (q.dir / "ran").exists()) == ([], False)
 
 
-def test_what_a_node_could_not_upload_is_no_success_and_stays_there(q, slurm, tools):
-    with bucket_for(q, slurm, tools, "rclone") as bucket:
-        script = "echo ready; until [ -e go ]; do sleep 0.1; done; echo w > $CHIPQ_JOB_DIR/model"
+def test_what_a_node_could_not_upload_is_no_success_and_stays_there(q, pool):
+    with bucket_for(q, *pool, "rclone") as bucket:
+        go = pool[0].sandbox.mkdir("gate") / "go"
+        script = f"echo ready; until [ -e {go} ]; do sleep 0.1; done; echo w > $CHIPQ_JOB_DIR/model"
         job = q.submit(*bucket.options, f"--job-dir={bucket.url}", "--shell", script)
         q.await_log(job, "ready")
         bucket.refuse_writes()
-        q.write({"go": ""})
+        go.touch()
         ended = q.ended(job)
         assert (ended["state"], ended["cause"], ended["exit_code"]) == ("failed", "flush", 0)
-        [kept] = bucket.scratch.glob("*/job/cache/vfs")
-        assert f"{kept} on n" in ended["remedy"]
+        [kept] = bucket.scratch.glob("**/job/cache/vfs")
+        assert any(f"{kept} on {node}" in ended["remedy"] for node in pool[0].nodes)
         assert [path.read_text() for path in kept.rglob("model")] == ["w\n"]
 
 
@@ -113,9 +127,17 @@ def test_a_node_that_is_lost_while_it_uploads_is_no_success(q, slurm, tools):
         assert q.ended(job)["cause"] == "flush"
 
 
-def test_a_job_on_ray_writes_to_its_pools_bucket(q, ray):
-    with bucket_for(q, ray, ray.tools, "rclone") as bucket:
-        ray.configure(scratch_dir=str(bucket.scratch), job_dir=f"{bucket.url}/runs")
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("ray", marks=pytest.mark.ray_pool),
+        pytest.param("ssh_pool", marks=pytest.mark.ssh_pool),
+    ],
+)
+def test_a_gang_writes_to_its_pools_bucket(q, request, kind):
+    cluster = request.getfixturevalue(kind)
+    with bucket_for(q, cluster, cluster.tools, "rclone") as bucket:
+        cluster.configure(scratch_dir=str(bucket.scratch), job_dir=f"{bucket.url}/runs")
         q("run", *bucket.options, "--hosts=2", "--shell", "echo w > $CHIPQ_JOB_DIR/$CHIPQ_RANK")
         folder = q.show(1)["job_dir"].removeprefix(f"{bucket.url}/")
         assert [bucket.get(f"{folder}/{rank}") for rank in range(2)] == [b"w\n"] * 2

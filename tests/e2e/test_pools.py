@@ -27,11 +27,15 @@ def results_of(q, job):
     [
         pytest.param("slurm", marks=pytest.mark.slurm),
         pytest.param("ray", marks=pytest.mark.ray_pool),
+        pytest.param("ssh_pool", marks=pytest.mark.ssh_pool),
     ],
 )
 def test_the_same_weights_as_on_this_machine(q, request, kind, framework):
     cluster = request.getfixturevalue(kind)
-    cluster.configure(lease="5s", **({"job_dir": str(cluster.shared)} if kind == "ray" else {}))
+    settings = {} if kind == "slurm" else {"job_dir": str(cluster.shared)}
+    if kind == "ssh_pool":
+        settings["hosts"] = cluster.nodes[:2]
+    cluster.configure(lease="5s", **settings)
     source = (ROOT / "examples" / PROGRAMS[framework]).read_text()
     # Rank 0 stays at its first checkpoint, if the job directory has this file.
     pause = 'print(f"step {step}'

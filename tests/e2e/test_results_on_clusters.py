@@ -1,10 +1,10 @@
-"""Results come home from Kubernetes and Ray, where no storage has been set up."""
+"""Results come home from Kubernetes, Ray and the ssh pool, where no storage has been set up."""
 
 import contextlib
 import re
 
 import pytest
-from conformance.engines import PAUSE, Kubernetes, Ray, cases
+from conformance.engines import PAUSE, Kubernetes, Ray, Ssh, cases
 from harness import ENVIRONMENTS, ROOT, kill, until
 from rigs.frameworks import STAY_HOME, bare_image_for_conda
 
@@ -12,7 +12,7 @@ LARGE = "echo trained; head -c 2000000 /dev/zero > large; echo small > $CHIPQ_JO
 SAVE = "echo weights > $CHIPQ_JOB_DIR/model"
 
 
-@pytest.fixture(params=cases([Kubernetes, Ray]))
+@pytest.fixture(params=cases([Kubernetes, Ray, Ssh]))
 def engine(request, q):
     with request.param(q).set_up(request) as adapter:
         yield adapter
@@ -26,7 +26,7 @@ def configure(q, **settings):
 def test_a_job_that_ends_while_this_machine_is_away_keeps_its_results(q, engine, request):
     is_pod = isinstance(engine, Kubernetes)
     configure(q, **({"linger": "100ms"} if is_pod else {}))
-    gate = request.getfixturevalue("namespace" if is_pod else "ray")
+    gate = request.getfixturevalue("namespace" if is_pod else engine.fixture)
     directory = gate.claim("gate") if is_pod else gate.shared
     inside = "/gate" if is_pod else directory
     script = f"""echo before; until [ -e {inside}/lid-closed ]; do sleep 0.05; done
@@ -70,7 +70,18 @@ def test_past_the_limit_they_stay_on_rays_node_which_is_freed(q, ray):
     assert "results_limit" in q.show(1)["remedy"]
 
 
-def test_what_a_job_without_a_copy_writes_on_ray_comes_home_too(q, ray):
+def test_past_the_limit_they_stay_on_their_host_which_is_freed(q, ssh_pool):
+    ssh_pool.configure(hosts=["h2"], results_limit="1M", resources={"slot": 1})
+    told = q("run", "--retries=2", "--resource=slot=1", "--shell", LARGE, code=125).stderr
+    directory = re.search(r"They are still in (\S+) on h2", told)[1]
+    q("run", "--resource=slot=1", "true")
+    assert [path.stat().st_size for path in ssh_pool["h2"].disk(directory).rglob("large")] == [2e6]
+    assert (q.show(1)["cause"], q.logs(1)) == ("fetch", "trained\n")
+    assert "results_limit" in q.show(1)["remedy"]
+
+
+@pytest.mark.parametrize("engine", cases([Ray, Ssh]), indirect=True)
+def test_what_a_job_without_a_copy_writes_comes_home_too(q, engine):
     assert "empty directory" in q("run", "--shell", "echo weights > model").stderr
     assert q("cp", "1:model", "-").stdout == "weights\n"
 
@@ -93,11 +104,13 @@ def test_a_fetch_that_fails_is_tried_again_and_the_training_is_not(q, request):
 
 @contextlib.contextmanager
 def losing_the_node_of_rank_0(request, engine):
-    if isinstance(engine, Ray):
-        ray = request.getfixturevalue("ray")
-        ray.kill_node(ray.nodes[1])
+    if not isinstance(engine, Kubernetes):
+        cluster = request.getfixturevalue(engine.fixture)
+        where = engine.q.show(1)["attempts"][0]["cluster"]
+        node = cluster.nodes[1] if isinstance(engine, Ray) else where["hosts"][0]
+        cluster.kill_node(node)
         yield
-        ray.restore_node(ray.nodes[1])
+        cluster.restore_node(node)
         return
     selector = "--selector=batch.kubernetes.io/job-completion-index=0"
     [pod] = request.getfixturevalue("namespace").get("pods", selector)
@@ -107,8 +120,8 @@ def losing_the_node_of_rank_0(request, engine):
 
 @pytest.mark.frameworks
 def test_pytorch_loses_a_node_goes_on_from_its_checkpoint_and_leaves_its_model(q, engine, request):
-    if isinstance(engine, Ray):
-        options = ["--conda-env", request.getfixturevalue("ray").environment("torch")]
+    if not isinstance(engine, Kubernetes):
+        options = ["--conda-env", request.getfixturevalue(engine.fixture).environment("torch")]
     else:
         image = request.getfixturevalue("cluster").image(bare_image_for_conda())
         request.getfixturevalue("namespace").claim("torch", ENVIRONMENTS.resolve() / "torch")
@@ -121,7 +134,8 @@ def test_pytorch_loses_a_node_goes_on_from_its_checkpoint_and_leaves_its_model(q
     source = source.replace(ended, '    rank or torch.save(weights, "model.pt")\n' + ended)
     q.write({"p/train.py": source})
     options += [f"--env={name}={value}" for name, value in STAY_HOME.items()]
-    options += ["--tpu=v4-16", "--cpus=0.05", "--grace=1s", "--working-dir=p", "--framework=torch"]
+    options += ["--hosts=2" if isinstance(engine, Ssh) else "--tpu=v4-16"]
+    options += ["--cpus=0.05", "--grace=1s", "--working-dir=p", "--framework=torch"]
     job = q.submit(*options, "python", "train.py", "--steps=200")
     until((q.home / f"jobs/{job}/checkpoint.pt").exists, "the checkpoint to come home")
     with losing_the_node_of_rank_0(request, engine):

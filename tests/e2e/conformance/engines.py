@@ -120,9 +120,9 @@ class SshPodman(Ssh):
     has_images = True
 
 
-ENGINES = [Local, Podman, Kubernetes, Slurm, Ray]
+ENGINES = [Local, Podman, Kubernetes, Slurm, Ray, Ssh]
 # What does not depend on an image is left to their plain forms, to save time.
-ONLY_WITH_IMAGES = [SlurmPodman, RayPodman]
+ONLY_WITH_IMAGES = [SlurmPodman, RayPodman, SshPodman]
 
 
 def cases(engines):

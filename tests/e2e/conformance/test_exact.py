@@ -112,6 +112,7 @@ def test_an_ended_job_has_its_hosts_and_its_hours(q, engine):
     engine.run("--hosts=2", "sleep", "0.1")
     job = q.show(1)
     where = job["attempts"][0]["cluster"] or {}
-    assert len(where.get("nodes", where.get("pods", []))) == (2 if job["remote"] else 0)
+    places = [name for key in ("nodes", "pods", "hosts") for name in where.get(key, [])]
+    assert len(places) == (2 if job["remote"] else 0)
     [row] = q.json("usage")
     assert (row["pool"], row["resource"], row["hours"] > 0) == (job["pool"], "cpu", True)

@@ -266,8 +266,10 @@ class SshHosts(Nodes):
             shutil.copy(Path(__file__).with_name(script), self.dir)
         # A directory that every host has, as from a file server. Nothing of chipq's needs one.
         self.shared = self.sandbox.mkdir("shared", STRANGER)
-        # On every host's PATH.
+        # On the PATH of every login shell.
         self.tools = self.sandbox.mkdir("tools")
+        empty(self.sandbox.path("/etc/profile.d"))
+        self.sandbox.path("/etc/profile.d/tools.sh").write_text(f"PATH=$PATH:{self.tools}\n")
         self._libraries = self.sandbox.mkdir("libraries")
         for library in (BUILD / "tests").glob("*.so*"):
             if library.is_file():
@@ -304,7 +306,6 @@ class SshHosts(Nodes):
 
     def _install(self, host):
         env = self._podman | {"LD_LIBRARY_PATH": str(self._libraries)}
-        env["PATH"] = f"/usr/local/bin:{self.tools}:{PATH}"
         host.install(env, (self.dir / "key.pub").read_text())
         host.power_on()
 
