@@ -155,8 +155,8 @@ static bool check_node_location(const char *flag, const char *location, Error **
 {
     if (!is_claim(location))
         return true;
-    fail(err, ERROR_INVALID, "%s: chipq cannot mount %s on this cluster's nodes", flag, location);
-    return error_remedy(err, "name a path that the nodes have, or a bucket");
+    fail(err, ERROR_INVALID, "%s: chipq cannot mount %s on this pool's hosts", flag, location);
+    return error_remedy(err, "name a path that the hosts have, or a bucket");
 }
 
 /* Without a runtime, the agent looks for one. */

@@ -211,7 +211,7 @@ static Strings describe_container(const LaunchSpec *launch)
     const ContainerFacts facts = {
         {options->finds_runtime ? found : options->runtime, .is_apptainer = options->is_apptainer},
         .image.id = options->image};
-    const Passthrough devices = {.arguments = {(char *[]){"<what the node adds>", NULL}, 1}};
+    const Passthrough devices = {.arguments = {(char *[]){"<what the host adds>", NULL}, 1}};
 
     return container_rank_argv(&(ContainerBuilder){&facts, launch, "<init>"}, &devices, NULL,
                                "<socket>");

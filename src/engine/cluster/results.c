@@ -446,7 +446,7 @@ bool results_give_up(ResultTransfers *transfers, int rank)
         where = g_strdup_printf("They are still in %s on %s", cluster->directory, host);
         remedy =
             g_strdup_printf("copy them from there. For the next job, give a --job-dir that the "
-                            "nodes have, or %s",
+                            "hosts have, or %s",
                             mend);
     }
 

@@ -59,7 +59,7 @@ static void suspect_loss(const Run *run, int rank)
     outcome.cause = CAUSE_FLUSH;
     outcome_explain(
         &outcome, "see whether its results are whole, and retry it if they are not",
-        "exited with code 0, but its node was lost before all that it wrote was stored");
+        "exited with code 0, but its host was lost before all that it wrote was stored");
     if (was_storing)
         journal_failure(run->journal_fd, &outcome);
 }

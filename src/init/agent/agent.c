@@ -127,7 +127,7 @@ static void note_end(Journal *own, int rank)
 {
     Outcome lost = outcome_new(CAUSE_LOST_HOST, rank);
 
-    outcome_explain(&lost, "if nobody killed it by hand, its node may have run out of memory",
+    outcome_explain(&lost, "if nobody killed it by hand, its host may have run out of memory",
                     "its supervisor was killed");
     journal_update(own, INIT_FD_JOURNAL);
     if (!own->ranks[rank].gone && !own->failed)

@@ -95,7 +95,7 @@ static bool mount_one(Agent *agent, NodeMounts *mounts, size_t index)
 
     journal_activity(INIT_FD_JOURNAL, NULL);
     if (!is_mounted)
-        outcome_explain(&agent->failure, cause.remedy, "cannot mount %s on its node, %s: %s",
+        outcome_explain(&agent->failure, cause.remedy, "cannot mount %s on its host, %s: %s",
                         bucket.url, mounts->host, cause.detail);
     return is_mounted;
 }

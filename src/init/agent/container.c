@@ -43,8 +43,8 @@ static bool client_start(Agent *agent, Subprocess *client, Strings given)
         return true;
     agent->lacks_runtime = errno == ENOENT;
     outcome_explain(&agent->failure,
-                    "install it on the nodes, or give its path as the pool's container_runtime",
-                    "cannot start %s on its node: %s", argv.items[0], strerror(errno));
+                    "install it on the hosts, or give its path as the pool's container_runtime",
+                    "cannot start %s on its host: %s", argv.items[0], strerror(errno));
     return false;
 }
 
@@ -67,7 +67,7 @@ static bool blame_runtime(Agent *agent, const char *what, char *complaint)
 
     outcome_explain(&agent->failure,
                     runtime_remedy(cause, "check the image's name, and that the pool's "
-                                          "container_runtime works on the nodes; --dry-run shows "
+                                          "container_runtime works on the hosts; --dry-run shows "
                                           "its command line"),
                     "%s: %s", what, cause);
     free(complaint);
@@ -89,7 +89,7 @@ static bool ask(Agent *agent, Strings argv, Buffer *output, const char *what)
 
 static bool detect_runtime(Agent *agent, Runtime *runtime)
 {
-    static const char what[] = "its node's container runtime does not work";
+    static const char what[] = "its host's container runtime does not work";
     AUTO_BUFFER info = {0};
 
     if (!ask(agent, runtime_argv(runtime, (const char *[]){RUNTIME_INFO_ARGUMENTS, NULL}), &info,

@@ -6,7 +6,7 @@
 
 #include "init/agent/loop.h"
 
-#define SCRATCH_REMEDY "set the pool's scratch_dir to a directory with room on the nodes' own disks"
+#define SCRATCH_REMEDY "set the pool's scratch_dir to a directory with room on the hosts' own disks"
 
 /* Safe to repeat. */
 bool scratch_make(Agent *agent);

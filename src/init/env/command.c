@@ -53,6 +53,9 @@ static const char *remedy_for_missing(const LaunchSpec *launch, const char *name
         return "it is in the job's directory: put ./ before it, or its interpreter";
     if (launch->container.user.name)
         return "check the spelling, and that it is on the image's PATH or in its --conda-env";
+    if (launch->devices.are_known)
+        return "check the spelling, and that it is on the PATH of your login on that host, or in "
+               "its --conda-env";
     if (strings_contain(&launch->node.kept, ""))
         return "check the spelling, and that it is on the PATH that the node's Ray was started "
                "with";

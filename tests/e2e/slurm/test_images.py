@@ -47,7 +47,7 @@ def test_a_missing_image_or_runtime_is_named(q, slurm):
     assert "cannot pull its image" in told
     assert "connection refused" in told
     slurm.configure(container_runtime="/opt/podman")
-    assert "cannot start /opt/podman on its node" in q("run", "--image=a", "true", code=125).stderr
+    assert "cannot start /opt/podman on its host" in q("run", "--image=a", "true", code=125).stderr
 
 
 def test_apptainer_keeps_the_entrypoint_the_arguments_and_the_variables(q, slurm):
