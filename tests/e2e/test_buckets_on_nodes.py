@@ -1,7 +1,6 @@
 """Buckets on the nodes of Slurm, Ray and the ssh pool, through real FUSE, rclone and gcsfuse."""
 
 import contextlib
-import re
 
 import pytest
 from harness import STRANGER, until
@@ -92,9 +91,14 @@ def test_what_cannot_work_fails_before_the_command_and_names_its_node(q, pool):
         assert "it has files already" in refusal(bucket.url + "/jobs/{{job_id}}")
         bucket.refuse_writes()
         told = refusal(bucket.url)
-        assert re.search(rf"cannot mount {bucket.url} on its (node, n|host, h)\d", told)
+        assert any(f"mount {bucket.url} on its host, {node}" in told for node in pool[0].nodes)
         assert "cannot be written to" in told
-        assert (list(bucket.scratch.iterdir()), (q.dir / "ran").exists()) == ([], False)
+        assert not [*q.dir.rglob("ran")]
+        # An ssh pool keeps its init there, and has a directory for the queue.
+        if pool[0].pool == "lab":
+            until(lambda: not [*bucket.scratch.glob("*/*/")], "the host to be tidied")
+        else:
+            assert list(bucket.scratch.iterdir()) == []
 
 
 def test_what_a_node_could_not_upload_is_no_success_and_stays_there(q, pool):

@@ -24,6 +24,11 @@ def test_a_conda_environment_is_found_by_name_on_each_host(q, lab):
     assert "there is no conda environment trian" in told
 
 
+def test_a_program_that_only_this_machine_has_is_looked_for_on_the_host(q, lab):
+    told = q("run", "chipq", env={"PATH": f"{q.chipq.parent}:{q.env['PATH']}"}, code=127).stderr
+    assert "the PATH of your login on that host" in told
+
+
 def files_with(text, *directories):
     found = []
     for path in (path for directory in directories for path in directory.rglob("*")):

@@ -2,7 +2,6 @@
 
 import hardware
 from harness import FOREVER, children_of, kill, until
-
 from rigs.ssh_hosts import COLLEAGUE
 
 
