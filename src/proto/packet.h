@@ -14,6 +14,9 @@
 
 #include "rt/buffer.h"
 
+/* The name of a link's socket starts so. */
+#define LINK_PREFIX "ssh-"
+
 enum {
     PACKET_MAX_DATA = 256 * 1024,
     PACKET_READ_SIZE = 128 * 1024,
@@ -25,6 +28,8 @@ typedef enum {
     PACKET_OPEN,   /* a program, or "" for the host's init; then its arguments. Each has a NUL */
     PACKET_INPUT,  /* an empty one ends it */
     PACKET_RESIZE, /* a struct winsize. One before PACKET_OPEN asks for a terminal */
+
+    PACKET_RETIRE, /* for the link, which is to end as soon as it has no call */
 
     /* From the host. */
     PACKET_OUTPUT,

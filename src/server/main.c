@@ -336,6 +336,7 @@ static void finish(Daemon *daemon)
             home_unlisten(server->home);
         http_stop(daemon->http);
         port_stop(daemon->api.port);
+        files_retire_links(server->home);
         server_log("chipqd stopped");
     }
     if (server->attempts)

@@ -49,6 +49,7 @@ struct SharedLink {
     int64_t heard_ms;
     int64_t pinged_ms;
     int64_t used_ms;
+    bool is_retired;
 };
 
 static void accept_callers(SharedLink *link)
@@ -64,6 +65,7 @@ static void pass_to_host(const Packet *packet, void *data)
 {
     LinkCaller *caller = data;
 
+    caller->link->is_retired |= packet->kind == PACKET_RETIRE;
     if (packet->kind == PACKET_OPEN) {
         packet_add(&caller->outbox, &(Packet){.kind = PACKET_SENT});
         outbox_flush(&caller->outbox, caller->fd);
@@ -141,6 +143,8 @@ static void serve_callers(SharedLink *link, const char *socket, int64_t silence_
     for (int unanswered = 0; relay(link, ms_until(link->pinged_ms + ping_ms));) {
         if (link->count > 0)
             link->used_ms = now_ms();
+        else if (link->is_retired)
+            return;
         if (now_ms() < link->pinged_ms + ping_ms)
             continue;
         /* Counted, and not timed, so that a pause of this machine's is not held against the host.
@@ -151,10 +155,8 @@ static void serve_callers(SharedLink *link, const char *socket, int64_t silence_
             kill(link->login.ssh.pid, SIGKILL);
             return;
         }
-        if (link->count == 0 && (now_ms() > link->used_ms + IDLE_MS || access(socket, F_OK) < 0)) {
-            kill(link->login.ssh.pid, SIGTERM);
+        if (link->count == 0 && (now_ms() > link->used_ms + IDLE_MS || access(socket, F_OK) < 0))
             return;
-        }
         packet_add(&link->outbox, &(Packet){.kind = PACKET_PING});
         link->pinged_ms = now_ms();
     }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -49,6 +50,7 @@ typedef struct {
     Buffer heard;
     Outbox outbox;
     int signals;
+    SoftLimit files; /* as the login had it */
     int link_file;
     Token token; /* which that has, for as long as this is the latest connection */
 } HostServer;
@@ -110,7 +112,8 @@ static void start_call(HostServer *server, HostCall *call, const Packet *packet)
     for (size_t at = strlen(text.data) + 1; at < text.len; at += strlen(text.data + at) + 1)
         strings_add(&argv, text.data + at);
 
-    Spawn what = {(const char **)argv.items, .fds = theirs, .fd_count = STANDARD_FILES};
+    Spawn what = {(const char **)argv.items, .fds = theirs, .fd_count = STANDARD_FILES,
+                  .limits = &server->files, .limit_count = 1};
 
     if (!open_files(call, theirs, &what) || (call->pid = spawn_process(&what)) < 0) {
         text.len = 0;
@@ -268,6 +271,16 @@ static void tidy(const HostServer *server, const char *root, const char *keep_ms
                            .fds = (int[]){-1, -1, -1}, .fd_count = STANDARD_FILES});
 }
 
+/* Each job has a call, and each call three descriptors. */
+static void raise_file_limit(HostServer *server)
+{
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    server->files = (SoftLimit){RLIMIT_NOFILE, (int64_t)files.rlim_cur};
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static bool hear(HostServer *server)
 {
     ssize_t got = buffer_read_up_to(&server->heard, STDIN_FILENO, PACKET_READ_SIZE);
@@ -288,6 +301,7 @@ int serve_run(const char *self, char **words)
     utimensat(AT_FDCWD, self, NULL, 0);
     become_latest(&server, words[0], words[1]);
     shell_env_adopt(self);
+    raise_file_limit(&server);
     sigprocmask(SIG_BLOCK, &children, NULL);
     server.signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     buffer_printf(&server.outbox.bytes, SERVING "\n");

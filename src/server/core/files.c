@@ -7,7 +7,10 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
+#include "base/tree.h"
 #include "job/places.h"
+#include "proto/packet.h"
+#include "rt/fdpass.h"
 
 #define BLANK_DIR FILES_BLANK "d"
 
@@ -197,4 +200,20 @@ bool file_watch_switch(FileWatch *watch, bool on, Error **err)
         watch->watch = -1;
     }
     return true;
+}
+
+void files_retire_links(const Home *home)
+{
+    g_autofree char *directory = home_path(home, PLACE_SOCKETS);
+    g_auto(GStrv) names = directory_names(directory);
+
+    for (char **name = names; *name; name++) {
+        g_autofree char *path = g_build_filename(directory, *name, NULL);
+        AUTO_FD link = g_str_has_prefix(*name, LINK_PREFIX) ? socket_connect(path) : -1;
+        Outbox outbox = {0};
+
+        packet_add(&outbox, &(Packet){.kind = PACKET_RETIRE});
+        outbox_flush(&outbox, link);
+        outbox_clear(&outbox);
+    }
 }

@@ -52,3 +52,6 @@ typedef struct FileWatch FileWatch;
 FileWatch *file_watch_new(const Home *home, const char *place, FileEvent *callback, void *data,
                           Error **err);
 bool file_watch_switch(FileWatch *watch, bool on, Error **err);
+
+/* Has each connection to the hosts of an ssh pool closed as soon as no job needs it. */
+void files_retire_links(const Home *home);

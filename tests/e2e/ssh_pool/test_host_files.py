@@ -46,17 +46,15 @@ def test_a_sweep_sends_its_snapshot_once_to_each_host(q, lab):
     assert [host.traffic()[0] // (8 * MIB) for host in lab] == [1, 1, 1]
 
 
-def test_nothing_of_a_job_stays_and_only_so_many_snapshots(q, h1):
+def test_nothing_of_a_job_stays_and_only_so_many_snapshots(q, lab, h1):
     for number in range(18):
         q.write({"project/version": str(number)})
         q("run", *COPY, "sh", "-c", "mkdir -p cache/x; touch cache/x/y; chmod -R a-w cache")
     until(lambda: kinds(h1) == {"init", "link", "lock", "snapshots"}, "the spools to go")
     assert len(list((root(h1) / "snapshots").iterdir())) == 16
     assert root(h1).stat().st_mode & 0o777 == 0o700
-    h1.drop_connections()
     q("server", "stop")
-    h1.drop_connections()
-    until(lambda: not h1.processes(), "chipq to leave the host")
+    until(lambda: not h1.processes() and not lab.login_processes(), "chipq to leave the host")
 
 
 def test_its_directories_have_the_same_paths_on_each_host_and_in_each_attempt(q, lab):
@@ -87,7 +85,7 @@ def test_results_that_are_refused_stay_where_it_says_until_their_time_is_up(q, l
 
     lab.configure(hosts=["h1"], keep_results="1s")
     q("server", "stop")
-    h1.drop_connections()
+    until(lambda: not h1.processes(), "the connection to end")
     q.write({"project/code": ""})
     running = q.submit(*COPY, *FOREVER)
     q.await_state(running, "running")

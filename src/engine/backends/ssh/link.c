@@ -73,7 +73,7 @@ static char *socket_of(const Task *task, const Node *node, const char *root, con
                                            (intmax_t)status.st_mtime);
     g_autofree char *digest = digest_of(all);
 
-    return g_strdup_printf("%s/" PLACE_SOCKETS "/ssh-%s", task->state_dir, digest);
+    return g_strdup_printf("%s/" PLACE_SOCKETS "/" LINK_PREFIX "%s", task->state_dir, digest);
 }
 
 static bool start_link(const Task *task, const Node *node, const char *const *first_words,
