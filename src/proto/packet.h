@@ -49,6 +49,7 @@ typedef enum {
 
 typedef enum {
     LOGIN_CONNECTING,
+    LOGIN_CHOOSING_INIT,
     LOGIN_ADMITTED,
     LOGIN_SERVING,
 } LoginStage;

@@ -166,9 +166,10 @@ bool login_open(Login *login, const LoginRequest *request)
     /* A banner, or what the start-up files have said, is not why anything fails from here on. */
     if (ftruncate(login->ssh.errors, 0) == 0)
         lseek(login->ssh.errors, 0, SEEK_SET);
-    login->stage = LOGIN_ADMITTED;
+    login->stage = LOGIN_CHOOSING_INIT;
     if (!read_init(login, request->init, word.data + strlen(HELLO), &init))
         return false;
+    login->stage = LOGIN_ADMITTED;
 
     AUTO_BUFFER script = make_script(request, &init);
 

@@ -23,4 +23,11 @@ def test_a_missing_init_is_named_and_other_hosts_work(q, lab):
     assert q("run", "hostname").stdout in ("h2\n", "h3\n")
     job = q.submit("--node=h1", "true")
     q.await_reason(job, "aarch64")
-    assert "chipq-init-aarch64" in q("why", job).stdout
+    told = q("why", job).stdout
+    assert "chipq-init-aarch64" in told
+    assert "how to get the init" in told
+
+
+def test_a_host_that_chipq_cannot_run_on_says_what_it_is(q, lab):
+    say_machine(lab["h1"], "ppc64le")
+    q.await_reason(q.submit("--node=h1", "true"), "it is Linux ppc64le")

@@ -181,6 +181,11 @@ bool link_explain(const Node *node, LoginStage stage, const char *said, Error **
 
     if (stage == LOGIN_CONNECTING && ssh_was_refused(said))
         return explain_refusal(node, said, line, command, err);
+    if (stage == LOGIN_CHOOSING_INIT) {
+        fail(err, ERROR_BUSY, "cannot start chipq on %s: %s", node->name, line);
+        return error_remedy(err, "docs/install.md says how to get the init for an x86-64 or arm64 "
+                                 "host; take any other out of the pool's hosts");
+    }
     if (stage == LOGIN_ADMITTED) {
         fail(err, ERROR_BUSY, "cannot start chipq on %s: %s", node->name, line);
         return error_remedy(err, "if that is about a directory, set the pool's scratch_dir to one "
