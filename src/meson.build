@@ -132,6 +132,7 @@ job = declare_dependency(
 launch_sources = files(
   'device/amd.c',
   'device/cdi.c',
+  'device/checks.c',
   'device/device.c',
   'device/holders.c',
   'device/ipu.c',

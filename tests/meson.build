@@ -30,6 +30,12 @@ test('results_choice', unit, protocol: 'tap', timeout: 300)
 
 unit = executable('test_host_health', ['unit/test_host_health.c', '../src/server/services/node_state.c'], dependencies: queue)
 test('host_health', unit, protocol: 'tap')
+unit = executable(
+  'test_survey',
+  ['unit/test_survey.c', '../src/engine/backends/ssh/findings.c', probe_sources],
+  dependencies: launch,
+)
+test('survey', unit, protocol: 'tap', timeout: 300)
 
 unit = executable('test_net', 'unit/test_net.c', dependencies: net_connection)
 test('net', unit, protocol: 'tap', timeout: 300)

@@ -56,6 +56,8 @@ ray_engine_sources = files(
 ssh_engine_sources = files(
   'backends/ssh/call.c',
   'backends/ssh/delivery.c',
+  'backends/ssh/doctor.c',
+  'backends/ssh/findings.c',
   'backends/ssh/link.c',
   'backends/ssh/monitor.c',
   'backends/ssh/observe.c',

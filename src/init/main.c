@@ -10,6 +10,7 @@
 #include "init/batch/tools.h"
 #include "init/env/setup.h"
 #include "init/exec_client.h"
+#include "init/host_probe.h"
 #include "init/remote/link.h"
 #include "init/remote/serve.h"
 #include "init/remote/shell_env.h"
@@ -115,6 +116,8 @@ int main(int argc, char **argv)
         return setup_finish();
     if (strcmp(verb, "probe") == 0 && argc > 3)
         return probe_run(argv + 2);
+    if (strcmp(verb, "probe-host") == 0)
+        return host_probe_run();
     if (strcmp(verb, "survey") == 0 && argc > 2)
         return survey_serve(strtol(argv[2], NULL, 10));
     if (strcmp(verb, "give-back") == 0 && argc > 5)

@@ -30,6 +30,7 @@ init_sources = files(
   'gang/gang.c',
   'gang/host.c',
   'gang/link.c',
+  'host_probe.c',
   'main.c',
   'remote/link.c',
   'remote/login.c',

@@ -34,6 +34,15 @@ json_t *checks_add_error(json_t *checks, const char *name, const char *summary, 
     return check;
 }
 
+void checks_add_line(json_t *checks, const Line *line)
+{
+    if (line_is(line, "check") && line_get(line, "status", NULL))
+        json_array_append_new(
+            checks, check_new(line_get(line, "name", ""), line_get(line, "status", ""),
+                              line_get(line, "summary", ""), line_get(line, "evidence", NULL),
+                              line_get(line, "cure", NULL)));
+}
+
 void check_set_evidence(json_t *check, const char *format, ...)
 {
     set_text(check, "evidence", FORMATTED(format));

@@ -15,12 +15,6 @@
 #include "launch/frameworks.h"
 #include "proto/spawner.h"
 
-enum {
-    /* Below those that the inits hand to commands. On a node's network, two gangs may meet. */
-    FIRST_GANG_PORT = 15100,
-    LAST_GANG_PORT = 19999,
-};
-
 G_STATIC_ASSERT((int)SPEC_MAX_HOSTS <= (int)LAUNCH_MAX_HOSTS);
 
 static char *job_dir_for_command(const Task *task)
@@ -276,7 +270,8 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
 
 Rendezvous launch_rendezvous(void)
 {
-    return (Rendezvous){g_random_int_range(FIRST_GANG_PORT, LAST_GANG_PORT), token_random()};
+    return (Rendezvous){g_random_int_range(LAUNCH_FIRST_GANG_PORT, LAUNCH_LAST_GANG_PORT),
+                        token_random()};
 }
 
 void launch_build_for_cluster(LaunchSpec *launch, const Rendezvous *rendezvous)

@@ -1,6 +1,7 @@
 #include "probe/host.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -294,4 +295,42 @@ bool probe_shm_leftovers(bool in_image, Check *check)
         report_leftovers(&left, check);
     strings_clear(&left.names);
     return left.count > 0;
+}
+
+/* Returns true if the remedy is a command that takes further paths. */
+static bool remedy_node(const char *node, int error, Check *check)
+{
+    struct stat status;
+    bool opens_to_group =
+        stat(node, &status) == 0 && status.st_gid != 0 && (status.st_mode & 060) == 060;
+    const struct group *group = opens_to_group ? getgrgid(status.st_gid) : NULL;
+
+    if (error == ENOENT) {
+        buffer_printf(&check->remedy, "load its driver; `sudo dmesg` may say why it is not there");
+    } else if (group) {
+        check_remedy_path(check, "sudo usermod -aG", group->gr_name);
+        buffer_printf(&check->remedy, " $USER; then log in again, and run `chipq server stop`");
+    } else {
+        check_remedy_path(check, "sudo chmod a+rw", node);
+    }
+    return error != ENOENT && !group;
+}
+
+void probe_permissions(char *const *nodes, Check *check)
+{
+    bool takes_paths = false;
+
+    check_conclude(check, CHECK_OK, "its device files are open to uid %u", geteuid());
+    for (char *const *node = nodes; *node; node++) {
+        int error = access(*node, R_OK | W_OK) < 0 ? errno : 0;
+
+        if (error && check->status == CHECK_OK) {
+            check_conclude(check, CHECK_FAILED, "the device %s %s", *node,
+                           error == ENOENT ? "is missing" : "cannot be opened");
+            check_blame_path(check, *node, error);
+            takes_paths = remedy_node(*node, error, check);
+        } else if (error == EACCES && takes_paths) {
+            check_remedy_path(check, "", *node);
+        }
+    }
 }

@@ -19,5 +19,7 @@ bool probe_space(const char *what, const char *path, Check *check);
 void probe_tpu_logs(const char *tmp, Check *check);
 void probe_tpu_lock(const char *tmp, Check *check);
 
+/* Whether those device files, up to a NULL, may be opened. None is. */
+void probe_permissions(char *const *nodes, Check *check);
 /* For a job whose devices pin memory, as vfio and RDMA do. */
 void probe_memlock(bool in_image, Check *check);

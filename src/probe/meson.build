@@ -3,6 +3,7 @@ probe_sources = files(
   'check.c',
   'locate.c',
   'host.c',
+  'logind.c',
   'probe.c',
   'program.c',
 )

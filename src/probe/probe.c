@@ -8,8 +8,7 @@
 #include "proto/line.h"
 #include "proto/probe.h"
 
-/* At once, since the next check may hang on a dead mount. Leaves the check blank for that one. */
-static void print(const char *name, Check *check)
+void probe_print(const char *name, Check *check)
 {
     AUTO_BUFFER line = {0};
 
@@ -21,11 +20,11 @@ static void print(const char *name, Check *check)
     *check = (Check){0};
 }
 
-static void probe_command(char **argv, long traits)
+void probe_command(char **argv, const char *path, long traits)
 {
     Check check = {0};
 
-    probe_program(&(Invocation){argv, getenv("PATH"), NULL, traits & PROBE_IN_IMAGE}, &check);
+    probe_program(&(Invocation){argv, path, NULL, traits & PROBE_IN_IMAGE}, &check);
     if (check.status == CHECK_OK && traits & PROBE_IS_SCRIPT) {
         check_conclude(&check, CHECK_UNCHECKED,
                        "what a --shell script runs is known only as it runs");
@@ -34,23 +33,21 @@ static void probe_command(char **argv, long traits)
         check.status = CHECK_UNCHECKED;
         buffer_printf(&check.summary, " now, but its --setup or an earlier job may see to that");
     }
-    print("program", &check);
+    probe_print("program", &check);
 }
 
-static void probe_places(bool in_image)
+void probe_places(bool in_image)
 {
     Check check = {0};
 
-    probe_directory(in_image, &check);
-    print("directory", &check);
     probe_home(getenv("HOME"), &check);
-    print("home", &check);
+    probe_print("home", &check);
     probe_tmpdir(getenv("TMPDIR"), &check);
-    print("tmpdir", &check);
+    probe_print("tmpdir", &check);
     probe_shm(in_image, &check);
-    print("shm", &check);
+    probe_print("shm", &check);
     if (probe_shm_leftovers(in_image, &check))
-        print("shm-leftovers", &check);
+        probe_print("shm-leftovers", &check);
 }
 
 static void probe_device_needs(const char *tmp, long traits)
@@ -59,16 +56,16 @@ static void probe_device_needs(const char *tmp, long traits)
 
     if (traits & PROBE_HAS_TPU) {
         probe_tpu_logs(tmp, &check);
-        print("tpu-logs", &check);
+        probe_print("tpu-logs", &check);
     }
     /* The machine's own is cleared away before a job starts. */
     if (traits & PROBE_HAS_TPU && traits & PROBE_IN_IMAGE) {
         probe_tpu_lock(tmp, &check);
-        print("tpu-lock", &check);
+        probe_print("tpu-lock", &check);
     }
     if (traits & PROBE_PINS_MEMORY) {
         probe_memlock(traits & PROBE_IN_IMAGE, &check);
-        print("memlock", &check);
+        probe_print("memlock", &check);
     }
 }
 
@@ -76,11 +73,14 @@ int probe_run(char **words)
 {
     static const char end[] = "probed\n";
     long traits = strtol(words[0], NULL, 10);
+    Check check = {0};
 
     /* An activation script may have left a line unfinished. */
     write_fully(STDOUT_FILENO, "\n", 1);
     if (words[2])
-        probe_command(words + 2, traits);
+        probe_command(words + 2, getenv("PATH"), traits);
+    probe_directory(traits & PROBE_IN_IMAGE, &check);
+    probe_print("directory", &check);
     probe_places(traits & PROBE_IN_IMAGE);
     probe_device_needs(words[1], traits);
     write_fully(STDOUT_FILENO, end, sizeof end - 1);

@@ -8,6 +8,9 @@
 enum {
     LAUNCH_MAX_HOSTS = 2048,
     LAUNCH_MAX_PORTS = 32,
+    /* Below those that the inits hand to commands. On a node's network, two gangs may meet. */
+    LAUNCH_FIRST_GANG_PORT = 15100,
+    LAUNCH_LAST_GANG_PORT = 19999,
     BATCH_MAX_SLOTS = 4096, /* CPUs, or GPUs, on one host */
     /* The command's. Scripts use those up to 9, and shells the next few. */
     HOSTFILE_FD = 18,

@@ -5,7 +5,7 @@ import os
 
 import hardware
 import pytest
-from harness import FOREVER, needs_root, until
+from harness import FOREVER, Queue, needs_root, until
 
 
 def devices(q, resource):
@@ -237,3 +237,41 @@ def test_a_lock_that_goes_stale_while_a_job_is_first_in_line_is_removed(q, optio
     gate.open()
     q("wait", job)
     assert not lock.exists()
+
+
+@pytest.fixture
+def other(q):
+    """A second queue on the same machine."""
+    (q.dir / "other").mkdir()
+    other = Queue(q.dir / "other")
+    other.env["CHIPQ_SYSROOT"] = str(q.sysroot)
+    yield other
+    other.close()
+
+
+def test_another_queues_job_has_its_card_before_it_uses_it(q, other):
+    hardware.nvidia(q, 1)
+    theirs = other.submit("--gpus=1", *FOREVER)
+    other.await_state(theirs, "running")
+    job = q.submit("--gpus=1", "true")
+    q.await_reason(job, f"chipq job {theirs} (")
+    other("stop", theirs)
+    assert q.ended(job)["state"] == "succeeded"
+
+
+def test_two_queues_that_race_for_a_card_take_turns(q, other):
+    hardware.nvidia(q, 1)
+    script = f"mkdir {q.dir}/card; sleep 0.01; rmdir {q.dir}/card"
+    words = ["submit", "--gpus=1", "--shell", script]
+    for child in [each.start(*words) for each in (q, other) * 8]:
+        assert child.wait() == 0
+    for each in (q, other):
+        ends = [each.ended(job) for job in range(1, 9)]
+        assert {(end["state"], len(end["attempts"])) for end in ends} == {("succeeded", 1)}
+
+
+def test_a_job_may_run_a_queue_of_its_own_on_its_cards(q):
+    hardware.nvidia(q, 1)
+    script = f"{q.chipq} run --gpus=1 touch ran; {q.chipq} server stop"
+    q("run", "--gpus=1", f"--env=CHIPQ_HOME={q.dir}/inner", "--shell", script)
+    assert (q.dir / "ran").exists()

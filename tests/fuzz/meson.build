@@ -72,6 +72,11 @@ fuzz_targets = {
     'wrapped': ['alarm', 'fdatasync'],
   },
   'spec': {},
+  'survey': {
+    'sources': [src / 'probe/check.c', src / 'probe/logind.c'],
+    'libraries': [launch],
+    'wrapped': ['connect', 'open64'],
+  },
   'sweep': {},
   'sysfs': {
     'sources': [

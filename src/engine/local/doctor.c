@@ -202,15 +202,7 @@ static bool take_findings(int log_fd, json_t *checks)
     while (line_next(&log, &offset, &line)) {
         if (line_is(&line, "probed"))
             return true;
-        if (!line_is(&line, "check") || !line_get(&line, "status", NULL))
-            continue;
-
-        json_t *check =
-            checks_add(checks, line_get(&line, "name", ""), line_get(&line, "status", ""), "%s",
-                       line_get(&line, "summary", ""));
-
-        json_object_set_new(check, "evidence", json_text(line_get(&line, "evidence", NULL)));
-        json_object_set_new(check, "cure", json_text(line_get(&line, "cure", NULL)));
+        checks_add_line(checks, &line);
     }
     return false;
 }

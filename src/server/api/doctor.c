@@ -62,6 +62,7 @@ static void ask_worker(const Call *call, JobSubmission *submission, Error **err)
     Server *server = call->server;
     const json_t *body = call->request->body;
     bool is_machine = json_get_bool(body, "machine");
+    const GPtrArray *nodes = g_hash_table_lookup(server->nodes, submission->pool->name);
 
     if (!submission_check_snapshot(server, submission, err) ||
         !claim_snapshot(server, &submission->origin->snapshot, err))
@@ -77,6 +78,8 @@ static void ask_worker(const Call *call, JobSubmission *submission, Error **err)
 
     json_object_set_new(json_object_get(question, "inventory"), "problems",
                         monitor_problems(call->api->services.monitor));
+    if (nodes)
+        json_object_set_new(question, "nodes", nodes_to_json(nodes));
     task.question = question;
     if (!call_ask_worker(call, &task, NULL, on_examined, saved, err) && task.origin->snapshot)
         trash_snapshot(server, call_user(call), task.origin->snapshot);

@@ -326,6 +326,7 @@ class SshHosts(Nodes):
         """The queue of a second user, with the pool as it is now. It is closed with the test."""
         directory = self._q.dir / "colleague"
         directory.mkdir()
+        self._q.dir.chmod(0o711)
         other = self._colleague = Queue(directory)
         for path in (other.dir, other.home):
             os.chown(path, USERS[COLLEAGUE], USERS[COLLEAGUE])

@@ -1,5 +1,6 @@
 /* The ssh engine: chipq has chosen the hosts, and starts an agent on each. */
 #include "base/tree.h"
+#include "engine/backends/ssh/doctor.h"
 #include "engine/backends/ssh/link.h"
 #include "engine/backends/ssh/monitor.h"
 #include "engine/backends/ssh/plan.h"
@@ -91,6 +92,7 @@ const Engine engine = {
     .monitor = ssh_monitor_serve,
     .list_nodes = roster_list,
     .describe = describe,
+    .doctor = ssh_doctor,
     .stage = stage,
     .backend = &backend,
     CLUSTER_ENGINE_CALLS,
