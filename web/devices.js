@@ -36,7 +36,7 @@ function asHolder(job) {
  * @param {string} summary
  * @param {Child[]} content
  */
-function card(title, subtitle, summary, ...content) {
+export function card(title, subtitle, summary, ...content) {
   const heading = h("div.heading", null, h("h2", null, title), h("span.minor", null, subtitle),
     h("span.summary", null, summary));
   return h("div.card", { key: `${title}/${subtitle}`, "data-card": title }, heading, ...content);
@@ -56,7 +56,7 @@ function freeOf(name, stock) {
  * @param {Job[]} jobs
  * @returns {Job[]}
  */
-function membersOn(device, jobs) {
+export function membersOn(device, jobs) {
   return device.jobs.flatMap(({ id, name, share }) =>
     jobs.filter((job) => job.sweep && id > job.id && id <= job.id + job.sweep.size)
       .map((job) => ({
@@ -76,7 +76,7 @@ function deviceCard(name, stock, jobs) {
   const users = jobs.filter((job) => job.resources[name] > 0);
   const tiles = stock.devices.map((device) => {
     const holders = users.filter((job) => job.attempts.at(-1)?.devices.includes(device.id));
-    return tile(name, device, [...holders, ...membersOn(device, users)]);
+    return deviceTile(name, device, [...holders, ...membersOn(device, users)]);
   });
   return card(format.resourceName(name), models.join(", "), freeOf(name, stock),
     h("ul.tiles", null, tiles));
@@ -87,7 +87,7 @@ function deviceCard(name, stock, jobs) {
  * @param {Device} device
  * @param {Job[]} holders
  */
-function tile(name, device, holders) {
+export function deviceTile(name, device, holders) {
   const [first] = holders;
   const use = first ? "job" : device.outside || device.drained ? "outside" : "free";
   const aside = first ? runTime(first.attempts.at(-1)) : device.outside && "outside chipq";
@@ -101,8 +101,8 @@ function tile(name, device, holders) {
     first ? holders.map(share) : h("div", null, device.outside ?? (device.drained ? "drained" : "free")));
 }
 
-/** @param {Job} job */
-function holderLink(job) {
+/** @param {{id: number, name: string}} job */
+export function holderLink(job) {
   return h("a.holder", { href: jobLink(job.id), title: job.name },
     h("span.id", null, job.id), " ", h("bdi", null, job.name));
 }

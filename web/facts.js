@@ -131,14 +131,26 @@ export function attemptsSection(job, status, shown) {
       h("p", null, prose(attempt.reason)),
       list([
         ["Started", attempt.started_at && format.moment(attempt.started_at)],
-        ["Devices", attempt.devices.map((id) => deviceName(id, job, status)).join(", ")],
+        ["Devices", deviceNames(attempt, job, status)],
         ["Runtime", attempt.runtime],
         ["Image id", code(attempt.image_id)],
-        ["Cluster", cluster && code(place(cluster))],
+        ["Hosts", cluster?.hosts && format.names(cluster.hosts)],
+        ["Cluster", cluster && !cluster.hosts && code(place(cluster))],
       ]),
       attempt.notes.map((note) => h("p.note", null, prose(note))));
   });
   return items.length > 0 && section("Attempts", null, h("ol.attempts", null, items.reverse()));
+}
+
+/**
+ * The hosts of a gang often have the same numbers, which are then given once.
+ * @param {Attempt} attempt
+ * @param {Job} job
+ * @param {Status} status
+ */
+function deviceNames({ devices, cluster }, job, status) {
+  const names = devices.map((id) => deviceName(id, job, status));
+  return (cluster?.hosts ? [...new Set(names)] : names).join(", ");
 }
 
 /**
@@ -147,8 +159,10 @@ export function attemptsSection(job, status, shown) {
  * @param {Status} status
  */
 function deviceName(id, job, status) {
+  const hosts = status.pools.find((pool) => pool.name === job.pool)?.hosts ?? [status];
   for (const name of Object.keys(job.resources)) {
-    const device = status.resources[name]?.devices.find((other) => other.id === id);
+    const devices = hosts.flatMap((host) => host.resources[name]?.devices ?? []);
+    const device = devices.find((other) => other.id === id);
     if (device) return `${format.resourceName(name)}\u00a0${device.number}`;
   }
   return id;

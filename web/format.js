@@ -76,6 +76,11 @@ export function resources(wanted) {
   return parts.map((part) => part.replace(" ", "\u00a0")).join(", ");
 }
 
+/** @param {string[]} all Of hosts. A long list is cut. */
+export function names(all) {
+  return all.length > 4 ? `${all.slice(0, 3).join(", ")} and ${number(all.length - 3)} more` : all.join(", ");
+}
+
 /** @param {Bytes} value What is not UTF-8 in it becomes U+FFFD. */
 export function text(value) {
   if (typeof value === "string") return value;

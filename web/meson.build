@@ -13,6 +13,7 @@ web_files = files(
   'folding.js',
   'format.js',
   'history.js',
+  'hosts.js',
   'icon.svg',
   'index.html',
   'job.css',

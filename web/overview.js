@@ -3,6 +3,7 @@ import { get } from "./api.js";
 import { devices } from "./devices.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { hostPools } from "./hosts.js";
 import { alert, empty, section } from "./parts.js";
 import { query, wholeNumber } from "./route.js";
 import { endedTable, queueTable, runningTable } from "./table.js";
@@ -44,6 +45,7 @@ export class Overview {
       h("h1.unseen", null, "Overview"),
       problems(status),
       devices(status, running),
+      hostPools(status, running),
       this.jobs.length === 0 && this.skip === 0 ? welcome(status) : [
         section("Running", tally(running.length),
           running.length ? runningTable(running) : empty("Nothing is running.")),

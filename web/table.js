@@ -48,7 +48,8 @@ function needs(job) {
     job.hosts > 1 && format.count(job.hosts, "rank"),
     job.tpu_name && `TPU ${job.tpu_name}`,
   ].filter(Boolean);
-  const pool = job.remote ? ` on ${job.pool}` : "";
+  const hosts = job.state !== "queued" && job.attempts.at(-1)?.cluster?.hosts;
+  const pool = job.remote ? ` on ${hosts ? format.names(hosts) : job.pool}` : "";
   return [format.resources(job.resources), h("div.minor", null, (where.join(", ") + pool).trim())];
 }
 

@@ -21,7 +21,7 @@
  * @property {?Bytes} evidence
  * @property {?string} runtime
  * @property {?string} image_id
- * @property {?{context?: string, namespace?: string, address?: string, job: string, id?: string, nodes?: string[]}} cluster
+ * @property {?{context?: string, namespace?: string, address?: string, job: string, id?: string, nodes?: string[], hosts?: string[]}} cluster
  */
 
 /**
@@ -95,7 +95,23 @@
  * @typedef {{jobs: {id: number, name: string, share: number}[], outside: ?string, drained: boolean}} Use
  * @typedef {{number: string, id: string, model: string} & Use} Device
  * @typedef {{used: number, total: number, free: number, devices: Device[]}} Stock
- * @typedef {{name: string, engine: string, unplaced?: number, max_unplaced?: number}} Pool
+ *
+ * @typedef {object} Host
+ * @property {string} name
+ * @property {string} state
+ * @property {Record<string, Stock>} resources
+ * @property {{id: number, name: string}[]} jobs
+ * @property {Record<string, string>} problems
+ * @property {Record<string, string>} notes
+ * @property {?Problem} trouble
+ *
+ * @typedef {object} Pool
+ * @property {string} name
+ * @property {string} engine
+ * @property {number} [unplaced]
+ * @property {number} [max_unplaced]
+ * @property {Host[]} [hosts]
+ * @property {?Problem} [trouble]
  *
  * @typedef {object} Status
  * @property {Record<string, Stock>} resources

@@ -1,0 +1,52 @@
+"""The hosts of an ssh pool. One is a real sshd on loopback, and the others cannot be reached."""
+
+import os
+
+import hardware
+import pytest
+from harness import FOREVER, until
+from rigs.sshd import ALIAS
+
+pytestmark = pytest.mark.dashboard
+
+
+@pytest.fixture
+def make_pool(q, laptop):
+    def make(*dead):
+        q.configure_pool(
+            "lab", {"engine": "ssh", "hosts": [ALIAS, *dead], "scratch_dir": str(laptop.dir)}
+        )
+
+    laptop.configure_ssh("Host dead*", "ProxyCommand false", "Host *")
+    q.env["PATH"] = laptop.env["PATH"]
+    yield make
+    q.stop_everything()
+
+
+def test_each_host_shows_its_devices_jobs_and_trouble(q, page, laptop, make_pool):
+    make_pool("dead")
+    chips = hardware.tpus(q, 4)
+    job = q.submit("--pool=lab", "--name=pair", "--tpus=2", *FOREVER, cwd=laptop.project)
+    q.await_state(job, "running")
+    host = f'[data-card="lab"] [data-host="{ALIAS}"]'
+    with chips[3].open():
+        page.open()
+        page.await_text(f'{host} .tile[data-use="outside"]', f"pid {os.getpid()}")
+        assert ["pair" in tile for tile in page.texts(f"{host} .tile")] == [True, True, False, False]
+    page.await_text(host, "2 of 4 TPU")
+    page.await_text('[data-card="lab"] .summary', "1 busy, 1 down")
+    page.await_text('[data-host="dead"] .remedy', "ssh dead true")
+    page.await_text(f'[data-job="{job}"]', f"on {ALIAS}")
+    page.open(f"#/jobs/{job}")
+    page.await_text(".attempts", f"Hosts{ALIAS}")
+
+
+def test_a_large_pool_is_summed_up(q, page, make_pool):
+    make_pool(*(f"dead{number}" for number in range(1, 20)))
+    until(lambda: "dead[1-19]  down" in q("status").stdout)
+    assert "and 16 more, in `chipq status --all`" in q("status").stdout
+    assert "dead19" in q("status", "--all").stdout
+    page.open()
+    page.await_text('[data-card="lab"] .summary', "1 idle, 19 down")
+    assert (len(page.texts(".squares li")), len(page.texts(".host"))) == (20, 8)
+    page.await_text('[data-card="lab"]', "and 11 more hosts")
