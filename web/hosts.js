@@ -6,6 +6,7 @@ import { explanation } from "./parts.js";
 
 /** A larger pool shows each host as a square, and only some of those that need a look in full. */
 const MAX_IN_FULL = 8;
+const MAX_NOTABLE = 3;
 const MAX_JOBS = 8;
 const STATES = ["busy", "idle", "drained", "down", "unknown"];
 
@@ -26,11 +27,12 @@ export function hostPools(status, running) {
 function poolCard(pool, hosts, running) {
   const isLarge = hosts.length > MAX_IN_FULL;
   const notable = isLarge ? hosts.filter(needsALook) : hosts;
-  const more = notable.length - MAX_IN_FULL;
+  const shown = isLarge ? notable.slice(0, MAX_NOTABLE) : hosts;
+  const more = notable.length - shown.length;
   return card(pool.name, pool.engine, tally(hosts),
     pool.trouble && h("div.trouble", null, explanation(pool.trouble)),
     isLarge && [h("p.minor", null, use(hosts)), h("ul.squares", null, hosts.map(square))],
-    notable.slice(0, MAX_IN_FULL).map((host) => hostRow(host, running)),
+    shown.map((host) => hostRow(host, running)),
     more > 0 && h("p.minor.more", null, `and ${format.count(more, "more host")}, in `,
       h("code", null, "chipq status --all")));
 }
@@ -78,7 +80,7 @@ function hostRow(host, running) {
     stock.devices.map((device) => deviceTile(name, device, holders(name, device, running))));
   const remarks = [host.problems, host.notes].flatMap(Object.entries);
   const more = host.jobs.length - MAX_JOBS;
-  return h("div.host", { key: host.name, "data-host": host.name },
+  return h("div.pool-host", { key: host.name, "data-host": host.name },
     h("div.heading", null, h("h3", null, host.name),
       h("span.badge", { "data-host-state": host.state }, host.state),
       h("span.summary", null, use([host]))),

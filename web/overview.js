@@ -10,6 +10,7 @@ import { endedTable, queueTable, runningTable } from "./table.js";
 
 const QUEUE_PAGE = 50;
 const ENDED = 8;
+const DRAINS = 8;
 
 /** @implements {Page} */
 export class Overview {
@@ -98,7 +99,9 @@ function pager(skip, total) {
 function problems(status) {
   const messages = [status.problems, status.notes].flatMap(Object.entries)
     .map(([name, text]) => `${name}: ${text}`);
-  messages.unshift(...status.drains.map((drain) => drain.description));
+  const more = status.drains.length - DRAINS;
+  if (more > 0) messages.unshift(`${more} more drains are in \`chipq status --all\``);
+  messages.unshift(...status.drains.slice(0, DRAINS).map((drain) => drain.description));
   if (status.trouble) messages.unshift(`no job can start: ${status.trouble}`);
   return messages.map((message) => alert({ message }));
 }

@@ -47,6 +47,7 @@ server_sources = files(
   'services/device_monitor.c',
   'services/host_scan.c',
   'services/monitor_process.c',
+  'services/monitored_pool.c',
   'services/node_monitor.c',
   'services/node_state.c',
   'services/notifier.c',

@@ -77,6 +77,7 @@ def test_every_command_has_help(q):
 
 
 GOOD = "pools:\n  local:\n    engine: local\n    resources:\n      tpu: 2\n"
+LAB = "pools:\n  lab:\n    engine: ssh\n"
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
 
 
@@ -90,6 +91,15 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" fo
         (GOOD + "      tpu: 3\n", 6, "tpu"),
         (GOOD + "default_pool: gke\n", 6, "gke"),
         ("pools: [local]\n", 1, "pools"),
+        (LAB + "    hosts: []\n", 2, "lab has no hosts"),
+        (LAB + "    hosts: [a]\n    tpu_name: pod\n", 2, "both hosts and tpu_name"),
+        (LAB + "    hosts:\n    - a\n    - -oProxyCommand=x\n", 6, "is not a host"),
+        (LAB + "    hosts: a:2222\n", 4, "ssh://USER@ws1:PORT"),
+        (LAB + "    hosts: {a: 1}\n", 4, "hosts"),
+        (LAB + "    hosts: a, me@A\n", 2, "has A twice"),
+        (LAB + "    hosts: a b\n  too: {engine: ssh, hosts: b}\n", 5, "lab and too both have b"),
+        (LAB + "    tpu_name: p\n  too: {engine: ssh, tpu_name: p}\n", 5, "both have the TPU p"),
+        (LAB + f"    hosts: {[f'h{n}' for n in range(2049)]}\n", 4, "at most 2048 hosts"),
         ("pools: {local: {lease: 1ms}}\n", 1, "too short"),
         ("pools: {local: \n", 2, ""),
         ("[" * 10000, 1, ""),

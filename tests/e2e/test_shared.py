@@ -46,6 +46,10 @@ def test_a_worker_has_neither_the_services_variables_nor_its_log(lab):
 
 def test_what_would_pass_one_users_word_to_another_is_refused(lab):
     assert "named TPU" in lab.first.refused("submit", "--tpu-name=pod", "true")
+    lab.q.configure_pool("far", {"engine": "ssh", "hosts": ["nowhere.invalid"]})
+    assert "logins of their own" in lab.first.refused("submit", "--pool=far", "true")
+    [far] = [pool for pool in lab.first.json("status")["pools"] if pool["name"] == "far"]
+    assert far["hosts"] == [] and "logins of their own" in far["trouble"]["message"]
     status, reply = call(lab.dir / "run", "POST", "/v1/jobs", {"submission_id": "train"})
     assert status == 400 and "takes none" in str(reply)
 

@@ -49,7 +49,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Watch, watch_clear)
 static void take(Watch *watch, Node *answer)
 {
     watch->state.asked_us = ++watch->now_us;
-    node_state_take_answer(&watch->state, answer, ++watch->now_us);
+    node_state_take_answer(&watch->state, answer, watch->now_us);
 }
 
 static void answer_with_gpu(Watch *watch, const char *holder)
@@ -95,15 +95,36 @@ static void test_back_off(void)
     g_assert_cmpint(count_looks(ERROR_UNAUTHENTICATED, G_TIME_SPAN_DAY), <=, 26);
 }
 
+static void test_many_submissions_cause_few_logins(void)
+{
+    g_auto(Watch) watch = watch_new();
+    int logins = 0;
+
+    answer_with_error(&watch, ERROR_UNAUTHENTICATED);
+    for (int second = 0; second < 200; second++) {
+        node_state_retry_login(&watch.state, true, watch.now_us += SECOND);
+        if (pause_us(&watch, DEMAND_HOSTS) > 0)
+            continue;
+        g_assert_true(second < 2 || second >= 180);
+        answer_with_error(&watch, ERROR_UNAUTHENTICATED);
+        logins++;
+    }
+    g_assert_cmpint(logins, ==, 3);
+}
+
 static void test_holders_are_awaited(void)
 {
     g_auto(Watch) watch = watch_new();
 
     for (int i = 0; i < 20; i++)
         answer_with_gpu(&watch, "pid 7");
+    /* A gang may still be waiting for its other hosts' answers. */
+    g_assert_cmpint(node_state_due(&watch.state, DEMAND_DEVICES), ==, G_MAXINT64);
+    watch.state.is_fresh = false;
     g_assert_cmpint(pause_us(&watch, DEMAND_DEVICES), ==, 2 * SECOND);
     g_assert_cmpint(pause_us(&watch, DEMAND_HOSTS), ==, MINUTE);
     answer_with_gpu(&watch, NULL);
+    watch.state.is_fresh = false;
     g_assert_cmpint(pause_us(&watch, DEMAND_DEVICES), ==, MINUTE);
 }
 
@@ -117,8 +138,11 @@ static void test_slow_host(void)
     node_state_call_slow(&watch.state);
     g_assert_nonnull(watch.state.node->trouble);
     g_assert_cmpint(node_state_due(&watch.state, DEMAND_DEVICES), ==, G_MAXINT64);
-    answer_with_gpu(&watch, NULL);
+    watch.now_us += 8 * SECOND;
+    node_state_take_answer(&watch.state, &(Node){.inventory = inventory_new()}, watch.now_us);
     g_assert_null(watch.state.node->trouble);
+    watch.state.asked_us = watch.now_us;
+    g_assert_cmpint(pause_us(&watch, DEMAND_NONE), ==, 21 * SECOND);
 }
 
 static void test_confirmation(void)
@@ -132,7 +156,7 @@ static void test_confirmation(void)
     state->is_fresh = false;
     g_assert_true(node_state_confirm(state, NULL, watch.now_us));
     g_assert_cmpint(node_state_due(state, DEMAND_NONE), ==, G_MAXINT64);
-    g_assert_false(node_state_confirm(state, gpu, watch.now_us));
+    g_assert_false(node_state_confirm(state, gpu, ++watch.now_us));
     g_assert_cmpint(pause_us(&watch, DEMAND_NONE), ==, 0);
 
     /* A look that began while a job had the device says nothing of it. */
@@ -157,7 +181,7 @@ static void test_doubt(void)
     for (int doubts = 0; doubts < 10; doubts++) {
         answer_with_gpu(&watch, NULL);
         g_assert_true(node_state_confirm(&watch.state, NULL, watch.now_us));
-        node_state_note_end(&watch.state, true, watch.now_us);
+        node_state_note_end(&watch.state, true, ++watch.now_us);
         node_state_note_refusal(&watch.state, &refusal);
         g_assert_cmpint(watch.state.node->trouble != NULL, ==, doubts > 0);
         g_assert_false(node_state_confirm(&watch.state, NULL, watch.now_us));
@@ -241,6 +265,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/hosts/names", test_names);
     g_test_add_func("/hosts/back-off", test_back_off);
+    g_test_add_func("/hosts/few-logins", test_many_submissions_cause_few_logins);
     g_test_add_func("/hosts/holders-are-awaited", test_holders_are_awaited);
     g_test_add_func("/hosts/slow", test_slow_host);
     g_test_add_func("/hosts/confirmation", test_confirmation);

@@ -4,10 +4,15 @@
 #include "cli/client/client.h"
 #include "cli/client/connection.h"
 #include "cli/cmd/commands.h"
+#include "cli/ssh/ssh.h"
 #include "cli/term/host_text.h"
 #include "cli/term/report.h"
 #include "cli/term/table.h"
 #include "rt/buffer.h"
+
+enum {
+    MAX_HOST_DRAINS = 8
+};
 
 static char *describe_limit(const json_t *status, const json_t *resource_status)
 {
@@ -91,6 +96,17 @@ static void print_fair_use(const json_t *rules)
         print_line(stdout, "Fair use: %s", all);
 }
 
+static void print_drains(const json_t *drains, bool in_full)
+{
+    int of_hosts = 0;
+
+    json_for_item(drain, drains)
+        if (in_full || !json_has(drain, "host") || ++of_hosts <= MAX_HOST_DRAINS)
+            print_line(stdout, "Out of use: %s", json_get_string(drain, "description"));
+    if (of_hosts > MAX_HOST_DRAINS)
+        print_line(stdout, "and %d more, in `chipq status --all`", of_hosts - MAX_HOST_DRAINS);
+}
+
 static void print_status_of(const json_t *status, bool in_full)
 {
     g_autoptr(Table) resources = table_new(WORDS("RESOURCE", "USED", "TOTAL", "SOURCE", "LIMIT"));
@@ -114,8 +130,7 @@ static void print_status_of(const json_t *status, bool in_full)
     print_line(stdout, "Jobs: %" PRId64 " running, %" PRId64 " queued",
                json_get_int(jobs, "running"), json_get_int(jobs, "queued"));
     print_fair_use(json_object_get(status, "fair_use"));
-    json_for_item(value, json_object_get(status, "drains"))
-        print_line(stdout, "Out of use: %s", json_get_string(value, "description"));
+    print_drains(json_object_get(status, "drains"), in_full);
     if (json_has(status, "tpu_vm"))
         print_vm(json_object_get(status, "tpu_vm"));
     if (json_get_bool(status, "preemption_notice"))
@@ -139,19 +154,20 @@ static void print_whole_status(const json_t *status)
 }
 
 /* The server may be older than this login, whose ssh agent it needs to reach a pool's hosts. */
-static json_t *add_origin(json_t *body)
+static json_t *post_with_origin(const char *path, json_t *body, Error **err)
 {
-    g_autoptr(Error) ignored = NULL;
-    g_autoptr(Origin) origin = connection_origin(NULL, &ignored);
+    g_autoptr(json_t) consumed = body;
+    g_autoptr(Origin) origin =
+        remote_is_set() ? connection_origin(NULL, err) : origin_capture(NULL);
 
     if (origin)
         json_object_set_new(body, "origin", origin_to_json(origin));
-    return body;
+    return *err ? NULL : client_post(path, g_steal_pointer(&consumed), err);
 }
 
 static int status(const Args *args, Error **err)
 {
-    return args_print_reply(args, client_post("/v1/status", add_origin(json_object()), err), NULL,
+    return args_print_reply(args, post_with_origin("/v1/status", json_object(), err), NULL,
                             args_has(args, "--all") ? print_whole_status : print_status);
 }
 
@@ -176,7 +192,7 @@ static int drain_or_undrain(const Args *args, Error **err)
         json_pack("{s:o, s:o}", "targets", json_bytes_list((const char *const *)args->operands),
                   "reason", json_text(args_last(args, "--reason")));
 
-    return args_print_reply(args, client_post(path, add_origin(body), err), NULL, print_status);
+    return args_print_reply(args, post_with_origin(path, body, err), NULL, print_status);
 }
 
 const Command drain_command = {

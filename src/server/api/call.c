@@ -163,7 +163,7 @@ json_t *call_again_after_node_scan(const Call *call, const PoolConfig *pool, boo
             origin_from_json(json_object_get(call->request->body, "origin"), NULL);
 
         later->node_scan_us = g_get_monotonic_time();
-        nodes_scan(monitor, pool, origin);
+        nodes_scan(monitor, pool, origin, wants_news);
     }
     nodes_then(monitor, &(NodeWait){pool ? pool->name : NULL, later->node_scan_us,
                                     NODE_SCAN_TIMEOUT_MS, wants_news, on_node_news, later});

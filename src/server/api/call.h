@@ -78,7 +78,8 @@ json_t *call_again_after_host_scan(const Call *call);
 json_t *call_again_after_device_scan(const Call *call);
 /*
  * Likewise, after a look at the hosts of an ssh pool, or for NULL of all, with the origin in the
- * body. With `wants_news` it is also called when only some have answered, and may then do this
- * again. In the end `scanned` and `nodes_scanned` are both set.
+ * body. With `wants_news`, as for a submission, it is sparing with logins, and is also called when
+ * only some have answered, and may then do this again. In the end `scanned` and `nodes_scanned` are
+ * both set.
  */
 json_t *call_again_after_node_scan(const Call *call, const PoolConfig *pool, bool wants_news);

@@ -8,6 +8,11 @@ enum {
     MAX_WARNINGS = 3
 };
 
+static bool may_use(const Resources *need, const Node *node)
+{
+    return !need->hosts->pinned || g_strv_contains((const char **)need->hosts->pinned, node->name);
+}
+
 static bool is_up(const Node *node)
 {
     return node->inventory && !node->trouble;
@@ -39,7 +44,7 @@ static bool is_worth_waiting(const Call *call, const PoolConfig *pool, const Res
     for (guint i = 0; i < nodes->len; i++) {
         const Node *node = nodes->pdata[i];
 
-        if (node_is_refused(node) || (!node->inventory && !node->trouble))
+        if (may_use(need, node) && (node_is_refused(node) || (!node->inventory && !node->trouble)))
             return !fits_on_those_up(call, pool, need, nodes);
     }
     return false;
@@ -68,7 +73,6 @@ void hosts_warn(const Call *call, const PoolConfig *pool, const Resources *need,
 {
     const GPtrArray *nodes = g_hash_table_lookup(call->server->nodes, pool->name);
     const Error *error = nodes_list_error(call->api->services.nodes, pool);
-    char **pinned = need->hosts ? need->hosts->pinned : NULL;
     int troubled = 0;
 
     if (error && !nodes)
@@ -76,8 +80,7 @@ void hosts_warn(const Call *call, const PoolConfig *pool, const Resources *need,
     for (guint i = 0; nodes && i < nodes->len; i++) {
         const Node *node = nodes->pdata[i];
 
-        if (node->trouble && (!pinned || g_strv_contains((const char **)pinned, node->name)) &&
-            ++troubled <= MAX_WARNINGS)
+        if (node->trouble && may_use(need, node) && ++troubled <= MAX_WARNINGS)
             warn(warnings, node->trouble);
     }
     if (troubled > MAX_WARNINGS)

@@ -1,7 +1,6 @@
 /*
- * Keeps server->nodes: which hosts each ssh pool has, what they have, and whether they answer. One
- * worker lists them, and another surveys them (engine/backends/ssh/monitor.h). Nothing is asked
- * unless a job waits for the pool or a user has asked about it.
+ * Keeps server->nodes: which hosts each ssh pool has, what they have, and whether they answer.
+ * Nothing is asked unless a job waits for the pool or a user has asked about it.
  */
 #pragma once
 
@@ -18,10 +17,13 @@ bool nodes_check_served(const Server *server, const PoolConfig *pool, Error **er
 
 /*
  * Has every host looked at anew; for a NULL pool, those of all pools. With the origin of a user's
- * command, ssh gets its environment from now on, and a login that was refused is tried again.
+ * command, ssh gets its environment from now on, and a login that was refused is tried again:
+ * at once, or with `is_sparing` as by node_state_retry_login().
  */
-void nodes_scan(NodeMonitor *monitor, const PoolConfig *pool, const Origin *origin);
-/* For a submission that needs no scan: takes its environment, and is sparing with logins. */
+void nodes_scan(NodeMonitor *monitor, const PoolConfig *pool, const Origin *origin,
+                bool is_sparing);
+/* For a submission that needs no scan: takes its environment, and tries refused logins again in a
+ * while. */
 void nodes_note_submission(NodeMonitor *monitor, const PoolConfig *pool, const Origin *origin);
 
 typedef struct {

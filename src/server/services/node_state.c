@@ -8,6 +8,9 @@ enum {
     ROUTINE_S = 60,
     /* A host that has been silent for longer may have been switched off meanwhile. */
     STALE_S = 300,
+    /* So that a script which submits many jobs causes few failed logins. */
+    PROMPT_LOGINS = 2,
+    LOGIN_PAUSE_S = 180,
 };
 
 static const Backoff while_down = {1000, 30 * 1000, .jitter_percent = 20};
@@ -48,16 +51,23 @@ static int64_t pause_ms(const NodeState *state, NodeDemand demand)
     return (int64_t)ROUTINE_S * 1000;
 }
 
+/* Without persistence mode, every look at eight GPUs takes seconds. */
+static int64_t patience_us(const NodeState *state)
+{
+    return SLOW_S * G_TIME_SPAN_SECOND + 2 * (state->heard_us - state->seen_us);
+}
+
 int64_t node_state_due(const NodeState *state, NodeDemand demand)
 {
     const Node *node = state->node;
 
     if (state->asked_us)
-        return node->inventory && !node->trouble ? state->asked_us + SLOW_S * G_TIME_SPAN_SECOND
+        return node->inventory && !node->trouble ? state->asked_us + patience_us(state)
                                                  : G_MAXINT64;
     if (state->wanted_us > state->seen_us)
         return state->wanted_us;
-    if (demand == DEMAND_NONE)
+    /* The hosts of a gang could otherwise take turns at being asked again. */
+    if (demand == DEMAND_NONE || state->is_fresh)
         return G_MAXINT64;
     if (!node->inventory && !node->trouble)
         return 0;
@@ -68,7 +78,7 @@ void node_state_call_slow(NodeState *state)
 {
     Node *node = state->node;
 
-    fail(&node->trouble, ERROR_BUSY, "%s has not answered for more than %ds", node->name, SLOW_S);
+    fail(&node->trouble, ERROR_BUSY, "%s is slow to answer", node->name);
     error_remedy(&node->trouble, "it is used again as soon as it does");
 }
 
@@ -96,7 +106,7 @@ void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us)
     state->is_fresh = !node->trouble;
     state->repeats++;
     if (was_refused != node_is_refused(node))
-        state->failures = 0;
+        state->failures = state->prompt_logins = 0;
     state->failures = node->trouble ? state->failures + 1 : 0;
     if (node_is_refused(node)) {
         g_autofree char *cure = g_steal_pointer(&node->trouble->remedy);
@@ -114,6 +124,18 @@ void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us)
     if (!node->tpu_vm || !node->address) {
         g_free(node->address);
         node->address = g_steal_pointer(&answer->address);
+    }
+}
+
+void node_state_retry_login(NodeState *state, bool is_needed, int64_t now_us)
+{
+    if (!node_is_refused(state->node) || state->asked_us)
+        return;
+    if (is_needed && state->prompt_logins < PROMPT_LOGINS) {
+        state->prompt_logins++;
+        state->wanted_us = now_us;
+    } else if (state->wanted_us <= state->seen_us) {
+        state->wanted_us = MAX(now_us, state->heard_us + LOGIN_PAUSE_S * G_TIME_SPAN_SECOND);
     }
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     int64_t heard_us;  /* and when it ended */
     int64_t alive_us;  /* the last sign of life, from a look or an attempt */
     int failures;      /* of looks, in a row */
+    int prompt_logins; /* that submissions have caused since it was first refused */
     int repeats;       /* looks since a job last wanted to start there */
 
     int64_t doubted_us; /* when an attempt last found it wanting */
@@ -39,6 +40,10 @@ int64_t node_state_due(const NodeState *state, NodeDemand demand);
 void node_state_call_slow(NodeState *state);
 /* Takes over the answer's inventory and address, or its trouble. */
 void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us);
+
+/* For a submission: wants a refused login tried again, at once only the first times that it is
+ * needed. */
+void node_state_retry_login(NodeState *state, bool is_needed, int64_t now_us);
 
 /* With `is_in_doubt`, the attempt could not be placed or has lost a host. */
 void node_state_note_end(NodeState *state, bool is_in_doubt, int64_t now_us);

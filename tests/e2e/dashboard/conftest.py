@@ -1,4 +1,5 @@
 import pytest
+from rigs.sshd import laptop, sshd  # noqa: F401
 
 from .browser import Page, start_chromium
 

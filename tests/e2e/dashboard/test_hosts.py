@@ -11,12 +11,13 @@ pytestmark = pytest.mark.dashboard
 
 
 @pytest.fixture
-def make_pool(q, laptop):
+def make_pool(q, sshd, laptop):
     def make(*dead):
         q.configure_pool(
             "lab", {"engine": "ssh", "hosts": [ALIAS, *dead], "scratch_dir": str(laptop.dir)}
         )
 
+    sshd.on_login('exec sh -c "$command"')
     laptop.configure_ssh("Host dead*", "ProxyCommand false", "Host *")
     q.env["PATH"] = laptop.env["PATH"]
     yield make
@@ -32,7 +33,12 @@ def test_each_host_shows_its_devices_jobs_and_trouble(q, page, laptop, make_pool
     with chips[3].open():
         page.open()
         page.await_text(f'{host} .tile[data-use="outside"]', f"pid {os.getpid()}")
-        assert ["pair" in tile for tile in page.texts(f"{host} .tile")] == [True, True, False, False]
+        assert ["pair" in tile for tile in page.texts(f"{host} .tile")] == [
+            True,
+            True,
+            False,
+            False,
+        ]
     page.await_text(host, "2 of 4 TPU")
     page.await_text('[data-card="lab"] .summary', "1 busy, 1 down")
     page.await_text('[data-host="dead"] .remedy', "ssh dead true")
@@ -43,10 +49,10 @@ def test_each_host_shows_its_devices_jobs_and_trouble(q, page, laptop, make_pool
 
 def test_a_large_pool_is_summed_up(q, page, make_pool):
     make_pool(*(f"dead{number}" for number in range(1, 20)))
-    until(lambda: "dead[1-19]  down" in q("status").stdout)
-    assert "and 16 more, in `chipq status --all`" in q("status").stdout
+    told = [" idle ", "dead[1-19]  down", "and 16 more, in `chipq status --all`"]
+    until(lambda: all(map(q("status").stdout.__contains__, told)))
     assert "dead19" in q("status", "--all").stdout
     page.open()
     page.await_text('[data-card="lab"] .summary', "1 idle, 19 down")
-    assert (len(page.texts(".squares li")), len(page.texts(".host"))) == (20, 8)
-    page.await_text('[data-card="lab"]', "and 11 more hosts")
+    assert (len(page.texts(".squares li")), len(page.texts(".pool-host"))) == (20, 3)
+    page.await_text('[data-card="lab"]', "and 16 more hosts")

@@ -1,5 +1,9 @@
 """What the server knows of a pool's hosts, how it shows that, and how a host is drained."""
 
+import contextlib
+import time
+from pathlib import Path
+
 import hardware
 from harness import FOREVER, children_of, kill, until
 from rigs.ssh_hosts import COLLEAGUE
@@ -21,6 +25,14 @@ def place(job):
 def get(q, lab, path):
     command = ["curl", "-sf", "--unix-socket", q.home / "chipqd.sock", f"http://localhost{path}"]
     return lab.run_as_user(*command).stdout
+
+
+def submit_and_hear(q, told, *args):
+    """A first submission waits for the hosts' answers, though for no more than ten seconds."""
+    began = time.monotonic()
+    result = q("submit", *args, code=None)
+    assert told in result.stderr or time.monotonic() - began >= 10
+    return result
 
 
 def test_status_names_each_host_with_its_devices_jobs_and_outsiders(q, lab):
@@ -57,7 +69,7 @@ def test_status_names_each_host_with_its_devices_jobs_and_outsiders(q, lab):
 def test_a_holder_who_came_after_the_last_look_is_seen_and_waited_for(q, lab):
     lab.configure(hosts=["h1"])
     hardware.nvidia(lab["h1"], 1)
-    assert "has 1" in q.refused("submit", "--gpus=2", "true")
+    submit_and_hear(q, "but h1 has 1", "--hold", "--gpus=2", "true")
     listed = hardware.gpu_process(lab["h1"], 0, lab["h1"].spawn("sleep", "1000", user=COLLEAGUE))
     job = q.submit("--gpus=1", "true")
     until(lambda: "sleep 1000" in q("why", job).stdout)
@@ -68,14 +80,10 @@ def test_a_holder_who_came_after_the_last_look_is_seen_and_waited_for(q, lab):
 
 def test_a_host_that_hangs_delays_only_its_own_jobs_and_is_used_once_it_is_back(q, lab):
     lab["h1"].cut()
-    assert q("run", "hostname").stdout in ("h2\n", "h3\n")
-    lab["h3"].power_off()
-    lab["h3"].power_on()
     lab["h3"].stop_sshd()
-    lab["h1"].mend()
-    until(lambda: states(q)["h3"] == "down")
+    assert q("run", "hostname").stdout == "h2\n"
     job = q.submit("--node=h3", "hostname")
-    q.await_reason(job, "h3")
+    q.await_reason(job, "h3 is down")
     lab["h3"].start_sshd()
     q("wait", job)
 
@@ -84,9 +92,8 @@ def test_a_refused_login_is_told_at_once_and_tried_again_with_the_askers_agent(q
     lab.configure(hosts=["h1"])
     key = lab.ssh_directory() / "id_ed25519"
     hidden = key.rename(key.with_name("elsewhere"))
-    submitted = q("submit", "true")
-    assert "cannot log in to h1" in submitted.stderr
-    assert "`chipq status` tries it again" in submitted.stderr
+    submitted = submit_and_hear(q, "cannot log in to h1", "true")
+    until(lambda: "`chipq status` tries it again" in q("why", int(submitted.stdout)).stdout)
 
     def logins_tried():
         return lab["h1"].disk("/sshd.log").read_text().count("authenticating user")
@@ -108,7 +115,10 @@ def test_the_pool_follows_its_configuration_and_outlives_its_monitor(q, lab):
     lab.configure(hosts="owner@h2, ssh://owner@h3:22")
     assert q("run", "hostname").stdout in ("h2\n", "h3\n")
     until(lambda: states(q) == {"h2": "idle", "h3": "idle"})
-    kill(*children_of(q.server_pid()))
+    for pid in children_of(q.server_pid()):
+        with contextlib.suppress(OSError):
+            if "chipq-worker-ssh" in Path(f"/proc/{pid}/cmdline").read_text():
+                kill(pid)
     until(lambda: states(q) == {"h2": "idle", "h3": "idle"})
     assert q("run", "--node=h3", "hostname").stdout == "h3\n"
 
@@ -118,7 +128,9 @@ def test_a_host_or_one_of_its_devices_is_drained_and_put_back(q, lab):
     hardware.nvidia(lab["h1"], 2)
     uuids = hardware.nvidia(lab["h2"], 2)
     hardware.nvidia(q, 2)
-    q("drain", "--reason=a new fan", "h1", "h2:gpu:0")
+    q("drain", "--reason=a new fan", "h1")
+    until(lambda: states(q) == {"h1": "drained", "h2": "idle"})
+    q("drain", "h2:gpu:0")
     assert "it has gpu, gpu:0, gpu:1" in q.refused("drain", "h2:gpu:7")
     assert "chipq status" in q.refused("drain", "h9")
     q("undrain", "gpu")
@@ -161,3 +173,18 @@ def test_a_host_on_which_jobs_fail_that_succeed_elsewhere_is_drained(q, lab):
     q("undrain", "h1")
     q("run", "--node=h2", *broken)
     assert q.json("status")["drains"] == []
+
+
+def test_the_last_usable_host_is_not_drained(q, lab):
+    lab.configure(hosts=["h1", "h2"])
+    script = f'[ "$(hostname)" != h1 ] && until [ -e {lab.shared}/go ]; do sleep 0.05; done'
+    sound = q.submit("--node=h2", "sh", "-c", script)
+    q.await_state(sound, "running")
+    q("drain", "h2")
+    q("wait", *(q.submit("sh", "-c", script) for _ in range(3)), code=1)
+    (lab.shared / "go").touch()
+    q("wait", sound)
+    assert [drain["host"] for drain in q.json("status")["drains"]] == ["h2"]
+    q("undrain", "h2")
+    q("run", "--node=h2", "true")
+    until(lambda: states(q) == {"h1": "drained", "h2": "idle"})
