@@ -102,14 +102,11 @@ static void group_add(HostGroup *group, const json_t *host)
     json_array_append(group->names, json_object_get(host, "name"));
     json_for_member(name, resource, json_object_get(host, "resources")) {
         const json_t *sum = json_object_get(group->resources, name);
+        json_int_t used = json_get_int(sum, "used") + json_get_thousandths(resource, "used");
+        json_int_t total = json_get_int(sum, "total") + json_get_thousandths(resource, "total");
 
         json_object_set_new(group->resources, name,
-                            json_pack("{s:I, s:I}", "used",
-                                      (json_int_t)(json_get_int(sum, "used") +
-                                                   json_get_thousandths(resource, "used")),
-                                      "total",
-                                      (json_int_t)(json_get_int(sum, "total") +
-                                                   json_get_thousandths(resource, "total"))));
+                            json_pack("{s:I, s:I}", "used", used, "total", total));
     }
     json_for_item(job, json_object_get(host, "jobs")) {
         g_autofree char *label = label_of(job);

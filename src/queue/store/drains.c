@@ -104,8 +104,10 @@ static json_t *parse_on_host(const HostPool *pool, const PoolHost *host, const c
 
 json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
 {
-    json_t *drain =
-        target ? parse_part(allocator, target, NULL) : drain_new("the machine", NULL, NULL);
+    if (!target)
+        return drain_new("the machine", NULL, NULL);
+
+    json_t *drain = parse_part(allocator, target, NULL);
     const HostPool *owner = NULL;
     const char *rest = NULL;
 

@@ -321,7 +321,7 @@ static bool read_pools(const YamlNode *map, Config *config, Error **err)
     }
     if (!config->local)
         config->local = add_pool(config, LOCAL_NAME);
-    return check_ssh_pools(map, config, err);
+    return !map || check_ssh_pools(map, config, err);
 }
 
 static bool read_administrators(const YamlNode *list, Config *config, Error **err)

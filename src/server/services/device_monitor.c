@@ -552,7 +552,7 @@ Monitor *monitor_new(Server *server)
 
     *monitor = (Monitor){{mark, confirm, watch},
                          server,
-                         .process = {on_heard, monitor},
+                         .process = {on_heard, .data = monitor},
                          .deadline_us = FIRST_DEADLINE_MS * MS};
     for (int i = 0; i < DEVICE_RESOURCE_COUNT; i++)
         monitor->drivers[i] = (DriverState){.resource = device_resources[i]};

@@ -370,6 +370,6 @@ MonitoredPool *monitored_pool_new(Server *server, const char *name, void (*on_ne
                             g_strdup(name),
                             .nodes = nodes_new(),
                             .states = states_new(),
-                            .process = {on_heard, pool}};
+                            .process = {on_heard, .data = pool}};
     return pool;
 }

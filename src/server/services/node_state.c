@@ -8,19 +8,21 @@ enum {
     ROUTINE_S = 60,
     /* A host that has been silent for longer may have been switched off meanwhile. */
     STALE_S = 300,
+    FIRST_REFUSAL_MS = 10 * 60 * 1000,
+    MAX_REFUSAL_MS = 60 * 60 * 1000,
     /* So that a script which submits many jobs causes few failed logins. */
     PROMPT_LOGINS = 2,
     LOGIN_PAUSE_S = 180,
 };
 
-static const Backoff while_down = {1000, 30 * 1000, .jitter_percent = 20};
+static const Backoff while_down = {1000, 30000, .jitter_percent = 20};
 /* Five failed logins in ten minutes are enough for a ban, or for a locked account. */
-static const Backoff while_refused = {10 * 60 * 1000, .max_ms = 60 * 60 * 1000};
-static const Backoff while_key_spreads = {5000, .max_ms = 60 * 60 * 1000};
+static const Backoff while_refused = {FIRST_REFUSAL_MS, .max_ms = MAX_REFUSAL_MS};
+static const Backoff while_key_spreads = {5000, .max_ms = MAX_REFUSAL_MS};
 /* A driver may list a dead process for a moment. */
 static const Backoff while_held = {20, .max_ms = 2000};
 /* Lest a host that passes every look and fails every start be tried without a pause. */
-static const Backoff while_doubted = {250, .max_ms = 10 * 1000};
+static const Backoff while_doubted = {250, .max_ms = 10000};
 
 bool node_is_refused(const Node *node)
 {
