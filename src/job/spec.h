@@ -31,9 +31,9 @@ typedef struct {
     Resources *resources; /* for each host */
     char *gpu_model;      /* from --gpus MODEL:N; or NULL for any */
     bool all_gpus;        /* until submission has counted them; meanwhile it asks for one */
+    bool has_hosts;       /* the next was given, even if it is 1 */
     int64_t hosts;
     GStrv nodes;    /* the names of those hosts, if it is pinned to them; or NULL */
-    bool has_hosts; /* that was given, even if it is 1 */
     char *roles;    /* see job/roles.h; or NULL */
     char *tpu;      /* the type of a slice, or NULL */
     char *tpu_name; /* of a Cloud TPU to drive over the network, or NULL */
