@@ -20,6 +20,7 @@ local_engine_sources = files(
 
 remote_engine_sources = files(
   'cluster/ingest.c',
+  'cluster/reader.c',
   'cluster/reconciler.c',
   'cluster/remote.c',
   'cluster/report.c',

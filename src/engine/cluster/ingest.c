@@ -7,8 +7,7 @@
 
 enum {
     /* A rank that stays ahead of its fetcher leaves one gap after another. */
-    MAX_GAP_NOTES = 4,
-    SYNC_EVERY = 32 * 1024 * 1024,
+    MAX_GAP_NOTES = 4
 };
 
 static int64_t log_size(const Run *run, int rank)
@@ -93,33 +92,6 @@ bool ingest_frame(ClusterRun *cluster, const Frame *frame, const char *why_lost)
                                     ? take_journal(run, rank, frame)
                                     : take_log(run, rank, frame, why_lost) &&
                                           (frame->kind != FRAME_END || close_rank(run, rank)));
-}
-
-bool ingest_frames(ClusterRun *cluster, int rank, Buffer *text, const char *why_lost,
-                   bool *is_jammed)
-{
-    size_t parsed = 0;
-    bool has_any = false;
-
-    for (Frame frame; frame_next(text, &parsed, &frame); has_any = true) {
-        frame.rank = rank;
-        *is_jammed = *is_jammed || !ingest_frame(cluster, &frame, why_lost);
-        if ((frame.kind != STREAM_LOG && frame.kind != FRAME_BEAT) || *is_jammed)
-            cluster_wake(cluster);
-    }
-    /* A line as long as that is the job's own. */
-    buffer_drop(text, text->len - parsed > FRAME_MAX_LINE ? text->len : parsed);
-    return has_any;
-}
-
-void ingest_acknowledge(ClusterRun *cluster, int rank, Ack *ack, Buffer *line)
-{
-    ingest_offsets(cluster, rank, ack->offsets);
-    if (ack->offsets[STREAM_LOG] - ack->stored > SYNC_EVERY &&
-        fdatasync(cluster->run->log_fds[rank]) == 0)
-        ack->stored = ack->offsets[STREAM_LOG];
-    ack->is_collected = cluster->run->journal.ranks[rank].closed;
-    ack_encode(ack, line);
 }
 
 bool ingest_sync(ClusterRun *cluster)

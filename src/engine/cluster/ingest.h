@@ -13,16 +13,6 @@ void ingest_offsets(ClusterRun *cluster, int rank, int64_t offsets[STREAM_COUNT]
 /* A gap before it is noted, with that as the reason. One of an unknown rank is passed over. */
 bool ingest_frame(ClusterRun *cluster, const Frame *frame, const char *why_lost);
 
-/*
- * The same for each frame in what one rank's agent has written, which it takes out of the buffer.
- * After one that could not be stored it sets *is_jammed, and stores no more. Returns whether there
- * was any.
- */
-bool ingest_frames(ClusterRun *cluster, int rank, Buffer *text, const char *why_lost,
-                   bool *is_jammed);
-/* Brings the ack for such an agent up to date with what has been taken, and adds its line. */
-void ingest_acknowledge(ClusterRun *cluster, int rank, Ack *ack, Buffer *line);
-
 /* Puts all that has been taken on the disk, before the cluster is told that it may drop it. */
 bool ingest_sync(ClusterRun *cluster);
 

@@ -107,10 +107,13 @@ class Reader:
 
     def add_pool(self, name):
         """Its engine is as in the documentation's own configuration."""
-        engine = {"hpc": "slurm", "pod": "ray"}.get(name, "kubernetes")
+        pools = {
+            "hpc": {"engine": "slurm"},
+            "pod": {"engine": "ray", "address": self.address},
+            "lab": {"engine": "ssh", "hosts": ["ws1", "ws2", "ws3"]},
+        }
         if name != "local":
-            address = {"address": self.address} if engine == "ray" else {}
-            self.q.configure_pool(name, {"engine": engine, **address})
+            self.q.configure_pool(name, pools.get(name, {"engine": "kubernetes"}))
 
     def add_file(self, name):
         examples = [path for path in ROOT.glob("examples/*") if name.endswith(path.name)]

@@ -1,7 +1,7 @@
 #include "engine/backends/kubernetes/relay.h"
 
 #include "engine/backends/kubernetes/pod.h"
-#include "engine/cluster/ingest.h"
+#include "engine/cluster/reader.h"
 #include "engine/cluster/remote.h"
 #include "engine/cluster/report.h"
 #include "proto/log.h"
@@ -55,14 +55,14 @@ Obstacle relay_explain(const Relay *relay)
 
 static bool take_frames(Relay *relay, Buffer *text, const char *why_lost)
 {
-    return ingest_frames(relay->cluster, relay->rank, text, why_lost, &relay->is_jammed);
+    return reader_take_frames(relay->cluster, relay->rank, text, why_lost, &relay->is_jammed);
 }
 
 static void acknowledge(Relay *relay)
 {
     AUTO_BUFFER line = {0};
 
-    ingest_acknowledge(relay->cluster, relay->rank, &relay->ack, &line);
+    reader_acknowledge(relay->cluster, relay->rank, &relay->ack, &line);
     exec_write(relay->exec, &line);
 }
 

@@ -1,6 +1,6 @@
 #include "engine/backends/ssh/rank.h"
 
-#include "engine/cluster/ingest.h"
+#include "engine/cluster/reader.h"
 #include "engine/cluster/remote.h"
 #include "engine/cluster/report.h"
 #include "proto/host.h"
@@ -25,7 +25,7 @@ static void acknowledge(SshRank *rank)
 
     if (!rank->call || rank->is_jammed)
         return;
-    ingest_acknowledge(rank->cluster, rank->rank, &rank->ack, &line);
+    reader_acknowledge(rank->cluster, rank->rank, &rank->ack, &line);
     ssh_call_write(rank->call, &line);
 }
 
@@ -54,7 +54,7 @@ static void on_output(Buffer *output, void *data)
     if (!rank->is_found && line_next(output, &parsed, &line))
         take_finding(rank, &line);
     buffer_drop(output, parsed);
-    if (!ingest_frames(rank->cluster, rank->rank, output, LOG_OUTRUN, &rank->is_jammed))
+    if (!reader_take_frames(rank->cluster, rank->rank, output, LOG_OUTRUN, &rank->is_jammed))
         return;
     if (rank->trouble)
         cluster_wake(rank->cluster);
