@@ -39,6 +39,7 @@ typedef enum {
      * it also has:
      *
      *     user       the login's name
+     *     is_new_key whether it had to be added, so that the hosts may not know of it yet
      *     workers    [{address, external, instance, keys: ["TYPE BASE64"...]}...], by number. All
      *                but the first member may be null or empty
      *     keyless    the error that has kept the instances and the keys from being read, or null

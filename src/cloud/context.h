@@ -72,6 +72,7 @@ typedef struct {
     char *api_root;              /* of its service */
     bool has_checked_token;      /* the API has judged a token */
     bool is_authorized;          /* and has let it look */
+    bool has_added_key;
 
     LookupStep blamed;
     char *evidence; /* for that, or NULL */

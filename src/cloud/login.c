@@ -123,6 +123,7 @@ static bool add_to_node(CloudContext *cloud, const json_t *metadata, Error **err
     json_object_set_new(json_object_get(body, "metadata"), KEYS,
                         json_sprintf("%s\n%s:%s %s", others ? others : "", cloud->user,
                                      cloud->public_key, cloud->user));
+    cloud->has_added_key = true;
     return await_operation(cloud, api_call(cloud, &adding_key, "PATCH", path, body, err), err);
 }
 
@@ -180,6 +181,7 @@ static json_t *profile_with_key(CloudContext *cloud, Error **err)
     g_autoptr(json_t) key = json_pack("{s:s}", "key", cloud->public_key);
     g_autoptr(json_t) reply = call_os_login(cloud, ":importSshPublicKey", key, err);
 
+    cloud->has_added_key = true;
     return json_incref(json_has(reply, "loginProfile") ? json_object_get(reply, "loginProfile")
                                                        : reply);
 }

@@ -112,6 +112,7 @@ json_t *workers_admit(CloudContext *cloud, Error **err)
     if (!user || !add_workers(cloud, node, tpu, err))
         return NULL;
     json_object_set_new(tpu, "user", json_string(user));
+    json_object_set_new(tpu, "is_new_key", json_boolean(cloud->has_added_key));
     json_object_set_new(tpu, "is_near", json_boolean(cloud->metadata_host));
     return g_steal_pointer(&tpu);
 }

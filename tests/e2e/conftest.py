@@ -23,6 +23,7 @@ from rigs.sandbox import sandbox, sandboxed  # noqa: F401
 from rigs.slurm import slurm, slurm_cluster  # noqa: F401
 from rigs.slurm_site import site_cluster  # noqa: F401
 from rigs.ssh_hosts import ssh_hosts, ssh_pool  # noqa: F401
+from rigs.tpu_slice import pod  # noqa: F401
 
 
 def pytest_configure():

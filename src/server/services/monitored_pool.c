@@ -273,8 +273,9 @@ static char *identify(const PoolConfig *config)
 {
     const PoolSettings *settings = &config->settings;
     g_autoptr(json_t) parts =
-        json_pack("[o, s?, s?, s?]", json_bytes_list((const char **)settings->cluster.hosts),
-                  settings->cluster.tpu_name, settings->cloud.project, settings->cloud.zone);
+        json_pack("[o, s?, s?, s?, s?]", json_bytes_list((const char **)settings->cluster.hosts),
+                  settings->cluster.tpu_name, settings->cluster.connect, settings->cloud.project,
+                  settings->cloud.zone);
 
     return json_format(parts);
 }

@@ -1,6 +1,7 @@
 #include "server/services/named_tpus.h"
 
 #include "job/node.h"
+#include "job/slice.h"
 #include "job/tpu_name.h"
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
@@ -140,12 +141,43 @@ static bool is_refused(const NamedTpu *tpu, const Job *job)
            !pool_of_capacity(tpu->key) && job_is_in_line(job) && !has_existed(tpu, job);
 }
 
+/* The listed hosts of an ssh pool's slice; or NULL. */
+static const GPtrArray *nodes_of(const NamedTpu *slice)
+{
+    return g_hash_table_lookup(slice->server->nodes, pool_of_capacity(slice->key));
+}
+
+/* The slice may have been unknown at submission, or have been made again as another type. */
+static bool check_suits(const NamedTpu *slice, int64_t job_id, Error **err)
+{
+    const GPtrArray *nodes = nodes_of(slice);
+    const json_t *host = nodes && nodes->len ? ((Node *)nodes->pdata[0])->tpu_vm : NULL;
+    g_autoptr(Job) job = store_load(slice->server->store, job_id);
+
+    /* Its variables, which may say how its hosts lie, are in a file. */
+    return !job || slice_check_job(host, job->spec, NULL) ||
+           !store_load_env(slice->server->store, job, NULL) ||
+           slice_check_job(host, job->spec, err);
+}
+
+/* Only if the hosts that are listed are those of the slice that is there now. */
+static bool is_misfit(const NamedTpu *tpu, const Job *job, Error **err)
+{
+    const GPtrArray *nodes = tpu->has_nodes ? nodes_of(tpu) : NULL;
+
+    return nodes && nodes->len && tpu_has_condition(tpu, "ready") &&
+           json_equal(json_object_get(((Node *)nodes->pdata[0])->tpu_vm, "id"),
+                      json_object_get(tpu->found, "id")) &&
+           !check_suits(tpu, job->id, err);
+}
+
 static void act_on_answer(NamedTpu *tpu, Job *job)
 {
     ActiveAttempt *attempt =
         pool_of_capacity(tpu->key) ? NULL : attempts_find(tpu->server->attempts, job->id);
     const Journal *journal = attempt ? &attempt->journal : NULL;
     bool is_kept = tpu->has_nodes || pools_cloud(tpu->server->config, job)->recover;
+    g_autoptr(Error) misfit = NULL;
     Outcome loss;
 
     recovery_observe(tpu->recovery, is_kept ? tpu->found : NULL);
@@ -159,6 +191,8 @@ static void act_on_answer(NamedTpu *tpu, Job *job)
         attempt_interrupt(attempt);
     else if (is_refused(tpu, job))
         dispatch_refuse_job(tpu->server, job->id, tpu->error);
+    else if (is_misfit(tpu, job, &misfit))
+        dispatch_refuse_job(tpu->server, job->id, misfit);
     else if (is_awaited(tpu, job) &&
              (tpu_has_condition(tpu, "lost") || (is_missing(tpu) && has_existed(tpu, job))))
         recovery_pursue(tpu->recovery, job, tpu->name, is_missing(tpu));
@@ -348,7 +382,7 @@ static bool confirm(ResourceChecker *self, const Allocator *allocator G_GNUC_UNU
     NamedTpu *tpu = find((TpuTable *)self, tpu_of_need(pending->need));
     const NamedTpu *slice = slice_of_need((TpuTable *)self, pending->need);
 
-    if (slice && tpu_is_withheld(slice))
+    if (slice && (tpu_is_withheld(slice) || !check_suits(slice, pending->job_id, NULL)))
         return false;
     if (!tpu ||
         (tpu->job_id == pending->job_id && !tpu->is_asking && has_answered_within(tpu, FRESH_MS)))
@@ -402,8 +436,7 @@ static void want_for_attempts(TpuTable *tpus)
 /* While all its hosts answer, Google has nothing to add. */
 static bool is_slice_in_doubt(const NamedTpu *slice)
 {
-    const GPtrArray *nodes =
-        g_hash_table_lookup(slice->server->nodes, pool_of_capacity(slice->key));
+    const GPtrArray *nodes = nodes_of(slice);
 
     for (guint i = 0; nodes && i < nodes->len; i++)
         if (((Node *)nodes->pdata[i])->trouble)
@@ -422,7 +455,7 @@ static void want_for_line(TpuTable *tpus)
         const PendingJob *head = &g_array_index(heads, PendingJob, i);
         const NamedTpu *slice = slice_of_need(tpus, head->need);
 
-        if (slice && is_slice_in_doubt(slice))
+        if (slice && (is_slice_in_doubt(slice) || !check_suits(slice, head->job_id, NULL)))
             want(tpus, slice->key, head->job_id);
         if (allocator_could_fit(allocator, head->need, 1, NULL))
             want(tpus, tpu_of_need(head->need), head->job_id);

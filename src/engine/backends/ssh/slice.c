@@ -214,7 +214,7 @@ static bool is_refused(const Task *task, const Node *node)
            error->code == ERROR_UNAUTHENTICATED;
 }
 
-/* A host learns of a key some time after Google has, and a refusal is not tried again soon. */
+/* A host learns of a key some time after Google has, and until then seems to refuse it. */
 static void await_admission(const Task *task, const GPtrArray *nodes)
 {
     int64_t deadline_us = g_get_monotonic_time() + ADMISSION_S * G_TIME_SPAN_SECOND;
@@ -254,13 +254,12 @@ GPtrArray *slice_list(const Task *task, Error **err)
     access.known_hosts = slice_known_hosts_path(task->state_dir, access.tpu);
 
     g_autoptr(GPtrArray) nodes = make_nodes(&access, err);
-    PinnedKeys pinned;
+    int unknown;
 
-    if (!nodes || !slice_pin_keys(access.known_hosts, access.tpu, public_key, &pinned, err) ||
-        (pinned.first_unknown >= 0 &&
-         !check_unpinned(&access, nodes->pdata[pinned.first_unknown], err)))
+    if (!nodes || !slice_pin_keys(access.known_hosts, access.tpu, &unknown, err) ||
+        (unknown >= 0 && !check_unpinned(&access, nodes->pdata[unknown], err)))
         return NULL;
-    if (pinned.has_changed)
+    if (json_get_bool(access.tpu, "is_new_key"))
         await_admission(task, nodes);
     return g_steal_pointer(&nodes);
 }

@@ -136,8 +136,7 @@ static bool save(const char *path, const GString *text, Error **err)
     return error_remedy(err, "make room in %s, and check its permissions", dir);
 }
 
-bool slice_pin_keys(const char *path, const json_t *tpu, const char *public_key, PinnedKeys *pinned,
-                    Error **err)
+bool slice_pin_keys(const char *path, const json_t *tpu, int *unknown, Error **err)
 {
     const json_t *workers = json_object_get(tpu, "workers");
     g_autofree char *earlier = NULL;
@@ -147,16 +146,13 @@ bool slice_pin_keys(const char *path, const json_t *tpu, const char *public_key,
 
     g_auto(GStrv) lines = g_strsplit(earlier ? earlier : "", "\n", 0);
 
-    pinned->first_unknown = -1;
-    g_string_printf(text, "# For the login %s, with the key %s\n", json_get_string(tpu, "user"),
-                    public_key);
+    *unknown = -1;
     for (size_t i = 0; i < json_array_size(workers); i++) {
         g_autofree char *alias = slice_host_alias(tpu, i);
 
         if (!add_host(text, alias, json_object_get(json_array_get(workers, i), "keys"), lines) &&
-            pinned->first_unknown < 0)
-            pinned->first_unknown = (int)i;
+            *unknown < 0)
+            *unknown = (int)i;
     }
-    pinned->has_changed = g_strcmp0(earlier, text->str) != 0;
-    return !pinned->has_changed || save(path, text, err);
+    return g_strcmp0(earlier, text->str) == 0 || save(path, text, err);
 }

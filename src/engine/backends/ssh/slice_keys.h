@@ -15,14 +15,9 @@ char *slice_identity_ensure(const char *path, char **env, Error **err);
 char *slice_host_alias(const json_t *tpu, size_t worker);
 char *slice_known_hosts_path(const char *state_dir, const json_t *tpu);
 
-typedef struct {
-    bool has_changed;  /* the hosts, or the login, are not those of the last time */
-    int first_unknown; /* a worker of which the file has no key; or -1 */
-} PinnedKeys;
-
 /*
  * Writes the hosts' keys to the file. A host for which Google gives none keeps what it has there,
- * which the user may have accepted. The keys of the TPU's earlier hosts are dropped.
+ * which the user may have accepted. The keys of the TPU's earlier hosts are dropped. *unknown
+ * becomes the first worker that is left without a key, or -1.
  */
-bool slice_pin_keys(const char *path, const json_t *tpu, const char *public_key, PinnedKeys *pinned,
-                    Error **err);
+bool slice_pin_keys(const char *path, const json_t *tpu, int *unknown, Error **err);

@@ -7,7 +7,6 @@
 #include "engine/backends/ssh/remote_exec.h"
 #include "engine/backends/ssh/roster.h"
 #include "engine/cluster/remote.h"
-#include "job/slice.h"
 
 static json_t *make_handle(const Task *task)
 {
@@ -44,8 +43,6 @@ static bool open_job(ClusterRun *cluster, const json_t *handle, Error **err)
     for (guint i = 0; i < job->nodes->len; i++)
         job->ranks[i] = (SshRank){cluster, (int)i, .node = job->nodes->pdata[i]};
     cluster->directory = json_get_string(handle, "directory");
-    if (!slice_check_job(json_object_get(handle, "tpu"), task->spec, err))
-        return false;
     return (job->nodes->len == task->spec->hosts && path_within(root, cluster->directory)) ||
            fail(err, ERROR_CONFLICT, "its pool was changed while it waited");
 }
