@@ -88,6 +88,17 @@ def test_a_host_that_hangs_delays_only_its_own_jobs_and_is_used_once_it_is_back(
     q("wait", job)
 
 
+def test_a_host_that_has_gone_since_the_last_look_costs_a_job_nothing(q, lab):
+    lab.configure(hosts=["h1", "h2"], resources={"gpu": 1})
+    until(lambda: states(q) == {"h1": "idle", "h2": "idle"})
+    lab["h1"].stop_sshd()
+    lab["h1"].drop_connections()
+    until(lambda: not any(words[0].startswith("sshd") for words in lab["h1"].processes().values()))
+    job = q.ended(q.submit("--gpus=1", "true"))
+    assert (job["state"], place(job), job["retries_used"]) == ("succeeded", ["h2"], 0)
+    assert 'host="h1",state="down"' in get(q, lab, "/metrics")
+
+
 def test_a_refused_login_is_told_at_once_and_tried_again_with_the_askers_agent(q, lab):
     lab.configure(hosts=["h1"])
     key = lab.ssh_directory() / "id_ed25519"
