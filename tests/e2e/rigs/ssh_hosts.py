@@ -97,9 +97,9 @@ class Host(Node):
         """With a new boot id, and an empty /tmp, /run and /dev/shm."""
         super().power_on()
         self._is_cut = False
-        # The tests' Python environments may be in the checkout.
-        hidden = [path for path in (BUILD, ROOT) if not ENVIRONMENTS.is_relative_to(path)]
-        self.run(self._sandbox.dir / "ssh-host.sh", self.disk(""), *hidden, user="root")
+        hidden = [path for path in (BUILD, ROOT) if not self._sandbox.dir.is_relative_to(path)]
+        script = self._sandbox.dir / "ssh-host.sh"
+        self.run(script, self.disk(""), ENVIRONMENTS.resolve(), *hidden, user="root")
         self.start_sshd()
 
     def reboot(self):
