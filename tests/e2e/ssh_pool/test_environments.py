@@ -1,6 +1,6 @@
 """What a job has on its host: conda, secrets, and its cloud's notices."""
 
-import contextlib
+import subprocess
 
 from conformance.engines import PAUSE, Ssh
 from harness import FOREVER, until
@@ -30,11 +30,9 @@ def test_a_program_that_only_this_machine_has_is_looked_for_on_the_host(q, lab):
 
 
 def files_with(text, *directories):
-    found = []
-    for path in (path for directory in directories for path in directory.rglob("*")):
-        with contextlib.suppress(OSError):
-            found += [path] * (path.is_file() and text.encode() in path.read_bytes())
-    return found
+    """A host may be deleting them meanwhile."""
+    command = ["grep", "--recursive", "--files-with-matches", "--no-messages", text, *directories]
+    return subprocess.run(command, capture_output=True, text=True).stdout.split()
 
 
 def test_a_secret_is_on_no_command_line_and_not_on_the_host_s_disk(q, lab):
@@ -45,6 +43,7 @@ def test_a_secret_is_on_no_command_line_and_not_on_the_host_s_disk(q, lab):
     assert secret not in repr(host.processes())
     Ssh(q).let_go(job)
     q("wait", job)
+    assert files_with("ssh-ed25519", host.disk("")) != []
     assert files_with(secret, host.disk(""), host.path("/dev/shm"), host.path("/run/user")) == []
 
 

@@ -100,13 +100,16 @@ def test_a_gang_that_loses_a_host_goes_on_with_another(q, lab):
     lab.configure(lease="2s")
     job = train(q, "--hosts", 2)
     until(lambda: q.read(f"home/jobs/{job}/saved"), "the checkpoint to come home")
-    lab["h2"].cut(from_everybody=True)
+    # A new pool gives a job the hosts that answer first.
+    kept, lost = (lab[name] for name in q.show(job)["attempts"][0]["cluster"]["hosts"])
+    [spare] = set(lab) - {kept, lost}
+    lost.cut(from_everybody=True)
     q.await_log(job, "up 2")
-    assert lab.jobs(lab["h2"]) == []
+    assert lab.jobs(lost) == []
     for host in lab:
         host.write({"go": ""})
     q("wait", job)
-    assert [starts(host) for host in lab] == [["1", "2"], ["1"], ["2"]]
+    assert [starts(host) for host in (kept, lost, spare)] == [["1", "2"], ["1"], ["2"]]
 
 
 def test_no_command_starts_twice_while_connections_keep_dropping(q, lab, h1):
