@@ -191,14 +191,15 @@ static void read_instance(const char *line, MigInstance *instance)
         instance->compute = read_number(value);
 }
 
-/* The lines of a section, up to the next that is not indented. */
-#define FOR_SECTION(line, header) \
-    for (char **line = (header) + 1; *line && (**line == ' ' || !**line); line++)
+/* A section goes on up to the next line that is not indented. */
+static bool is_in_section(const char *line)
+{
+    return line && (*line == ' ' || !*line);
+}
 
 static NvmlHandle card_of_section(char **header)
 {
-    FOR_SECTION(line, header)
-    {
+    for (char **line = header + 1; is_in_section(*line); line++) {
         const char *uuid = value_of(*line, "GPU UUID");
 
         for (unsigned i = 0; uuid && i < shown.count; i++)
@@ -214,8 +215,7 @@ static void describe_card(NvmlHandle card, char **header)
     NvmlHandle slice = NULL;
     const char *value;
 
-    FOR_SECTION(line, header)
-    {
+    for (char **line = header + 1; is_in_section(*line); line++) {
         if (strspn(*line, " ") == strlen("    "))
             topic = *line + strlen("    ");
         if ((value = value_of(*line, "Minor Number")))
@@ -252,8 +252,7 @@ static void list_processes(NvmlHandle card, char **header)
     SmiProcess *last = NULL;
     const char *value;
 
-    FOR_SECTION(line, header)
-    {
+    for (char **line = header + 1; is_in_section(*line); line++) {
         read_instance(*line, &instance);
         if ((value = value_of(*line, "Processes")) && !g_str_equal(value, "None"))
             return;

@@ -53,13 +53,11 @@ static uint64_t hash_device(const char *id)
 __attribute__((format(printf, 1, 2))) static SocketName name_socket(const char *format, ...)
 {
     SocketName name = {.address.sun_family = AF_UNIX};
-    va_list args;
+    AUTO_BUFFER text = FORMATTED_BUFFER(format);
 
-    va_start(args, format);
-    name.size =
-        offsetof(struct sockaddr_un, sun_path) + 1 +
-        vsnprintf(name.address.sun_path + 1, sizeof name.address.sun_path - 1, format, args);
-    va_end(args);
+    /* The longest label has about 80 characters. */
+    memcpy(name.address.sun_path + 1, text.data, text.len);
+    name.size = offsetof(struct sockaddr_un, sun_path) + 1 + text.len;
     return name;
 }
 

@@ -10,7 +10,7 @@ import hardware
 import pytest
 from harness import BUILD, FOREVER, until
 from rigs.images import Image
-from rigs.ssh_hosts import COLLEAGUE
+from rigs.ssh_hosts import COLLEAGUE, OWNER
 
 DEVICE_VARIABLES = ("CUDA_", "ROCR_", "HIP_", "TPU_", "CHIPQ_GPUS", "CHIPQ_TPUS", "JAX_", "ALLOW_")
 FACT_NVIDIA_SMI = 14
@@ -144,6 +144,26 @@ def test_the_loser_of_a_race_has_not_run_and_keeps_its_place(q, lab):
     other("stop", theirs)
     q.await_state(job, "running")
     assert (len(q.show(job)["attempts"]), q.show(later)["state"]) == (1, "queued")
+
+
+def test_a_rank_that_is_given_up_for_lost_keeps_its_card_while_it_lives(q, lab):
+    host = lab["h2"]
+    for each in (lab["h1"], host):
+        hardware.nvidia(each, 1)
+    lab.configure(hosts=["h1", "h2"], lease="2s")
+    job = q.submit("--hosts=2", "--gpus=1", "--grace=0", *FOREVER)
+    until(lambda: lab.jobs(host), "its command")
+    frozen = " ".join(str(pid) for pid, words in host.processes().items() if "agent" in words)
+    host.sh(f"kill -STOP {frozen}")
+    try:
+        host.cut()
+        q.await_state(job, "queued")
+        host.mend()
+        q.await_reason(job, f"chipq job {job} (user {OWNER}")
+    finally:
+        host.mend()
+        host.run("sh", "-c", f"kill -CONT {frozen}", check=False)
+    q.await_state(job, "running")
 
 
 def test_a_stale_lock_of_libtpu_is_skipped_and_memory_may_be_pinned(q, lab):
