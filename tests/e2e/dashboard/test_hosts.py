@@ -12,6 +12,8 @@ pytestmark = pytest.mark.dashboard
 
 @pytest.fixture
 def make_pool(q, sshd, laptop):
+    """It stops the server, so a test asks for it before the page, which is then closed first."""
+
     def make(*dead):
         q.configure_pool(
             "lab", {"engine": "ssh", "hosts": [ALIAS, *dead], "scratch_dir": str(laptop.dir)}
@@ -24,7 +26,7 @@ def make_pool(q, sshd, laptop):
     q.stop_everything()
 
 
-def test_each_host_shows_its_devices_jobs_and_trouble(q, page, laptop, make_pool):
+def test_each_host_shows_its_devices_jobs_and_trouble(q, laptop, make_pool, page):
     make_pool("dead")
     chips = hardware.tpus(q, 4)
     job = q.submit("--pool=lab", "--name=pair", "--tpus=2", *FOREVER, cwd=laptop.project)
@@ -47,7 +49,7 @@ def test_each_host_shows_its_devices_jobs_and_trouble(q, page, laptop, make_pool
     page.await_text(".attempts", f"Hosts{ALIAS}")
 
 
-def test_a_large_pool_is_summed_up(q, page, make_pool):
+def test_a_large_pool_is_summed_up(q, make_pool, page):
     make_pool(*(f"dead{number}" for number in range(1, 20)))
     told = [" idle ", "dead[1-19]  down", "and 16 more, in `chipq status --all`"]
     until(lambda: all(map(q("status").stdout.__contains__, told)))
