@@ -35,13 +35,14 @@ typedef enum {
      */
     CLOUD_HOST,
     /*
-     * A TPU, in any state. If it is ready, the query's key is added to those that may log in, and
-     * it also has:
+     * A TPU, in any state. If it is ready, any key in the query is added to those that may log in,
+     * and it also has:
      *
-     *     user       the login's name
+     *     user       the login's name, if a key was given
      *     is_new_key whether it had to be added, so that the hosts may not know of it yet
      *     workers    [{address, external, instance, keys: ["TYPE BASE64"...]}...], by number. All
      *                but the first member may be null or empty
+     *     digest     differs once a host has another key or address; null while a key is unknown
      *     keyless    the error that has kept the instances and the keys from being read, or null
      *     is_near    whether this machine is a VM of Google's
      */

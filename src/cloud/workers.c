@@ -66,6 +66,32 @@ static json_t *describe_failure(const Error *error)
     return json_from_error(&(Error){error->code, message, NULL, NULL});
 }
 
+/* A host publishes its keys one by one, so only that of one type counts. */
+static const char *main_key(const json_t *worker)
+{
+    json_for_item(key, json_object_get(worker, "keys"))
+        if (g_str_has_prefix(json_string_value(key), "ssh-ed25519 "))
+            return json_string_value(key);
+    return NULL;
+}
+
+static json_t *digest_of(const json_t *workers)
+{
+    g_autoptr(GString) all = g_string_new(NULL);
+
+    json_for_item(worker, workers) {
+        const char *external = json_get_string(worker, "external");
+
+        if (!main_key(worker))
+            return json_null();
+        g_string_append_printf(all, "%s %s\n", external ? external : "", main_key(worker));
+    }
+
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, all->str, -1);
+
+    return json_sprintf("%.16s", digest);
+}
+
 static bool add_workers(CloudContext *cloud, const json_t *node, json_t *tpu, Error **err)
 {
     g_autoptr(json_t) endpoints = node_workers(node);
@@ -84,17 +110,13 @@ static bool add_workers(CloudContext *cloud, const json_t *node, json_t *tpu, Er
         json_array_append_new(
             workers, describe_worker(json_array_get(endpoints, i), json_array_get(attributes, i)));
     json_object_set_new(tpu, "workers", workers);
+    json_object_set_new(tpu, "digest", digest_of(workers));
     json_object_set_new(tpu, "keyless", keyless ? describe_failure(keyless) : json_null());
     return true;
 }
 
 json_t *workers_admit(CloudContext *cloud, Error **err)
 {
-    if (!cloud->user || !cloud->public_key) {
-        fail(err, ERROR_INVALID, "a user and a key must be given");
-        return NULL;
-    }
-
     g_autoptr(json_t) node = NULL;
     g_autoptr(json_t) tpu = lookup_node(cloud, &node, err);
 
@@ -107,11 +129,12 @@ json_t *workers_admit(CloudContext *cloud, Error **err)
         return NULL;
     }
 
-    g_autofree char *user = login_admit(cloud, node, err);
+    bool has_login = cloud->user && cloud->public_key;
+    g_autofree char *user = has_login ? login_admit(cloud, node, err) : NULL;
 
-    if (!user || !add_workers(cloud, node, tpu, err))
+    if ((has_login && !user) || !add_workers(cloud, node, tpu, err))
         return NULL;
-    json_object_set_new(tpu, "user", json_string(user));
+    json_object_set_new(tpu, "user", json_text(user));
     json_object_set_new(tpu, "is_new_key", json_boolean(cloud->has_added_key));
     json_object_set_new(tpu, "is_near", json_boolean(cloud->metadata_host));
     return g_steal_pointer(&tpu);

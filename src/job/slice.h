@@ -1,8 +1,9 @@
 /*
  * What a job may have of a pool that is a TPU slice.
  *
- * The tpu_vm of such a pool's node is {name, project, zone, id, type, worker, hosts}. Unlike that
- * of CLOUD_HOST it only counts the hosts, since a list in each would grow with their square.
+ * The tpu_vm of such a pool's node is {name, project, zone, id, digest, type, worker, hosts}, as
+ * from CLOUD_ADMIT. Unlike that of CLOUD_HOST it only counts the hosts, since a list in each would
+ * grow with their square.
  */
 #pragma once
 

@@ -183,17 +183,25 @@ def test_a_preempted_slice_is_recovered_and_the_job_goes_on_from_its_checkpoint(
     assert set(re.findall(r"^tpu\.(\d+)", known_hosts.read_text(), re.M)) == {pod.node["id"]}
 
 
-def test_a_slice_that_was_made_anew_unseen_is_a_preemption_too(q, pod):
+def test_a_slice_that_was_made_anew_or_repaired_unseen_is_a_preemption_too(q, pod):
     pod.configure(lease="3s")
     pod.create(["h1"])
-    job = q.submit("sh", "-c", 'echo on $(hostname); [ "$CHIPQ_ATTEMPT" -gt 1 ] || sleep 600')
+    job = q.submit("sh", "-c", 'echo on $(hostname); [ "$CHIPQ_ATTEMPT" -gt 2 ] || sleep 600')
     q.await_log(job, "on h1")
-    pod.hosts[0].power_off()
+    # Google is asked only once the host is silent.
     pod.create(["h2"])
+    pod.lab["h1"].power_off()
+    q.await_log(job, "on h2")
+    pod.create(["h3"], id=pod.node["id"])
+    pod.lab["h2"].stop_sshd()
+    pod.lab["h2"].drop_connections()
+    pod.lab["h2"].power_off()
+
     ended = q.ended(job)
-    assert (ended["state"], ended["preemptions"]) == ("succeeded", 1)
-    assert f"lost the TPU {NAME}, which was made anew" in json.dumps(ended)
-    assert "on h2" in q.logs(job)
+    assert (ended["state"], ended["preemptions"]) == ("succeeded", 2)
+    for fate in ("was made anew", "was restarted on other hosts"):
+        assert f"lost the TPU {NAME}, which {fate}" in json.dumps(ended)
+    assert "on h3" in q.logs(job)
 
 
 @pytest.mark.frameworks

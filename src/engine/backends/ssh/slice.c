@@ -174,7 +174,7 @@ static GStrv ssh_arguments(const SliceAccess *access, size_t number, Error **err
 
 static json_t *describe_host(const json_t *tpu, size_t number)
 {
-    static const char *const members[] = {"name", "project", "zone", "id", "type"};
+    static const char *const members[] = {"name", "project", "zone", "id", "digest", "type"};
     json_t *host = json_pack("{s:I, s:I}", "worker", (json_int_t)number, "hosts",
                              (json_int_t)json_array_size(json_object_get(tpu, "workers")));
 

@@ -53,17 +53,23 @@ void slice_watch_free(SliceWatch *watch)
     g_free(watch);
 }
 
+static bool has_changed(const SliceWatch *watch, const json_t *found, const char *member)
+{
+    return json_has(found, member) && json_has(watch->tpu, member) &&
+           !json_equal(json_object_get(found, member), json_object_get(watch->tpu, member));
+}
+
 /* What follows "which"; or NULL. An API that does not answer says nothing against the slice. */
 static const char *find_fate(const SliceWatch *watch, const json_t *found, const Error *error)
 {
     if (!found)
         return error->code == ERROR_NOT_FOUND ? "was deleted" : NULL;
-    if (json_has(found, "id") &&
-        !json_equal(json_object_get(found, "id"), json_object_get(watch->tpu, "id")))
+    if (has_changed(watch, found, "id"))
         return "was made anew";
-    return g_strcmp0(json_get_string(found, "condition"), "ready") == 0
-               ? NULL
-               : json_get_string(found, "reason");
+    /* A repair, or a stop and a start, may have come and gone while nobody asked. */
+    if (has_changed(watch, found, "digest"))
+        return "was restarted on other hosts";
+    return json_has(found, "workers") ? NULL : json_get_string(found, "reason");
 }
 
 static gboolean on_due(void *data)
@@ -108,7 +114,7 @@ static void ask(SliceWatch *watch)
     query.name = json_get_string(watch->tpu, "name");
     query.project = json_get_string(watch->tpu, "project");
     query.zone = json_get_string(watch->tpu, "zone");
-    if (cloud_ask_begin(&watch->child, CLOUD_RESOLVE, &query, NULL) &&
+    if (cloud_ask_begin(&watch->child, CLOUD_ADMIT, &query, NULL) &&
         (watch->pidfd = pid_open(watch->child.pid)) >= 0)
         watch->source = g_unix_fd_add(watch->pidfd, G_IO_IN, on_answer, watch);
     else
