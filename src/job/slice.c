@@ -90,3 +90,11 @@ bool slice_is_divided(const json_t *tpu_vm, const Spec *spec)
 {
     return json_get_int(tpu_vm, "hosts") > spec->hosts;
 }
+
+void slice_count_chips(const json_t *tpu_vm, Inventory *inventory)
+{
+    TpuSlice slice = shape_of(json_get_string(tpu_vm, "type"), json_get_int(tpu_vm, "hosts"));
+
+    if (tpu_vm && inventory_count(inventory, "tpu") == 0 && !inventory_why_fewer(inventory, "tpu"))
+        resources_set(inventory->counts, "tpu", slice.chips_per_host * AMOUNT_ONE);
+}

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/json.h"
+#include "job/inventory.h"
 #include "job/spec.h"
 
 /* Whether its hosts or its chips are left for the slice to say. */
@@ -24,3 +24,9 @@ bool slice_check_job(const json_t *tpu_vm, const Spec *spec, Error **err);
 
 /* Whether the job has only some of the hosts, so that libtpu must not look for the others. */
 bool slice_is_divided(const json_t *tpu_vm, const Spec *spec);
+
+/*
+ * Of chips that chipq does not recognise, such as those of a new generation, Google's count stands.
+ * The tpu_vm may be NULL.
+ */
+void slice_count_chips(const json_t *tpu_vm, Inventory *inventory);

@@ -1,5 +1,6 @@
 #include "server/services/node_state.h"
 
+#include "job/slice.h"
 #include "rt/backoff.h"
 
 enum {
@@ -122,6 +123,7 @@ void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us)
     g_clear_pointer(&node->inventory, inventory_free);
     node->inventory = g_steal_pointer(&answer->inventory);
     forget_own_holders(node->inventory, state->taken);
+    slice_count_chips(node->tpu_vm, node->inventory);
     /* A cloud has said which address its machines know each other by. */
     if (!node->tpu_vm || !node->address) {
         g_free(node->address);

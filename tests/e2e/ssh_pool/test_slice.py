@@ -5,9 +5,9 @@ import re
 import shlex
 
 import pytest
-from harness import ROOT, until
+from harness import FOREVER, ROOT, until
 from rigs.frameworks import STAY_HOME
-from rigs.ssh_hosts import COLLEAGUE, OWNER
+from rigs.ssh_hosts import COLLEAGUE, OWNER, empty
 from rigs.tpu_slice import NAME
 
 WHERE = ["sh", "-c", "echo $CHIPQ_RANK $(hostname) $(id -un)"]
@@ -39,6 +39,19 @@ def test_a_job_takes_the_whole_slice_in_the_order_of_its_workers(q, pod):
     assert len(whereabouts(q, "--tpu=v4-16")) == 2
     assert len(pod.changes()) == 1
     assert [host.logins() for host in pod.hosts] == logins
+
+
+def test_chips_that_are_not_recognised_are_counted_by_googles_word(q, pod):
+    pod.create()
+    for host in pod.hosts:
+        empty(host.sysroot)
+    first = q.submit(*FOREVER)
+    q.await_state(first, "running")
+    second = q.submit("printenv", "TPU_WORKER_ID")
+    q.await_reason(second, f"job {first}")
+    q("stop", first)
+    q("wait", second)
+    assert [q.logs(second, "--rank", rank) for rank in (0, 1)] == ["0\n", "1\n"]
 
 
 def test_a_job_on_one_host_stands_alone_and_other_parts_are_refused(q, pod):
