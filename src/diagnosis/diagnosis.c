@@ -55,6 +55,9 @@ static unsigned traits_of(const FailedAttempt *failed)
     traits |= resources_get(spec->resources, "ipu") > 0 ? HAS_IPUS : 0;
     traits |= spec->tpu_name ? HAS_TPU_NAME : 0;
     traits |= resources_get(spec->resources, "memory") > 0 ? HAS_MEMORY : 0;
+    traits |= failed->engine && failed->engine->is_remote && !failed->engine->shares_files
+                  ? LACKS_OUR_FILES
+                  : 0;
     return traits;
 }
 
@@ -177,8 +180,12 @@ static bool is_hang(const Outcome *outcome)
 
 static LogFinding match_text(const FailedAttempt *failed, int rank, const char *text)
 {
+    unsigned traits = traits_of(failed);
+
     for (const KnownFailure *row = known_failures; row->kind; row++) {
-        bool applies = is_hang(failed->outcome) ? row->hangs || row->only_hangs : !row->only_hangs;
+        bool applies =
+            !(row->only_with & ~traits) &&
+            (is_hang(failed->outcome) ? row->hangs || row->only_hangs : !row->only_hangs);
         g_autoptr(GMatchInfo) match =
             applies && row->pattern ? pattern_find(row->pattern, text) : NULL;
 

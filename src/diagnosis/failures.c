@@ -365,6 +365,14 @@ const KnownFailure known_failures[] = {
      .cause = "the library {library} was not found",
      {{IN_CONTAINER, "add it to the image; a GPU driver's libraries come with `--gpus N`"},
       {ANY_JOB, "install it, or name its directory with `--env LD_LIBRARY_PATH=DIR`"}}},
+    {"missing-file",
+     "\\[Errno 2\\] No such file or directory",
+     .only_with = LACKS_OUR_FILES,
+     .cause = "the file is not on the job's host, which is sent only the directory of the "
+              "submission, without what git ignores",
+     {{ANY_JOB, "`chipq run --dry-run` lists what is sent. Name those files by relative paths, and "
+                "add an ignored one with `!PATH` in .chipqignore; keep large data on the hosts or "
+                "in a bucket"}}},
 
     /* Credentials */
     {"bucket-denied",

@@ -18,6 +18,7 @@ typedef enum {
     HAS_IPUS = 1 << 9,
     HAS_TPU_NAME = 1 << 10,
     HAS_MEMORY = 1 << 11,
+    LACKS_OUR_FILES = 1 << 12, /* its hosts have only what was sent */
 } JobTrait;
 
 typedef struct {
@@ -43,6 +44,7 @@ typedef struct {
     bool is_symptom; /* another rank's failure has this effect */
     bool hangs;      /* it may also show in an attempt that had to be ended */
     bool only_hangs;
+    unsigned only_with; /* traits without which it says nothing that the log does not */
     const char *cause;
     RemedyText remedies[MAX_REMEDIES]; /* the first that fits is given, and the last fits any job */
 } KnownFailure;

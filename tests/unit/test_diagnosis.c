@@ -79,6 +79,16 @@ static void test_engines(void)
     assert_remedy(pod, pinning, "raise memlock on the host*");
 }
 
+static void test_missing_file(void)
+{
+    static const char log[] = "FileNotFoundError: [Errno 2] No such file or directory: 'data/a'\n";
+    g_autoptr(Spec) spec = spec_new();
+
+    assert_remedy((FailedAttempt){.spec = spec, .engine = &engine_ssh}, log, "*.chipqignore*");
+    g_assert_null(diagnose_log((FailedAttempt){.spec = spec, .engine = &engine_local}, log, 1));
+    g_assert_null(diagnose_log((FailedAttempt){.spec = spec, .engine = &engine_slurm}, log, 1));
+}
+
 static void test_named_tpus(void)
 {
     static const char stopped[] = "RuntimeError: TPU \"mine\" is not yet ready; state: \"STOPPED\"";
@@ -133,6 +143,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/diagnosis/every-job-has-a-cure", test_every_job_has_a_remedy);
     g_test_add_func("/diagnosis/engines", test_engines);
+    g_test_add_func("/diagnosis/missing-file", test_missing_file);
     g_test_add_func("/diagnosis/named-tpus", test_named_tpus);
     g_test_add_func("/diagnosis/large-logs", test_large_logs);
     return g_test_run();

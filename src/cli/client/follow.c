@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/tree.h"
 #include "cli/client/client.h"
 #include "cli/client/connection.h"
 #include "cli/term/job_text.h"
@@ -433,6 +434,17 @@ static void report_failure(json_t *job)
     print_why(stderr, "chipq: ", job);
 }
 
+/* Its user would look for them in the directory that the job was submitted from. */
+static void tell_of_results(const json_t *job)
+{
+    g_autofree char *copy = json_dup_bytes(json_object_get(job, "directory"));
+    g_auto(GStrv) names = copy && json_get_bool(job, "remote_files") ? directory_names(copy) : NULL;
+
+    if (names && *names)
+        say("what the job wrote in its copy is in %s; `chipq cp %" PRId64 ":PATH .` gets a part",
+            copy, json_get_int(job, "id"));
+}
+
 int follow_to_exit(FollowRequest request, bool as_json, Error **err)
 {
     g_autoptr(json_t) options = json_pack("{s:b, s:b}", "logs", true, "follow", true);
@@ -452,6 +464,8 @@ int follow_to_exit(FollowRequest request, bool as_json, Error **err)
         print_json(job);
     if (exit_code_of(job) != 0)
         report_failure(job);
+    else if (isatty(STDERR_FILENO))
+        tell_of_results(job);
     return exit_code_of(job);
 }
 

@@ -333,6 +333,7 @@ static void refuse_path(const json_t *job, const char *path, Error **err)
     g_autofree char *job_dir = json_dup_bytes(json_object_get(job, "job_dir"));
     g_autofree char *directory = json_dup_bytes(json_object_get(job, "directory"));
     g_autofree char *not_uploaded = not_uploaded_of(job);
+    g_autofree char *hosts = format_host_names(hosts_of(job), SIZE_MAX);
 
     if (json_get_bool(job, "private")) {
         fail(err, ERROR_FORBIDDEN, "you may not copy from %s, which is %s's", label,
@@ -358,6 +359,8 @@ static void refuse_path(const json_t *job, const char *path, Error **err)
         error_remedy(err, "what it could not upload is in %s", not_uploaded);
     else if (is_bucket(job_dir))
         error_remedy(err, "use %s", *job_dir == 'g' ? "gcloud storage cp" : "aws s3 cp");
+    else if (has_remote_job_dir(job) && *hosts)
+        error_remedy(err, "copy it from %s with scp or rsync", hosts);
     else if (has_remote_job_dir(job))
         error_remedy(err, "copy from a running job that has that --job-dir");
     else if (*path == '/' && !json_has(job, "ended_at"))

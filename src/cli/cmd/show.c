@@ -24,9 +24,7 @@ static json_t *values_of(const json_t *member)
 /* "on ws1", by its last attempt; NULL unless chipq has chosen hosts for that. */
 static char *describe_place(const json_t *job)
 {
-    const json_t *attempts = json_object_get(job, "attempts");
-    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
-    const json_t *hosts = json_object_get(json_object_get(last, "cluster"), "hosts");
+    const json_t *hosts = hosts_of(job);
     g_autofree char *names = format_host_names(hosts, 2);
 
     return hosts && !g_str_equal(json_get_string(job, "state"), "queued")

@@ -1,8 +1,5 @@
 #include "cli/term/host_text.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 #include "base/text.h"
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
@@ -13,51 +10,7 @@ enum {
     MAX_HOSTS_LISTED = 8,
     MAX_LINES = 8,
     MAX_PARTS = 3,
-    MIN_RUN = 3,
 };
-
-static size_t stem_length(const char *name)
-{
-    size_t len = strlen(name);
-
-    while (len > 0 && g_ascii_isdigit(name[len - 1]))
-        len--;
-    return len;
-}
-
-static bool is_next(const char *name, const char *other)
-{
-    int stem = (int)stem_length(name);
-    g_autofree char *next = g_strdup_printf("%.*s%0*" PRIu64, stem, name, (int)strlen(name + stem),
-                                            (uint64_t)g_ascii_strtoull(name + stem, NULL, 10) + 1);
-
-    return name[stem] && g_str_equal(next, other);
-}
-
-char *format_host_names(const json_t *names, size_t most)
-{
-    g_auto(GStrv) all = json_dup_bytes_list(names);
-    GString *text = g_string_new(NULL);
-    char **name = all;
-
-    for (; name && *name && most > 0; most--) {
-        size_t stem = stem_length(*name);
-        size_t run = 1;
-
-        while (name[run] && is_next(name[run - 1], name[run]))
-            run++;
-        g_string_append(text, text->len ? ", " : "");
-        if (run < MIN_RUN)
-            g_string_append(text, *name);
-        else
-            g_string_append_printf(text, "%.*s[%s-%s]", (int)stem, *name, *name + stem,
-                                   name[run - 1] + stem);
-        name += run < MIN_RUN ? 1 : run;
-    }
-    if (name && *name)
-        g_string_append_printf(text, " and %u more", g_strv_length(name));
-    return g_string_free(text, false);
-}
 
 char *format_device_holder(const json_t *device)
 {

@@ -3,10 +3,6 @@
 
 #include "base/json.h"
 
-/* "ws1, ws2", or "w[0-63], w70" for a run of numbers. After `most` such parts, the rest are
- * counted. */
-char *format_host_names(const json_t *names, size_t most);
-
 /* "job 7 (train.py)" for each job on a device, or who has it outside chipq, or "-". */
 char *format_device_holder(const json_t *device);
 

@@ -9,6 +9,11 @@
 char *id_of(const json_t *job);
 /* "job 7 (train.py)" */
 char *label_of(const json_t *job);
+/* "ws1, ws2", or "w[0-63], w70" for a run of numbers. After `most` such parts, the rest are
+ * counted. */
+char *format_host_names(const json_t *names, size_t most);
+/* Of its last attempt; NULL unless chipq has chosen hosts for that. */
+const json_t *hosts_of(const json_t *job);
 /* What goes under a reason: details, a failed rank's last lines, a diagnosis, and the remedy. */
 void print_details(FILE *out, const json_t *why);
 /* The job's state and reason, and then those lines. */

@@ -57,8 +57,7 @@ static json_t *parse_part(const Allocator *allocator, const char *target, Error 
 
     fail(err, ERROR_NOT_FOUND, "%s has no device or resource called '%s'",
          allocator->host ? allocator->host : "this machine", target);
-    error_remedy(err, "it has %s%s", list,
-                 allocator->host_pools ? "; `chipq status` lists the hosts" : "");
+    error_remedy(err, "it has %s", list);
     return NULL;
 }
 
@@ -102,6 +101,23 @@ static json_t *parse_on_host(const HostPool *pool, const PoolHost *host, const c
     return drain;
 }
 
+/* For what is neither of this machine nor on a host. */
+static json_t *refuse_target(const Allocator *allocator, const char *target, Error **err)
+{
+    const HostPool *pool = allocator->host_pools ? allocator->host_pools->data : NULL;
+
+    if (!pool || pool->count == 0)
+        return parse_part(allocator, target, err);
+
+    const char *example = pool->hosts[0].node->name;
+
+    fail(err, ERROR_NOT_FOUND, "'%s' is no host, and no device or resource of this machine",
+         target);
+    error_remedy(err, "`chipq status` lists them; write a host as %s, and its device as %s:gpu:0",
+                 example, example);
+    return NULL;
+}
+
 json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
 {
     if (!target)
@@ -127,7 +143,7 @@ json_t *drain_parse(const Allocator *allocator, const char *target, Error **err)
         owner = pool;
     }
     if (!owner)
-        return parse_part(allocator, target, err);
+        return refuse_target(allocator, target, err);
 
     const PoolHost *host = find_host(owner, target, &rest);
 

@@ -1,4 +1,5 @@
 /* What in a submission would run, but probably not as it was meant. */
+#include "base/tree.h"
 #include "job/grid.h"
 #include "job/tpu.h"
 #include "server/api/host_wait.h"
@@ -70,6 +71,20 @@ static void warn_of_driver(json_t *warnings, const Monitor *monitor,
                          trouble->message);
 }
 
+/* A path beside the code was most likely meant as one on this machine. */
+static void warn_of_job_dir(json_t *warnings, const JobSubmission *submission)
+{
+    const char *job_dir = submission->spec->job_dir;
+    const char *directory = submission->origin->directory;
+
+    if (submission->pool->engine->has_nodes && job_dir && directory &&
+        path_within(directory, job_dir))
+        json_append_text(warnings,
+                         "the job directory %s will be on the job's host, and does not come home; "
+                         "unless the hosts share that disk with this machine, leave --job-dir out",
+                         job_dir);
+}
+
 json_t *submission_warnings(const Call *call, const JobSubmission *submission, bool for_doctor)
 {
     const Spec *spec = submission->spec;
@@ -88,6 +103,7 @@ json_t *submission_warnings(const Call *call, const JobSubmission *submission, b
             "--memory is counted but not enforced, since chipq has no memory cgroup here");
     if (spec->sweep)
         warn_of_sweep(warnings, spec, submission->origin);
+    warn_of_job_dir(warnings, submission);
     if (submission->taken_job_dir)
         json_append_text(warnings,
                          "an earlier sweep has had %s, so the members of this one save in %s",

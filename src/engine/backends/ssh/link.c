@@ -192,5 +192,9 @@ bool link_explain(const Node *node, LoginStage stage, const char *said, Error **
                                  "in which you can store and run programs");
     }
     fail(err, ERROR_BUSY, "cannot reach %s: %s", node->name, line);
+    if (strstr(said, "Could not resolve hostname"))
+        return error_remedy(
+            err, "check its spelling in the pool's hosts, and see that `ssh %s true` works",
+            command);
     return error_remedy(err, "chipq keeps trying; see that `ssh %s true` works", command);
 }
