@@ -143,7 +143,7 @@ const Command stop_command = {
         (const CliOption[]){
             {"--no-wait", 0, NULL, "Return as soon as they have been told to end"},
             {"--abandon", 0, NULL,
-             "Do not wait for a cluster that is gone, or a process that survived SIGKILL"},
+             "Do not wait for a cluster or host that is gone, or a process that survived SIGKILL"},
             OPTION_JSON,
             {0},
         },

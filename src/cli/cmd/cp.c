@@ -486,7 +486,7 @@ const Command cp_command = {
     .min_operands = 2,
     .options =
         (const CliOption[]){
-            {"--rank", 0, "N", "On a cluster, copy that rank's version (default 0)"},
+            {"--rank", 0, "N", "On other machines, copy that rank's version (default 0)"},
             {"--force", 'f', NULL, "Overwrite files without asking"},
             {0},
         },

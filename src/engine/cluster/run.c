@@ -151,8 +151,9 @@ static void explain_wait(ClusterRun *cluster)
 
     if (why.reason && cluster->facts.wants_stop) {
         g_free(why.remedy);
-        why.remedy = g_strdup_printf("it is stopped once the cluster answers; if that never will: "
+        why.remedy = g_strdup_printf("it is stopped once %s answers; if that never will: "
                                      "chipq stop --abandon %" PRId64,
+                                     run->task->engine->has_nodes ? "its host" : "the cluster",
                                      run->task->job_id);
     } else if (!why.reason && cluster->jam) {
         why = obstacle_new(0, "free some space; the job is not affected", g_strerror(cluster->jam),

@@ -200,7 +200,8 @@ Explanation explain_progress(const Job *job, const Journal *journal)
     if (g_str_equal(phase, "stopping") || g_str_equal(phase, "cleaning"))
         return explain_ending(job, journal);
     if (g_str_equal(phase, "placing"))
-        return (Explanation){.reason = g_strdup("being handed to its cluster")};
+        return (Explanation){.reason = g_strdup(job->need->hosts ? "being started on its hosts"
+                                                                 : "being handed to its cluster")};
     if (g_str_equal(phase, "gathering"))
         return (Explanation){
             .reason = g_strdup_printf("waiting for all %d ranks to be ready", journal->hosts)};

@@ -292,7 +292,8 @@ static int count_most_gpus(const GPtrArray *hosts, const HostNeed *need, bool co
     for (guint i = 0; i < hosts->len; i++) {
         const PoolHost *host = hosts->pdata[i];
         const Capacity *gpus = allocator_capacity(host->allocator, "gpu");
-        int count = gpus ? device_count(capacity_suitable(gpus, resources_find(need->each, "gpu"))) : 0;
+        int count =
+            gpus ? device_count(capacity_suitable(gpus, resources_find(need->each, "gpu"))) : 0;
 
         if (!host->node->inventory && !host->trouble)
             return -1;
@@ -361,10 +362,11 @@ static bool suggest_cluster(const Config *config, const JobSubmission *submissio
         if (resources_find(submission->need, devices[i]) &&
             !allocator_capacity(submission->idle, devices[i]))
             error_remedy(err,
-                         "to run it on the %s cluster, add --pool %s, or put `default_pool: %s` "
+                         "to run it on the %s %s, add --pool %s, or put `default_pool: %s` "
                          "in config.yaml%s%s",
-                         cluster->engine->name, cluster->name, cluster->name,
-                         problem ? "; as for this machine: " : "", problem ? problem : "");
+                         cluster->engine->name, cluster->engine->has_nodes ? "hosts" : "cluster",
+                         cluster->name, cluster->name, problem ? "; as for this machine: " : "",
+                         problem ? problem : "");
     }
     return false;
 }

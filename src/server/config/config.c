@@ -181,7 +181,8 @@ static bool applies(const struct Setting *setting, const EngineKind *engine)
 
 static bool check_keys(const YamlNode *map, const EngineKind *engine, Error **err)
 {
-    g_autofree char *what = g_strdup_printf("a %s pool", engine->name);
+    g_autofree char *what =
+        g_strdup_printf("%s %s pool", engine == &engine_ssh ? "an" : "a", engine->name);
     g_auto(GStrv) keys = NULL;
 
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)

@@ -169,8 +169,7 @@ void attempt_abandon(ActiveAttempt *attempt)
     Outcome outcome = outcome_new(CAUSE_STOP, NO_RANK);
     g_autofree char *note =
         attempt->is_remote
-            ? g_strdup("it was abandoned, and may still run; end the cluster's job that `chipq "
-                       "show` names")
+            ? g_strdup("it was abandoned, and may still run; `chipq show` says where to end it")
             : g_strdup_printf("its resources were released while %s lived on",
                               attempt->journal.stuck);
 

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import PYTHON
+from harness import FOREVER, PYTHON, until
 
 pytestmark = pytest.mark.ssh_pool
 
@@ -50,3 +50,18 @@ def test_a_mistyped_host(q, lab):
     lab.configure(hosts=["h1", "hh2"])
     assert "check its spelling in the pool's hosts" in q("doctor", "--pool=lab", code=1).stdout
     assert "write a host as h1, and its device as h1:gpu:0" in q.refused("drain", "gpu:0")
+
+
+def test_an_ssh_pool_is_not_called_a_cluster(q, lab):
+    lab.configure(hosts=["h1"])
+    job = q.submit(*FOREVER)
+    q.await_state(job, "running")
+    lab["h1"].stop_sshd()
+    lab["h1"].drop_connections()
+    q("stop", "--no-wait", job)
+    until(lambda: "it is stopped once its host answers" in q("why", job).stdout)
+    lab["h1"].start_sshd()
+    assert q.ended(job)["state"] == "stopped"
+    del q.config["default_pool"]
+    lab.configure()
+    assert "on the ssh hosts, add --pool lab" in q.refused("submit", "--gpus=1", "true")
