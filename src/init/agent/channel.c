@@ -88,7 +88,7 @@ void channel_list_fds(const Channel *channel, struct pollfd fds[CHANNEL_POLL_FDS
 bool channel_lend(int link)
 {
     return link >= 0 && fdpass_send(link, 0, (int[]){STDIN_FILENO, STDOUT_FILENO}, 2) &&
-           poll(&(struct pollfd){link, POLLIN, 0}, 1, -1) > 0;
+           read(link, &(char){0}, 1) == 0;
 }
 
 int channel_attach(void)

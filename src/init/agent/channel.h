@@ -69,7 +69,10 @@ Strings channel_find_rank0(const Channel *channel);
 /* A copy of the descriptor, clear of those that the supervisor expects. */
 int channel_lift_fd(int fd);
 
-/* Lends standard input and output to the agent at the other end, until that hangs up. */
+/*
+ * Lends standard input and output to the agent at the other end, until that hangs up. It fails with
+ * EPIPE or ECONNRESET if the agent has ended without taking them.
+ */
 bool channel_lend(int link);
 /* `chipq-init attach`. Returns the exit code. */
 int channel_attach(void);

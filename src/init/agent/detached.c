@@ -31,6 +31,51 @@ static void hold(const char *directory)
         futimens(fd, NULL);
 }
 
+/* These variables tell an attempt's processes from all others. */
+static const char *const marks[] = {"CHIPQ_JOB_DIR", "CHIPQ_JOB_ID", "CHIPQ_ATTEMPT"};
+
+enum {
+    MARK_COUNT = sizeof marks / sizeof *marks
+};
+
+static bool is_mark(const EnvChange *change)
+{
+    for (size_t i = 0; i < MARK_COUNT; i++)
+        if (strcmp(change->name, marks[i]) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * A spool may stay for good on a host that is never reached again. So its launch spec keeps only
+ * what a successor needs, which runs nothing, and thus none of the job's secrets.
+ */
+static void forget_secrets(const Agent *agent)
+{
+    const LaunchSpec *whole = &agent->launch;
+    const Spool *spool = &agent->channel.spool;
+    LaunchSpec rest = {.rank = whole->rank, .hosts = whole->hosts};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER path = {0};
+
+    strings_add(&rest.argv, "false");
+    rest.lease_ms = whole->lease_ms;
+    rest.gather_ms = whole->gather_ms;
+    string_replace(&rest.options.image, whole->options.image);
+    string_replace(&rest.node.scratch, whole->node.scratch);
+    string_replace(&rest.results.roots.job_dir, whole->results.roots.job_dir);
+    string_replace(&rest.results.roots.copy, whole->results.roots.copy);
+    for (const EnvChange *change = whole->changes; change < whole->changes + whole->change_count;
+         change++)
+        if (is_mark(change))
+            launch_change_env(&rest, change->action, change->name, change->value);
+    launch_encode(&rest, &text);
+    launch_clear(&rest);
+    buffer_printf(&path, "%s.new", spool_path(spool, RANK_LAUNCH));
+    if (buffer_write_path(&text, path.data, O_CREAT | O_TRUNC, 0600))
+        rename(path.data, spool_path(spool, RANK_LAUNCH));
+}
+
 /* The supervisor shares the journal's lock, so that is free once both have ended. */
 bool detached_begin(Agent *agent)
 {
@@ -40,7 +85,14 @@ bool detached_begin(Agent *agent)
         return false;
     hold(agent->channel.spool.directory);
     hold(start.workspace);
-    return agent->is_successor || flock(INIT_FD_JOURNAL, LOCK_EX) == 0;
+    if (agent->is_successor)
+        return true;
+    forget_secrets(agent);
+    if (journal_reserve(INIT_FD_JOURNAL, 1))
+        return flock(INIT_FD_JOURNAL, LOCK_EX) == 0;
+    /* Or a successor would wait for room, to write that this agent was lost. */
+    unlink(spool_path(&agent->channel.spool, RANK_JOURNAL));
+    return false;
 }
 
 /* By way of another name, since the hosts may share the disk. */
@@ -85,16 +137,14 @@ static void mend_journal(int64_t known)
 
 static bool is_survivor(const Process *process, const void *data)
 {
-    static const char *const names[] = {"CHIPQ_JOB_DIR", "CHIPQ_JOB_ID", "CHIPQ_ATTEMPT"};
     const LaunchSpec *launch = data;
     size_t matches = 0;
 
     for (const EnvChange *change = launch->changes; change < launch->changes + launch->change_count;
          change++)
-        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-            matches += strcmp(change->name, names[i]) == 0 &&
-                       process_has_variable(process->id.pid, change->name, change->value);
-    return matches == sizeof names / sizeof *names;
+        matches +=
+            is_mark(change) && process_has_variable(process->id.pid, change->name, change->value);
+    return matches == MARK_COUNT;
 }
 
 /* They are nobody's children any more. A container has ended with its supervisor. */

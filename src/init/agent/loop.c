@@ -125,6 +125,16 @@ bool agent_unpack(Agent *agent, const char *bundle, const char *directory)
     return is_unpacked;
 }
 
+/* Nobody can reach a detached agent whose spool has been deleted, so its rank counts as lost. */
+static bool is_orphaned(const Agent *agent)
+{
+    struct stat journal;
+
+    if (agent->channel.kind != CHANNEL_DETACHED)
+        return getppid() != agent->parent;
+    return fstat(INIT_FD_JOURNAL, &journal) == 0 && journal.st_nlink == 0;
+}
+
 bool agent_wait(Agent *agent, int fd, int most_ms)
 {
     const LaunchSpec *launch = &agent->launch;
@@ -136,8 +146,7 @@ bool agent_wait(Agent *agent, int fd, int most_ms)
     take_signals(agent);
     channel->has_changed |= results_watch_step(&agent->results, &channel->spool);
     channel_step(channel, launch);
-    if (channel->ack.wants_stop ||
-        (channel->kind != CHANNEL_DETACHED && getppid() != agent->parent))
+    if (channel->ack.wants_stop || is_orphaned(agent))
         stop(agent, KEEPALIVE_STOP);
     if (!channel_is_attachable(channel) && now_ms() >= channel->heard_ms + launch->lease_ms)
         stop(agent, KEEPALIVE_CUT_OFF);

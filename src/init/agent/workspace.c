@@ -122,7 +122,6 @@ void workspace_leave(const Spool *spool, const RankStart *start)
     AUTO_FD lock = root_lock(spool->directory);
     AUTO_BUFFER owner = find_owner(start->workspace);
 
-    /* It has the job's secrets. */
     unlink(spool_path(spool, RANK_LAUNCH));
     if (has_any(spool, RANK_LAUNCH))
         return;

@@ -251,6 +251,12 @@ static bool is_latest(const HostServer *server)
            memcmp(&found, &server->token, sizeof found) == 0;
 }
 
+/* If the root has been deleted, no call can start until a new connection has brought the init. */
+static bool is_of_use(const HostServer *server)
+{
+    return is_latest(server) && (access(server->self, F_OK) == 0 || errno != ENOENT);
+}
+
 static void become_latest(HostServer *server, const char *root, const char *link)
 {
     AUTO_BUFFER path = {0};
@@ -285,7 +291,7 @@ static bool hear(HostServer *server)
 {
     ssize_t got = buffer_read_up_to(&server->heard, STDIN_FILENO, PACKET_READ_SIZE);
 
-    return (got > 0 || (got < 0 && errno == EAGAIN)) && is_latest(server) &&
+    return (got > 0 || (got < 0 && errno == EAGAIN)) && is_of_use(server) &&
            packets_take(&server->heard, take_packet, server);
 }
 
@@ -311,7 +317,7 @@ int serve_run(const char *self, char **words)
         bool has_input = await_event(&server);
 
         if (has_input ? !hear(&server)
-                      : !is_latest(&server) || now_ms() > heard_ms + MAX_SILENCE_MS)
+                      : !is_of_use(&server) || now_ms() > heard_ms + MAX_SILENCE_MS)
             break;
         heard_ms = has_input ? now_ms() : heard_ms;
         for (size_t i = server.count; i-- > 0;)

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "init/agent/channel.h"
 #include "init/agent/workspace.h"
@@ -85,15 +84,21 @@ static int lend(const Spool *spool, const RankStart *start, const char *state, i
 {
     AUTO_FD ours = link;
 
-    if (link < 0)
+    if (ours < 0)
         return complain("start an agent in", spool->directory);
     report(state, start->snapshot && !has_file(spool->directory, SPOOL_BUNDLE));
-    return channel_lend(link) ? EXIT_SUCCESS : complain("reach the agent in", spool->directory);
+    if (channel_lend(ours))
+        return EXIT_SUCCESS;
+    /* An agent that could not begin has said why, and the last line is the one that is shown. */
+    return errno == EPIPE || errno == ECONNRESET ? EXIT_FAILURE
+                                                 : complain("reach the agent in", spool->directory);
 }
 
 /* Of a rank that it has not had, so that a `start` which comes after this is refused. */
 static int bar(const Spool *spool)
 {
+    /* It may have the job's secrets. */
+    unlink(spool_path(spool, RANK_LAUNCH));
     if (!directory_make(spool->directory, 0700) ||
         !buffer_write_path(&(Buffer){0}, spool_path(spool, RANK_START), O_CREAT, 0600))
         return complain("write to", spool->directory);
@@ -109,7 +114,7 @@ static bool read_launch(Buffer *launch, int64_t size)
     return true;
 }
 
-static bool make_spool(const char *self, const Spool *spool, const char *line, const Buffer *launch)
+static bool make_spool(const char *self, const Spool *spool, const char *line)
 {
     AUTO_BUFFER boot = name_boot();
     AUTO_BUFFER text = {0};
@@ -120,8 +125,16 @@ static bool make_spool(const char *self, const Spool *spool, const char *line, c
     buffer_printf(&init, "%s/" AGENT_INIT, spool->directory);
     return directory_make(spool->directory, 0700) &&
            buffer_write_path(&text, spool_path(spool, RANK_START), O_CREAT | O_EXCL, 0600) &&
-           (link(self, init.data) == 0 || errno == EEXIST) &&
-           buffer_write_path(launch, spool_path(spool, RANK_LAUNCH), O_CREAT | O_EXCL, 0600);
+           (link(self, init.data) == 0 || errno == EEXIST);
+}
+
+/* No `follow` will come, and the launch spec has the job's secrets. */
+static int give_up(const Spool *spool, const char *what)
+{
+    int code = complain(what, spool->directory);
+
+    unlink(spool_path(spool, RANK_LAUNCH));
+    return code;
 }
 
 int start_rank(const char *self, const Spool *spool, const char *line)
@@ -134,29 +147,29 @@ int start_rank(const char *self, const Spool *spool, const char *line)
 
     AUTO_FD lock = root_lock(spool->directory);
 
-    if (lock < 0 || !make_spool(self, spool, line, &launch))
+    if (lock < 0 || !make_spool(self, spool, line))
         return complain("write to", spool->directory);
-    if (!workspace_enter(spool, &start)) {
-        int code = complain("make", start.job_dir ? start.job_dir : start.workspace);
-
-        unlink(spool_path(spool, RANK_LAUNCH));
-        return code;
-    }
+    if (!workspace_enter(spool, &start))
+        return complain("make", start.job_dir ? start.job_dir : start.workspace);
+    if (!buffer_write_path(&launch, spool_path(spool, RANK_LAUNCH), O_CREAT | O_EXCL, 0600))
+        return give_up(spool, "write to");
     if (start.snapshot)
         snapshot_link(spool->directory, start.snapshot);
 
     int link = start_agent(spool, &start);
 
     close_fd(&lock);
-    return lend(spool, &start, FOUND_PRESENT, link);
+    return link < 0 ? give_up(spool, "start an agent in")
+                    : lend(spool, &start, FOUND_PRESENT, link);
 }
 
-/* After a crash, a file that was young may be empty. */
+/* After a crash, a file that was young may be empty, or have NULs. */
 static bool is_resumable(const Spool *spool)
 {
-    struct stat launch;
+    AUTO_BUFFER launch = {0};
 
-    return stat(spool_path(spool, RANK_LAUNCH), &launch) == 0 && launch.st_size > 0 &&
+    return buffer_read_path(&launch, spool_path(spool, RANK_LAUNCH)) && launch.len > 0 &&
+           strlen(launch.data) == launch.len &&
            access(spool_path(spool, RANK_JOURNAL), F_OK) == 0 &&
            has_file(spool->directory, AGENT_INIT);
 }

@@ -142,6 +142,53 @@ def test_a_snapshot_that_does_not_fit_fails_its_job_and_leaves_nothing(q, h1):
     q("run", *COPY, "true")
 
 
+@pytest.mark.parametrize("room", [0, 12])
+def test_a_job_on_a_full_disk_fails_and_says_so(q, h1, room):
+    h1.sh("mount -t tmpfs -o size=4m,nr_inodes=60 tmpfs /var/tmp", user="root")
+    q("run", "true")
+    until(lambda: "/chipq-1-" not in h1.sh("find /var/tmp"), "the spool to go")
+    h1.sh(f"cat /dev/zero > /var/tmp/full || truncate -s -{room}K /var/tmp/full")
+    if not room:
+        h1.sh("! touch $(seq -f /var/tmp/%g 60)")
+    job = q.submit("true")
+    assert q.ended(job)["state"] == "failed"
+    assert "No space left on device" in q("why", job).stdout
+
+
+def test_the_directory_may_be_deleted_while_the_connection_is_open(q, h1):
+    q("run", "true")
+    until(lambda: kinds(h1) == {"init", "link", "lock"}, "the spool to go")
+    h1.sh("rm -r /var/tmp/chipq-*")
+    assert q("run", "echo", "again").stdout == "again\n"
+
+
+def test_a_job_whose_files_are_deleted_does_not_run_on_unseen(q, lab, h1):
+    job = q.submit("sh", "-c", "echo up; exec sleep 100000")
+    q.await_log(job, "up")
+    h1.sh("mv /var/tmp/chipq-* /var/tmp/trash")
+    assert q.ended(job)["state"] == "failed"
+    assert "its files on h1 have been deleted" in q("why", job).stdout
+    h1.sh("rm -r /var/tmp/trash")
+    until(lambda: not lab.jobs(h1), "the job to stop")
+
+
+def test_a_host_that_is_lost_has_no_secret_on_its_disk(q, h1):
+    job = q.submit(
+        "--secret",
+        "TOKEN",
+        "sh",
+        "-c",
+        "echo ${#TOKEN} letters; sleep 100000",
+        env={"TOKEN": "hunter2hunter2"},
+    )
+    q.await_log(job, "14 letters")
+    h1.power_off()
+    files = [path for path in root(h1).rglob("*") if path.is_file()]
+    assert "0.plan" in [path.name for path in files]
+    assert [path for path in files if b"hunter2" in path.read_bytes()] == []
+    q("stop", "--abandon", job)
+
+
 def test_the_next_job_does_not_wait_for_results_to_come_home_but_the_one_after_does(q, lab, h1):
     lab.configure(hosts=["h1"], resources={"gpu": 1})
     # A fetch waits for the lock, as it does for an earlier one.

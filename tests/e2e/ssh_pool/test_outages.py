@@ -1,5 +1,7 @@
 """Connections that break, and hosts and agents that die."""
 
+import fcntl
+
 import pytest
 from harness import kill, until
 
@@ -77,13 +79,24 @@ def test_after_a_reboot_it_goes_on_from_what_had_not_come_home_and_uses_no_retry
     assert "its host, h1, was rebooted" in q("show", job).stdout
 
 
-def test_a_reboot_that_loses_the_end_of_its_files(q, h1):
+@pytest.mark.parametrize("name", ["0.record", "0.plan"])
+def test_a_reboot_that_loses_the_end_of_its_files(q, h1, name):
     job = train(q)
     h1.power_off()
-    [journal] = h1.disk("/var/tmp").glob("chipq-*/chipq-*/0.record")
-    journal.write_bytes(b"\0" * 20)
+    [file] = h1.disk("/var/tmp").glob(f"chipq-*/chipq-*/{name}")
+    file.write_bytes(b"\0" * 20)
     h1.power_on()
     q.await_log(job, "up 2")
+
+
+def test_an_agent_that_can_never_take_over_is_a_reason(q, h1):
+    job = train(q)
+    h1.power_off()
+    [plan] = h1.disk("/var/tmp").glob("chipq-*/chipq-*/0.plan")
+    plan.write_text("damaged")
+    h1.power_on()
+    q.await_reason(job, "cannot use its files")
+    q("stop", "--abandon", job)
 
 
 def test_a_host_that_comes_back_with_an_empty_disk(q, h1):
@@ -110,6 +123,32 @@ def test_a_gang_that_loses_a_host_goes_on_with_another(q, lab):
         host.write({"go": ""})
     q("wait", job)
     assert [starts(host) for host in (kept, lost, spare)] == [["1", "2"], ["1"], ["2"]]
+
+
+def test_a_gang_is_not_held_for_a_host_that_is_lost_while_it_gets_its_snapshot(q, lab):
+    lab.configure(hosts=["h1", "h2"])
+    h1, h2 = lab["h1"], lab["h2"]
+    q.write({"project/code": ""})
+    gang = ["--working-dir", "project", "--hosts", 2, "true"]
+    q("run", *gang)
+    until(lambda: not pids(h1, "take-snapshot") + pids(h2, "take-snapshot"), "them to be stored")
+
+    def hold_up(host):
+        """As another job does, while it brings the same snapshot."""
+        [snapshot] = host.disk("/var/tmp").glob("chipq-*/snapshots/*")
+        part = snapshot.rename(snapshot.with_suffix(".part")).open()
+        fcntl.flock(part, fcntl.LOCK_EX)
+        return part
+
+    with hold_up(h2):
+        with hold_up(h1):
+            job = q.submit(*gang)
+            until(lambda: pids(h1, "take-snapshot") and pids(h2, "take-snapshot"), "both to ask")
+            h2.stop_sshd()
+            h2.drop_connections()
+        until(lambda: list(h1.disk("/var/tmp").glob(f"chipq-*/{job}/**/code")), "h1 to go on")
+    h2.start_sshd()
+    q("wait", job)
 
 
 def test_no_command_starts_twice_while_connections_keep_dropping(q, lab, h1):

@@ -70,10 +70,11 @@ static Obstacle explain_outage(const SshRank *rank)
     return obstacle_new(OBSTACLE_PASSING, remedy, NULL, "%s", rank->trouble->message);
 }
 
+/* The others are not held for a host that is lost, or the gang would never break. */
 static const SshRank *find_undelivered(const SshJob *job)
 {
     for (guint i = 0; i < job->nodes->len; i++)
-        if (job->ranks[i].delivery.is_wanted)
+        if (job->ranks[i].delivery.is_wanted && !job->ranks[i].trouble)
             return &job->ranks[i];
     return NULL;
 }

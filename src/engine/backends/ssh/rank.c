@@ -70,6 +70,15 @@ static void pause_after_failure(SshRank *rank)
     rank->failures++;
 }
 
+/* A `start` that fails has no agent yet. On a full disk, `follow` could not even bar the rank. */
+static bool has_started_nothing(const SshRank *rank)
+{
+    int code = rank->ending.code;
+
+    return rank->is_starting && !rank->is_found &&
+           (!rank->ending.was_sent || code == EXIT_FAILURE || code == CODE_CANNOT_RUN);
+}
+
 static void on_end(const Error *error, void *data)
 {
     SshRank *rank = data;
@@ -86,7 +95,7 @@ static void on_end(const Error *error, void *data)
     rank->trouble = error_copy(error);
     if (error->code == ERROR_UNAUTHENTICATED)
         rank->login_ms = now_ms() + LOGIN_PAUSE_MS;
-    if (rank->is_starting && !rank->ending.was_sent)
+    if (has_started_nothing(rank))
         rank->is_absent = rank->is_unstarted = true;
     if (rank->is_starting && error->code != ERROR_BUSY && error->code != ERROR_UNAUTHENTICATED) {
         Outcome failure = cause_new(CAUSE_SETUP, rank->rank, error->remedy, "%s", error->message);

@@ -146,11 +146,16 @@ int ssh_exec_run(char **words, Error **err)
     strings_add_all(&own, (const char **)words + WORD_NODES + hosts);
     if (g_str_equal(own.items[0], "send"))
         strings_add_all(&own, (const char *[]){words[WORD_JOB_DIR], words[WORD_COPY], NULL});
+
+    /* Their worker makes the connection, and knows when a refused login may be tried again. */
+    bool is_for_results = g_str_has_suffix(own.items[0], "-results");
+
     ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
     signal(SIGPIPE, SIG_IGN);
     ssh_call_start(&task, &exec.call,
                    &(SshRequest){node, (const char **)own.items, on_output, on_end, &exec,
-                                 has_terminal ? "env" : init, &exec.ending, .passes_errors = true,
+                                 has_terminal ? "env" : init, &exec.ending,
+                                 .shares_only = is_for_results, .passes_errors = true,
                                  .terminal = has_terminal ? &size : NULL});
     attend(&exec, has_terminal);
     return exec.ending.code == NO_CODE ? EXIT_REFUSED : exec.ending.code;
