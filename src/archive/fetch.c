@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "archive/results.h"
@@ -83,7 +84,7 @@ static bool begin_with_own(const Fetch *fetch, const char *path, int part, int64
     AUTO_FD own = holdings_open_file(fetch->holdings, path);
     ssize_t copied = 1;
 
-    while (size > 0 && (copied = copy_file_range(own, NULL, part, NULL, size, 0)) > 0)
+    while (size > 0 && (copied = sendfile(part, own, NULL, size)) > 0)
         size -= copied;
     return size == 0;
 }

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/tree.h"
@@ -276,6 +277,45 @@ static bool is_here_already(const char *source, const HoldingPlace *place, struc
     return have_same_bytes(one, other);
 }
 
+static bool copy_regular(const char *source, const struct stat *status, int dir, const char *name)
+{
+    AUTO_FD in = open(source, O_RDONLY | O_CLOEXEC);
+    AUTO_FD out = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ssize_t sent = -1;
+
+    while (in >= 0 && out >= 0 && (sent = sendfile(out, in, NULL, INT_MAX)) > 0)
+        continue;
+    return sent == 0 && fchmod(out, status->st_mode & 0777) == 0 && fdatasync(out) == 0;
+}
+
+/* As renameat(), since a --job-dir may be on another disk than the spool. */
+static bool move_in(const char *source, int dir, const char *name)
+{
+    struct stat status;
+
+    if (renameat(AT_FDCWD, source, dir, name) == 0)
+        return true;
+    if (errno != EXDEV || lstat(source, &status) < 0)
+        return false;
+
+    g_autofree char *target = g_file_read_link(source, NULL);
+    g_autofree char *incoming = g_strdup_printf(".chipq-%jx", (uintmax_t)status.st_ino);
+
+    unlinkat(dir, incoming, 0);
+    if ((target ? symlinkat(target, dir, incoming) == 0
+                : copy_regular(source, &status, dir, incoming)) &&
+        utimensat(dir, incoming, (struct timespec[]){status.st_atim, status.st_mtim},
+                  AT_SYMLINK_NOFOLLOW) == 0 &&
+        renameat(dir, incoming, dir, name) == 0)
+        return unlink(source) == 0;
+
+    int error = errno;
+
+    unlinkat(dir, incoming, 0);
+    errno = error;
+    return false;
+}
+
 static bool put_in(Holdings *holdings, const ResultFile *file, const char *source,
                    const HoldingPlace *place)
 {
@@ -294,7 +334,8 @@ static bool put_in(Holdings *holdings, const ResultFile *file, const char *sourc
 
     g_autofree char *name = make_room(holdings, file->path, place);
 
-    if (!name || lstat(source, &status) < 0 || renameat(AT_FDCWD, source, place->dir, name) < 0)
+    if (!name || !move_in(source, place->dir, name) ||
+        fstatat(place->dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
     holdings_add(holdings, file, status.st_ino);
     return true;
@@ -309,8 +350,8 @@ bool holdings_put(Holdings *holdings, const ResultFile *file, const char *source
             ? g_strconcat(holdings->rank ? place.own : place.name, RESULTS_ASIDE_SUFFIX, NULL)
             : NULL;
 
-    return (place.dir >= 0 && (aside ? renameat(AT_FDCWD, source, place.dir, aside) == 0
-                                     : put_in(holdings, file, source, &place))) ||
+    return (place.dir >= 0 &&
+            (aside ? move_in(source, place.dir, aside) : put_in(holdings, file, source, &place))) ||
            fail_errno(err, "cannot store %s", strchr(file->path, '/') + 1);
 }
 

@@ -124,7 +124,8 @@ static void check_disks(const Task *task, json_t *checks)
 
     probe_space("the state directory", task->state_dir, &state);
     checks_take(checks, &state);
-    if (task->spec->job_dir && !is_url(task->job_dir) && (!kind->is_remote || kind->shares_files))
+    if (task->spec->job_dir && !is_url(task->job_dir) &&
+        (!kind->is_remote || kind->shares_files || task->spec->fetch_job_dir))
         check_job_dir(task, checks);
 }
 

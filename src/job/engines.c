@@ -17,7 +17,7 @@ static bool check_locations(const Spec *spec, LocationCheck *check, Error **err)
     for (guint i = 0; i < mounts->len; i++)
         if (!check("--mount", g_array_index(mounts, Mount, i).source, err))
             return false;
-    return !spec->job_dir || check("--job-dir", spec->job_dir, err);
+    return !spec_has_hosts_job_dir(spec) || check("--job-dir", spec->job_dir, err);
 }
 
 static bool check_local_location(const char *flag, const char *location, Error **err)
@@ -69,6 +69,9 @@ static bool check_pod_location(const char *flag, const char *location, Error **e
     if (is_claim(location) || (g_str_has_prefix(location, "gs://") && !strchr(location, ',')))
         return true;
     fail(err, ERROR_INVALID, "%s: a pod cannot mount %s", flag, location);
+    if (g_str_equal(flag, "--job-dir") && !is_url(location))
+        return error_remedy(err, "add --fetch-job-dir if that is on this machine, or name "
+                                 "gs://BUCKET or " CLAIM_SCHEME "CLAIM");
     if (g_str_has_prefix(location, "gs://"))
         return error_remedy(err, "the driver takes no folder with a comma; mount the one above it");
     return error_remedy(err, "name gs://BUCKET or " CLAIM_SCHEME "CLAIM; --working-dir copies your "

@@ -131,6 +131,8 @@ const Field job_fields[] = {
      BY_ALL, AT(conda_env)},
     {"job_dir", "DIR|URL", program, "Use this path, gs://, s3:// or pvc:// URL as $CHIPQ_JOB_DIR",
      &type_path, BY_ALL, AT(job_dir), .check = job_dir_check},
+    {"fetch_job_dir", NULL, program, "The --job-dir is on this machine: send it, and bring it home",
+     &type_switch, BY_ALL, AT(fetch_job_dir)},
     {"framework", "NAME", program, "torch, torch-xla, jax, tensorflow, ai-platform, vertex or none",
      &type_text, BY_ALL, AT(framework), .choices = frameworks, .max = SPEC_MAX_NAME},
 
@@ -155,7 +157,8 @@ const Field job_fields[] = {
      BY_LOCAL | BY_SLURM | BY_RAY | BY_SSH, AT(container.devices), .check = check_device,
      .max = 256,
      .alternatives = {{BY_KUBERNETES,
-                       "ask for the resource of its device plugin, with --resource NAME=N"},
+                       "for a bucket, use --mount gs://BUCKET:PATH; for any other device, ask "
+                       "for the resource of its plugin, with --resource NAME=N"},
                       {BY_APPTAINER, as_a_process}}},
     {"cap_add", "NAME", container_group, "Give the command a capability; may be repeated",
      &type_list, BY_ENGINES, AT(container.capabilities), .check = check_capability, .max = 64,

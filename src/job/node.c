@@ -3,8 +3,13 @@
 #include "base/message.h"
 
 static const Member members[] = {
-    {MEMBER(Node, name)},    {MEMBER(Node, ssh)},    {MEMBER(Node, address)},
-    {MEMBER(Node, devices)}, {MEMBER(Node, tpu_vm)}, {0},
+    {MEMBER(Node, name)},
+    {MEMBER(Node, ssh)},
+    {MEMBER(Node, address)},
+    {MEMBER(Node, machine)},
+    {MEMBER(Node, devices)},
+    {MEMBER(Node, tpu_vm)},
+    {0},
 };
 
 #define USER "(?:\\w[\\w.@\\\\+-]*@)?"

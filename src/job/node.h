@@ -14,6 +14,7 @@ typedef struct {
 
     /* What has been found there. A pointer is NULL while it is not known. */
     char *address;        /* at which the pool's other hosts reach it */
+    char *machine;        /* equal for two names of one host */
     Inventory *inventory; /* in a task: as Task.inventory, like the next three */
     Inventory *counted;
     GStrv devices;

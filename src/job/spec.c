@@ -170,6 +170,11 @@ Resources *spec_need_of_host(const Spec *spec)
     return need_of_hosts(spec, 1);
 }
 
+bool spec_has_hosts_job_dir(const Spec *spec)
+{
+    return spec->job_dir && (!spec->fetch_job_dir || is_url(spec->job_dir));
+}
+
 bool spec_needs_staging(const Spec *spec)
 {
     return spec->container.image || spec->working_dir || spec->job_dir;

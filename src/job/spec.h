@@ -25,7 +25,8 @@ typedef struct {
     char *working_dir; /* where the origin's snapshot was taken */
     char *setup;
     char *conda_env;
-    char *job_dir; /* a path or a URL, as in place_of_results(); NULL for chipq's own */
+    char *job_dir;      /* a path or a URL, as in place_of_results(); NULL for chipq's own */
+    bool fetch_job_dir; /* that is on this machine, whichever the job runs on */
     ContainerSpec container;
 
     Resources *resources; /* for each host */
@@ -92,6 +93,9 @@ Resources *spec_need(const Spec *spec);
 
 /* Likewise, for one of its hosts. */
 Resources *spec_need_of_host(const Spec *spec);
+
+/* Whether it names a job directory that its hosts reach by themselves, so that none comes home. */
+bool spec_has_hosts_job_dir(const Spec *spec);
 
 /* Whether there is slow work to do, or something to check, before it may take its resources. */
 bool spec_needs_staging(const Spec *spec);

@@ -97,6 +97,7 @@ static void add_own_directories(const Task *task, LaunchSpec *launch)
     if (!is_bucket(task->job_dir))
         launch->options.job_dir = string_copy(task->job_dir);
     if (!task->spec->job_dir ||
+        (task->engine->results_limit && !spec_has_hosts_job_dir(task->spec)) ||
         (place_is_named_by_chipq(task->spec, task->sweep) && !is_bucket(task->job_dir)))
         strings_add(&launch->container.owned_dirs, CONTAINER_JOB_DIR);
     if (copy) {

@@ -27,7 +27,8 @@ static bool is_device_variable(const char *entry)
 
 char *node_job_dir(const Task *task, const char *directory)
 {
-    return task->spec->job_dir ? g_strdup(task->job_dir) : g_build_filename(directory, "job", NULL);
+    return spec_has_hosts_job_dir(task->spec) ? g_strdup(task->job_dir)
+                                              : g_build_filename(directory, "job", NULL);
 }
 
 NodeTask *node_task_new(const Task *task, NodeSite site)

@@ -16,12 +16,13 @@ static bool has_directory(const Task *task)
 
 bool launch_has_remote_results(const Task *task)
 {
-    return task->engine->results_limit && (!task->spec->job_dir || has_directory(task));
+    return task->engine->results_limit &&
+           (!spec_has_hosts_job_dir(task->spec) || has_directory(task));
 }
 
 char *launch_results_job_dir(const Task *task)
 {
-    return g_strdup(task->spec->job_dir ? "" : task->job_dir);
+    return g_strdup(spec_has_hosts_job_dir(task->spec) ? "" : task->job_dir);
 }
 
 char *launch_results_copy(const Task *task)
@@ -43,7 +44,7 @@ static int64_t measure(const char *root)
 
 int64_t launch_measure_results(const Task *task)
 {
-    if (task->attempt <= 1 || !launch_has_remote_results(task))
+    if ((task->attempt <= 1 && !task->spec->fetch_job_dir) || !launch_has_remote_results(task))
         return 0;
 
     g_autofree char *job_dir = launch_results_job_dir(task);
@@ -62,7 +63,7 @@ void launch_plan_results(const Task *task, ResultRoots roots, int64_t earlier_si
     int64_t queued_ms = transfer_ms * ((launch->hosts - 1) / RESULTS_AT_ONCE) * RESULTS_AT_ONCE;
 
     launch->results =
-        (LaunchResults){{string_copy(task->spec->job_dir ? NULL : roots.job_dir),
+        (LaunchResults){{string_copy(spec_has_hosts_job_dir(task->spec) ? NULL : roots.job_dir),
                          string_copy(has_directory(task) ? roots.copy : NULL)},
                         .restore_ms = earlier_size ? task->pool.gather_ms + queued_ms : 0,
                         .keep_ms = task->pool.cluster.keep_results_ms};

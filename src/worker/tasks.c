@@ -15,10 +15,19 @@
 #include "base/tool.h"
 #include "base/tree.h"
 #include "cloud/cloud.h"
+#include "engine/directories.h"
 #include "engine/engine.h"
 #include "job/discard.h"
 #include "job/places.h"
 #include "proto/auth.h"
+
+static bool stage(const Task *task, int progress_fd, Staged *staged, Error **err)
+{
+    bool comes_home = task->engine->results_limit && !spec_has_hosts_job_dir(task->spec);
+
+    return engine.stage(task, progress_fd, staged, err) &&
+           (!comes_home || directories_make_job_dir(task, staged, err));
+}
 
 json_t *task_stage(const Task *task, int progress_fd, Error **err)
 {
@@ -26,8 +35,7 @@ json_t *task_stage(const Task *task, int progress_fd, Error **err)
     sigset_t pending;
 
     /* A cluster's nodes pull their own images. */
-    if ((task->kind == TASK_PREFETCH && engine.backend) ||
-        engine.stage(task, progress_fd, &staged, err))
+    if ((task->kind == TASK_PREFETCH && engine.backend) || stage(task, progress_fd, &staged, err))
         return message_to_json(staged_members, &staged);
     /* At a shutdown the runtime gets SIGTERM as we do, and its failure is not the job's. */
     if (sigpending(&pending) == 0 && sigismember(&pending, SIGTERM)) {

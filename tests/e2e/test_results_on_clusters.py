@@ -146,3 +146,20 @@ def test_pytorch_loses_a_node_goes_on_from_its_checkpoint_and_leaves_its_model(q
     assert float(accuracy) > 0.9
     q("cp", f"{job}:model.pt", ".")
     assert (q.dir / "model.pt").read_bytes().startswith(b"PK")
+
+
+def test_a_job_directory_of_this_machine_is_sent_and_comes_home(q, engine):
+    """On an ssh pool that needs no option."""
+    script = """set -e; J=$CHIPQ_JOB_DIR; cat $J/model; echo 2 > $J/model; echo b >> $J/train.log
+        ln -s model $J/latest"""
+    q.write({"runs/big/model": "1\n", "runs/big/train.log": "a\n", "runs/big/notes": "n"})
+    options = [] if isinstance(engine, Ssh) else ["--fetch-job-dir"]
+    assert engine.run("--job-dir=runs/big", *options, "--shell", script).stdout == "1\n"
+    found = {path.name: path.read_text() for path in (q.dir / "runs/big").iterdir()}
+    assert found == {"model": "2\n", "latest": "2\n", "train.log": "a\nb\n", "notes": "n"}
+    assert q("cp", "1:model", "-").stdout == "2\n"
+
+    q.write({"runs/2/model": "another's"})
+    engine.run("--job-dir=runs/{{job_id}}", *options, "--shell", SAVE)
+    assert q.read("runs/2/model") == "another's"
+    assert q("cp", "2:model", "-").stdout == "weights\n"

@@ -4,6 +4,7 @@ import json
 import os
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -99,6 +100,18 @@ def test_only_what_has_changed_is_sent_and_of_a_log_only_its_end(rank):
     rank.write({"train.log": "l" * MIB + "more", "edited": "E" + "e" * 5000})
     assert rank.fetch(LIVE)["received"] == len("more") + 5001
     assert files_in(rank.home) == files_in(rank.dir)
+
+
+def test_a_job_directory_may_be_on_another_disk_than_the_state(rank):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as disk:
+        rank.home.symlink_to(disk)
+        rank.write({"model": "m" * MIB, "train.log": "l" * MIB})
+        (rank.dir / "latest").symlink_to("model")
+        rank.fetch()
+        rank.write({"train.log": "l" * MIB + "more"})
+        assert rank.fetch()["received"] == len("more")
+        assert files_in(disk) == files_in(rank.dir)
+        assert (rank.home / "latest").readlink() == Path("model")
 
 
 def test_a_cut_transfer_replaces_nothing_and_is_resumed(rank):

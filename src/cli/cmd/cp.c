@@ -148,7 +148,10 @@ static bool is_on_cluster(const json_t *job)
 /* A --job-dir on a cluster may have the path of another directory of this machine. */
 static bool has_remote_job_dir(const json_t *job)
 {
-    return json_get_bool(job, "remote_files") && json_has(json_object_get(job, "spec"), "job_dir");
+    const json_t *spec = json_object_get(job, "spec");
+
+    return json_get_bool(job, "remote_files") && json_has(spec, "job_dir") &&
+           !json_get_bool(spec, "fetch_job_dir");
 }
 
 /* For a job on a cluster: the command line that has its init write that path as a bundle. */

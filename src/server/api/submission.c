@@ -4,9 +4,11 @@
 #include <pwd.h>
 #include <string.h>
 
+#include "base/tree.h"
 #include "job/fields.h"
 #include "job/gpu_choice.h"
 #include "job/grid.h"
+#include "job/mount.h"
 #include "job/places.h"
 #include "job/shell.h"
 #include "job/tpu.h"
@@ -117,6 +119,24 @@ static bool anchor(Spec *spec, const Origin *origin, uid_t owner, Error **err)
     g_autoptr(Spec) read_back = spec_from_json(stored, err);
 
     return read_back != NULL;
+}
+
+/*
+ * An ssh pool's hosts need share no disk with this machine, so a path beside the user's code or in
+ * their home means one here. The code's own directory would take its keys and its history along.
+ */
+static void keep_job_dir_here(const JobSubmission *submission)
+{
+    Spec *spec = submission->spec;
+    const char *const roots[] = {submission->origin->directory,
+                                 g_environ_getenv(submission->origin->env, "HOME")};
+
+    if (!submission->pool->engine->has_nodes || !spec->job_dir || is_url(spec->job_dir) ||
+        path_within(spec->job_dir, roots[0]))
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(roots); i++)
+        spec->fetch_job_dir |=
+            roots[i] && !g_str_equal(roots[i], "/") && path_within(roots[i], spec->job_dir);
 }
 
 /* Members go by their index, which the members of another sweep have too. */
@@ -417,6 +437,7 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
     Server *server = call->server;
     const json_t *body = call->request->body;
     Spec *spec = submission->spec;
+    bool names_job_dir = spec->job_dir != NULL;
 
     submission->owner = call_user(call);
     if (!check_may_run(server, submission->owner, err) || !spec_complete(spec, err) ||
@@ -433,6 +454,8 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
         !slice_admit_job(call, submission->pool, submission->origin, spec, err) ||
         !check_gang_size(spec, err))
         return false;
+    if (names_job_dir)
+        keep_job_dir_here(submission);
     part_from_earlier_sweep(server, submission);
     place_tpu(spec, &submission->pool->settings.cloud, call->location);
     submission->need = need_in_pool(submission->pool, spec);

@@ -77,11 +77,11 @@ static void warn_of_job_dir(json_t *warnings, const JobSubmission *submission)
     const char *job_dir = submission->spec->job_dir;
     const char *directory = submission->origin->directory;
 
-    if (submission->pool->engine->has_nodes && job_dir && directory &&
-        path_within(directory, job_dir))
+    if (submission->pool->engine->results_limit && spec_has_hosts_job_dir(submission->spec) &&
+        directory && !g_str_equal(directory, "/") && path_within(directory, job_dir))
         json_append_text(warnings,
                          "the job directory %s will be on the job's host, and does not come home; "
-                         "unless the hosts share that disk with this machine, leave --job-dir out",
+                         "unless the hosts share that disk with this machine, add --fetch-job-dir",
                          job_dir);
 }
 

@@ -82,10 +82,30 @@ void monitored_pool_borrow_origin(MonitoredPool *pool, int64_t job_id)
 
 /* The surveys. */
 
+/* Its devices would be counted twice, and a gang on both names would wait for itself. */
+static void refuse_second_name(const MonitoredPool *pool, Node *answer)
+{
+    if (answer->trouble || !answer->machine || answer->inventory->devices->len == 0 ||
+        is_slice(pool))
+        return;
+    for (guint i = 0; i < monitored_pool_count(pool); i++) {
+        const Node *other = pool->nodes->pdata[i];
+
+        if (other->trouble || g_strcmp0(other->machine, answer->machine) != 0 ||
+            g_str_equal(other->name, answer->name))
+            continue;
+        fail(&answer->trouble, ERROR_CONFLICT, "%s is the same machine as %s", answer->name,
+             other->name);
+        error_remedy(&answer->trouble, "take one of them out of the pool's hosts");
+        return;
+    }
+}
+
 static void take_answer(MonitoredPool *pool, NodeState *state, Node *answer)
 {
     const Error *before = state->node->trouble;
 
+    refuse_second_name(pool, answer);
     if (answer->trouble && (!before || !g_str_equal(before->message, answer->trouble->message)))
         server_log("pool %s: %s", pool->name, answer->trouble->message);
     else if (before && !answer->trouble)

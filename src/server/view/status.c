@@ -86,13 +86,21 @@ static json_t *capacities_to_json(const Server *server, const Allocator *allocat
     return resources;
 }
 
+static bool has_outsider(const Allocator *allocator)
+{
+    for (guint i = 0; i < allocator->capacities->len; i++)
+        if (((Capacity *)allocator->capacities->pdata[i])->outside)
+            return true;
+    return false;
+}
+
 const char *status_of_host(const PoolHost *host)
 {
     if (host->trouble)
         return "down";
     if (host->is_drained)
         return "drained";
-    if (host->allocator->allocations->len > 0)
+    if (host->allocator->allocations->len > 0 || has_outsider(host->allocator))
         return "busy";
     return host->node->inventory ? "idle" : "unknown";
 }

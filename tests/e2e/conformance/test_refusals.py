@@ -11,6 +11,7 @@ SAMPLES = {
     "memory": "64M",
     "resource": "licence=1",
     "hosts": "2",
+    "node": "ws1",
     "tpu": "v4-16",
     "tpu_name": "slice",
     "node_selector": "pool=tpu",

@@ -118,8 +118,19 @@ def test_a_colleagues_job_has_its_card_before_it_uses_it(q, lab):
     other.ended(halves[0])
     job = q.submit("--gpus=0.5", "true")
     q.await_reason(job, f"chipq job {halves[1]} (user {COLLEAGUE}")
+    assert q.json("status")["pools"][-1]["hosts"][0]["state"] == "busy"
     other("stop", halves[1])
     assert q.ended(job)["state"] == "succeeded"
+
+
+def test_a_machine_under_two_names_counts_once(q, lab):
+    hardware.nvidia(lab["h1"], 1)
+    lab.configure(hosts=["h1", lab["h1"].address])
+    said = q("status").stdout
+    assert said.count("is the same machine as") == 1
+    job = q.submit("--hosts=2", "--gpus=1", "true")
+    q.await_reason(job, "is the same machine as")
+    q("run", "--gpus=1", "true")
 
 
 def test_the_loser_of_a_race_has_not_run_and_keeps_its_place(q, lab):

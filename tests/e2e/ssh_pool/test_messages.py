@@ -41,7 +41,7 @@ def test_a_person_is_told_where_the_results_are(q, lab):
     assert (q.home / "work/1/model.pt").exists()
     assert "chipq cp" not in told_on_a_terminal(q, "run", "true")
 
-    told = q("run", "--job-dir=runs", "true", cwd=q.dir / "project").stderr
+    told = q("run", "--job-dir=.", "true", cwd=q.dir / "project").stderr
     assert "will be on the job's host, and does not come home" in told
     assert "copy it from h1" in q.refused("cp", "3:", "saved")
 

@@ -125,7 +125,7 @@ static void give_up_removed(const ClusterRun *cluster, KubeRank *rank)
 {
     const Task *task = cluster->run->task;
     g_autofree char *copy =
-        task->spec->job_dir
+        spec_has_hosts_job_dir(task->spec)
             ? g_strdup_printf("; if it had ended, the rest is in %s/" POD_LOG_COPY "%d.log",
                               task->job_dir, task->job_id, task->attempt, rank->relay.rank)
             : g_strdup("");
@@ -329,7 +329,8 @@ static void observe_restart(ClusterRun *cluster)
 
     next.attempt++;
     /* A run that has begun without the checkpoints at home would in time write over them. */
-    cluster->view.has_restarted = next.spec->job_dir || launch_measure_results(&next) == 0;
+    cluster->view.has_restarted =
+        spec_has_hosts_job_dir(next.spec) || launch_measure_results(&next) == 0;
     cluster->view.cause =
         cause_preemption(NO_RANK, "Kueue evicted it, and admitted it again while chipq was away");
     for (int i = 0; i < cluster->run->journal.hosts; i++)

@@ -160,7 +160,7 @@ static GArray *list_mounts(const Task *task)
 {
     GArray *mounts = mount_list(task->spec->container.mounts);
 
-    if (task->spec->job_dir)
+    if (spec_has_hosts_job_dir(task->spec))
         g_array_prepend_vals(
             mounts, &(Mount){g_strdup(task->job_dir), g_strdup(CONTAINER_JOB_DIR), false}, 1);
     return mounts;
@@ -170,7 +170,7 @@ void pod_list_places(const Task *task, LaunchSpec *launch)
 {
     g_autoptr(GArray) mounts = list_mounts(task);
 
-    if (!task->spec->job_dir)
+    if (!spec_has_hosts_job_dir(task->spec))
         strings_add(&launch->container.owned_dirs, CONTAINER_JOB_DIR);
     if (task->spec->working_dir)
         strings_add(&launch->container.owned_dirs, CONTAINER_COPY);

@@ -32,10 +32,12 @@ static void on_surveyed(const Inventory *inventory, const char *address, const E
                         void *data)
 {
     const MonitoredHost *host = data;
-    g_autoptr(json_t) answer = node_to_json(&(Node){.name = host->name,
-                                                    .address = (char *)address,
-                                                    .inventory = (Inventory *)inventory,
-                                                    .trouble = (Error *)error});
+    g_autoptr(json_t) answer =
+        node_to_json(&(Node){.name = host->name,
+                             .address = (char *)address,
+                             .machine = (char *)ssh_survey_machine(host->survey),
+                             .inventory = (Inventory *)inventory,
+                             .trouble = (Error *)error});
     g_autofree char *text = json_format(answer);
     g_autofree char *line = g_strconcat(text, "\n", NULL);
 

@@ -107,6 +107,22 @@ static Inventory *discover(SshSurvey *survey)
     return inventory;
 }
 
+/* Containers on one machine are hosts of their own, as far as the claims on devices go. */
+static void identify(SshSurvey *survey)
+{
+    g_autofree char *boot =
+        machine_ask(survey->machine, FACT_FILE, "/proc/sys/kernel/random/boot_id");
+    g_autofree char *network = machine_ask(survey->machine, FACT_LINK, "/proc/self/ns/net");
+
+    g_free(survey->node->machine);
+    survey->node->machine = boot && network ? g_strconcat(boot, network, NULL) : NULL;
+}
+
+const char *ssh_survey_machine(const SshSurvey *survey)
+{
+    return survey->node->machine;
+}
+
 static void run_pass(SshSurvey *survey)
 {
     AUTO_BUFFER questions = {0};
@@ -116,6 +132,7 @@ static void run_pass(SshSurvey *survey)
     g_autofree char *address = machine_ask(survey->machine, FACT_ADDRESS, NULL);
     g_autoptr(Inventory) inventory = discover(survey);
 
+    identify(survey);
     if (!machine_end_pass(survey->machine, &questions)) {
         finish(survey, inventory, address && g_hostname_is_ip_address(address) ? address : NULL,
                NULL);

@@ -26,5 +26,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SshSurvey, ssh_survey_free)
  * callback comes from the main loop, within a time limit. One that is under way is cancelled.
  */
 void ssh_survey_start(SshSurvey *survey, const Scan *scan, SurveyDone *on_done, void *data);
+/* Node.machine, once a survey has succeeded. */
+const char *ssh_survey_machine(const SshSurvey *survey);
 /* No callback follows. */
 void ssh_survey_cancel(SshSurvey *survey);
