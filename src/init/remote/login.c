@@ -75,7 +75,8 @@ static bool await_word(Login *login, bool nudges, Buffer *word)
             write_fully(login->fd, "\n", 1);
         }
     }
-    return complain(login, "the login has not come to an end within %d s", TIMEOUT_MS / 1000);
+    complain(login, "the login has not come to an end within %d s", TIMEOUT_MS / 1000);
+    return false;
 }
 
 static bool send_bytes(Login *login, const Buffer *bytes)
