@@ -16,6 +16,7 @@ enum {
 typedef struct {
     GStrv command; /* exact argv, or with `shell` the words of a script; empty for an image's own */
     bool shell;
+    bool tty;
     char *batch_script; /* the text of one that the command names; see job/batch_script.h */
     char *name;
     char *pool;
@@ -23,6 +24,8 @@ typedef struct {
     GStrv secrets; /* names alone: their values are in the origin's environment */
     char *framework;
     char *working_dir; /* where the origin's snapshot was taken */
+    GStrv links;       /* paths in that, which its copy has as links to the original */
+    bool in_place;     /* it gets no copy that it has not asked for */
     char *setup;
     char *conda_env;
     char *job_dir;      /* a path or a URL, as in place_of_results(); NULL for chipq's own */
@@ -44,7 +47,9 @@ typedef struct {
     GStrv sbatch_args;
 
     int64_t priority;
+    bool preemptible; /* it gives way to a job of higher priority */
     GStrv after;
+    GStrv after_any;     /* like `after`, but however they end */
     GStrv sweep;         /* see job/grid.h */
     int64_t max_running; /* of its members; 0 for any number */
     int64_t retries;

@@ -455,33 +455,15 @@ static json_t *directory_to_json(const QueueView *view, const Job *job, const Or
 /* Others see what it takes from the queue, and its command, as they would in ps. */
 static json_t *spec_to_view(const QueueView *view, const Job *job, const Origin *origin)
 {
-    static const char *const public[] = {"command",
-                                         "shell",
-                                         "name",
-                                         "pool",
-                                         "hosts",
-                                         "gpus",
-                                         "tpus",
-                                         "ipus",
-                                         "cpus",
-                                         "memory",
-                                         "resource",
-                                         "tpu",
-                                         "tpu_name",
-                                         "project",
-                                         "zone",
-                                         "priority",
-                                         "after",
-                                         "hold",
-                                         "retries",
-                                         "timeout",
-                                         "stall_timeout",
-                                         "grace",
-                                         "max_running",
-                                         "signal",
-                                         "signal_all",
-                                         "requeue_on_timeout",
-                                         NULL};
+    static const char *const public[] = {
+        "command",     "shell",   "name",          "pool",
+        "hosts",       "gpus",    "tpus",          "ipus",
+        "cpus",        "memory",  "resource",      "tpu",
+        "tpu_name",    "project", "zone",          "priority",
+        "preemptible", "after",   "after_any",     "hold",
+        "retries",     "timeout", "stall_timeout", "grace",
+        "max_running", "signal",  "signal_all",    "requeue_on_timeout",
+        NULL};
     json_t *spec = spec_to_json(job->spec);
     g_autoptr(Spec) blank = view_may_see_private(view, job) ? NULL : spec_new();
     g_autoptr(json_t) blanks = blank ? spec_to_json(blank) : NULL;
