@@ -3,7 +3,6 @@ cloud_sources = files('cloud.c')
 
 cloud_program_sources = files(
   'api.c',
-  'cloud.c',
   'credentials.c',
   'doctor.c',
   'gcloud.c',
