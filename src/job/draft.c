@@ -49,10 +49,15 @@ static void diagnostic_free(void *data)
 
 Draft *draft_new(const char *directory, const json_t *flags)
 {
+    return draft_new_over(spec_new(), directory, flags);
+}
+
+Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags)
+{
     Draft *draft = g_new(Draft, 1);
 
     *draft = (Draft){
-        .spec = spec_new(),
+        .spec = base,
         .directory = g_strdup(directory),
         .flags = json_incref((json_t *)flags),
         .notes = g_ptr_array_new_with_free_func(diagnostic_free),

@@ -18,6 +18,8 @@ typedef struct Draft Draft;
  * file, so a reader need not insist on what they supply, which may be "command".
  */
 Draft *draft_new(const char *directory, const json_t *flags);
+/* One that starts from a job, which it consumes, and not from the defaults. */
+Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags);
 void draft_free(Draft *draft);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 

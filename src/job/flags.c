@@ -67,7 +67,7 @@ static bool apply_field(const Field *field, Spec *spec, char **texts, Error **er
 
     if (slot == &spec->sweep)
         return apply_sweep(field, spec, texts, err);
-    if (field->type == &type_list || field->type == &type_script)
+    if (field->type->shape == JSON_ARRAY || field->type == &type_script)
         field->type->clear(slot);
     for (char **text = texts; *text; text++) {
         if (field->type == &type_variables)
@@ -82,6 +82,7 @@ static bool apply_field(const Field *field, Spec *spec, char **texts, Error **er
 static void make_way(const json_t *flags, Spec *spec)
 {
     g_auto(GStrv) secrets = json_dup_bytes_list(json_object_get(flags, "secret"));
+    g_auto(GStrv) variables = json_dup_bytes_list(json_object_get(flags, "env"));
 
     if (json_has(flags, "tpu")) {
         spec->hosts = 1;
@@ -89,6 +90,8 @@ static void make_way(const json_t *flags, Spec *spec)
     }
     for (char **name = secrets; name && *name; name++)
         remove_named(spec->env, *name);
+    for (char **entry = variables; entry && *entry; entry++)
+        remove_named(spec->secrets, *entry);
 }
 
 bool flags_apply(const json_t *flags, Spec *spec, Error **err)

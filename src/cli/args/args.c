@@ -20,6 +20,11 @@ static const CliOption file_options[] = {
     {0},
 };
 
+static const CliOption change_options[] = {
+    {"--unset", 0, "OPTION", "Leave out what the job has for that option; may be repeated"},
+    {0},
+};
+
 static void add_options(GArray *infos, const char *group, const CliOption *options)
 {
     for (; options->name; options++)
@@ -30,7 +35,9 @@ GArray *command_options(const Command *command)
 {
     GArray *infos = g_array_sized_new(true, false, sizeof(OptionInfo), 1);
 
-    if (command->describes_job)
+    if (command->changes_job)
+        add_options(infos, "The job's own options", change_options);
+    else if (command->describes_job)
         add_options(infos, "Job file", file_options);
     for (const Field *field = job_fields; command->describes_job && field->name; field++) {
         g_autofree char *flag = field_flag(field);

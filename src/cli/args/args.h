@@ -36,6 +36,7 @@ typedef struct {
     int min_operands;
     const CliOption *options; /* ends with a row that has no name */
     bool describes_job;       /* it also takes a job's fields */
+    bool changes_job;         /* with that: they go over a job that exists, so there is no file */
     bool shows_notes;         /* of the job's file, which otherwise go to standard error */
     bool reads_own_words;     /* all that follows its name is an operand, even --help */
     bool needs_its_host;      /* with CHIPQ_HOST, all of it is run there */

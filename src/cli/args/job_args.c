@@ -74,6 +74,14 @@ void job_args_anchor_paths(Spec *spec, const char *directory, const json_t *flag
         rebase_mount(text, directory);
 }
 
+static bool apply_unset(const Args *args, Spec *spec, Error **err)
+{
+    for (const char *const *option = args_values(args, "--unset"); option && *option; option++)
+        if (!flags_unset(args->flags, *option, spec, err))
+            return error_context(err, "--unset %s", *option);
+    return true;
+}
+
 bool job_args_from_draft(Args *args, Draft *draft, Error **err)
 {
     Spec *spec = draft_finish(draft, err);
@@ -87,9 +95,8 @@ bool job_args_from_draft(Args *args, Draft *draft, Error **err)
         job_args_anchor_paths(spec, directory, args->flags);
     spec_free(args->spec);
     args->spec = spec;
-    for (const char *const *option = args_values(args, "--unset"); option && *option; option++)
-        if (!flags_unset(args->flags, *option, spec, err))
-            return error_context(err, "--unset %s", *option);
+    if (!apply_unset(args, spec, err))
+        return false;
     g_strfreev(args->operands);
     args->operands = spec->command ? g_steal_pointer(&spec->command) : g_new0(char *, 1);
     args->notes = draft_notes(draft);
@@ -115,9 +122,9 @@ static char *directory_of(const char *path)
     return is_pipe ? g_strdup(".") : g_path_get_dirname(path);
 }
 
-static void replace_command(Draft *draft, const Args *args)
+static void replace_command(Draft *draft, const Args *args, char **words)
 {
-    g_autofree char *script = g_strjoinv(" ", args->operands);
+    g_autofree char *script = g_strjoinv(" ", words);
     bool is_script =
         args->spec->shell || (!draft_spec(draft)->command && draft_spec(draft)->shell &&
                               !draft_has_flag(draft, "shell"));
@@ -127,7 +134,7 @@ static void replace_command(Draft *draft, const Args *args)
     if (is_script)
         xla_dist_set_script(draft, NULL, script);
     else
-        xla_dist_set_words(draft, NULL, (const char *const *)args->operands);
+        xla_dist_set_words(draft, NULL, (const char *const *)words);
 }
 
 /* Of most programs, only the first bytes are read. */
@@ -191,7 +198,7 @@ static void fill_draft(Draft *draft, const Args *args, const YamlFile *file)
     if (file)
         job_file_read(draft, file);
     if (args->operands[0])
-        replace_command(draft, args);
+        replace_command(draft, args, args->operands);
     draft_apply_flags(draft);
 }
 
@@ -232,6 +239,8 @@ bool job_args_read(Args *args, Error **err)
     /* Further on, a dollar that has come through a shell is meant. */
     if (job_dir && strchr("$~", *job_dir) && !job_dir_check_expanded(job_dir, err))
         return error_context(err, "--job-dir");
+    if (args->command->changes_job)
+        return true;
     if (!paths) {
         g_auto(GStrv) command = literal_words(args->spec, args->operands);
         g_autofree char *script = find_batch_script(args->spec, command, ".");
@@ -252,4 +261,44 @@ bool job_args_read(Args *args, Error **err)
     g_autofree char *directory = directory_of(paths[0]);
 
     return file && read_job(args, file, directory, err);
+}
+
+/* A job keeps the text of its batch script for as long as its command names that script. */
+static bool settle_batch_script(Spec *spec, const Args *args, char **words, Error **err)
+{
+    g_auto(GStrv) command = literal_words(args->spec, words);
+
+    if (args->spec->batch_script ||
+        (spec->batch_script && command &&
+         g_strcmp0(command[batch_script_locate(command)],
+                   spec->command[batch_script_locate(spec->command)]) == 0))
+        return true;
+    g_clear_pointer(&spec->batch_script, g_free);
+
+    g_autofree char *path = find_batch_script(args->spec, command, ".");
+
+    if (!path)
+        return true;
+    fail(err, ERROR_INVALID, "%s has #SBATCH lines of its own, which make it another job", path);
+    return error_remedy(err, "queue it with `chipq submit`");
+}
+
+Spec *job_args_read_over(const Args *args, Spec *base, Error **err)
+{
+    char **words = args->operands + 1;
+    g_autoptr(Draft) draft = draft_new_over(base, ".", args->flags);
+
+    if (*words && !settle_batch_script(base, args, words, err))
+        return NULL;
+    if (*words)
+        replace_command(draft, args, words);
+
+    g_autoptr(Spec) spec = draft_finish(draft, err);
+    g_auto(GStrv) notes = draft_notes(draft);
+
+    if (!spec || !apply_unset(args, spec, err))
+        return NULL;
+    for (char **note = notes; *note; note++)
+        say("%s", *note);
+    return g_steal_pointer(&spec);
 }

@@ -7,6 +7,13 @@
 /* Takes in the --file, a batch script and a call of xla_dist. With none, it changes nothing. */
 bool job_args_read(Args *args, Error **err);
 
+/*
+ * For a command that `changes_job`, whose operands are JOB and perhaps a command: the base, which
+ * is consumed, with the flags, --unset and that command over it, as they go over a file. Paths are
+ * left as they were typed. The result has its command in it, and args->flags tells what was given.
+ */
+Spec *job_args_read_over(const Args *args, Spec *base, Error **err);
+
 /* Makes the draft, with the flags over it, the job of the arguments. Its notes are passed on. */
 bool job_args_from_draft(Args *args, Draft *draft, Error **err);
 
