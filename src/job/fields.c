@@ -19,6 +19,12 @@ static bool check_selector(const char *text, Error **err)
                       "use letters, digits and _-. only, and give the option once for each", err);
 }
 
+static bool check_param(const char *text, Error **err)
+{
+    return check_form(text, "^(?!job_(id|dir)=)[A-Za-z_]\\w*=(?s).*", "a parameter",
+                      "write NAME=VALUE, with letters, digits and _ in the name", err);
+}
+
 static bool check_node_name(const char *text, Error **err)
 {
     return check_form(text, "^[!-~]{1,255}$", "the name of a host",
@@ -119,6 +125,10 @@ const Field job_fields[] = {
      AT(env), .max = 4096},
     {"secret", "NAME", program, "Pass on one of your variables, and never show it; may be repeated",
      &type_list, BY_ALL, AT(secrets), .check = check_secret, .max = 1024},
+    {"env_file", "FILE", program, "Read variables from a .env file, as secrets; may be repeated",
+     &type_list, BY_ALL, AT(env_files), .max = 64},
+    {"param", "NAME=VALUE", program, "Give {{NAME}} and $NAME a value; may be repeated",
+     &type_variables, BY_ALL, AT(params), .check = check_param, .max = GRID_MAX_NAMES},
     {"shell", NULL, program, "Run COMMAND as a script under bash -e, or else sh -e", &type_switch,
      BY_ALL, AT(shell)},
     {"batch_script", "TEXT", program, "The #SBATCH script that COMMAND names; -f FILE sets it",

@@ -38,6 +38,14 @@ void submission_clear(JobSubmission *submission)
     g_free(submission->taken_job_dir);
 }
 
+static bool check_no_env_file(const Spec *spec, Error **err)
+{
+    if (!spec->env_files)
+        return true;
+    fail(err, ERROR_INVALID, "env_file is read by the chipq command, and not by the server");
+    return error_remedy(err, "send the variables in origin.env, and their names in secret");
+}
+
 /* The daemon opens a log for each rank. */
 static bool check_gang_size(const Spec *spec, Error **err)
 {
@@ -441,8 +449,8 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
 
     submission->owner = call_user(call);
     if (!check_may_run(server, submission->owner, err) || !spec_complete(spec, err) ||
-        !check_exec_size(spec, err) || !server_reload_config(server, err) ||
-        !check_queue_length(server, spec, err) ||
+        !check_no_env_file(spec, err) || !check_exec_size(spec, err) ||
+        !server_reload_config(server, err) || !check_queue_length(server, spec, err) ||
         !(submission->pool = choose_pool(server->config, spec, err)) ||
         !nodes_check_served(server, submission->pool, err) ||
         !check_unshared_tpu(server, submission, err) ||

@@ -56,8 +56,9 @@ typedef struct {
 } Server;
 
 typedef enum {
-    /* These three are about one job. */
+    /* These four are about one job. */
     SERVER_JOB_CHANGED,    /* a commit has changed or deleted its row */
+    SERVER_JOB_UPDATED,    /* it has other options, in a transaction that is still open */
     SERVER_JOB_PROGRESSED, /* its journal has grown, or its staging has got further */
     SERVER_ATTEMPT_ENDING, /* a dispatch is about to store that, and to hand on what it had */
 
