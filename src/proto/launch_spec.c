@@ -62,6 +62,7 @@ static const LaunchMember members[] = {
     {MEMBER(setup)},
     {MEMBER(conda_env)},
     {MEMBER(input)},
+    {MEMBER(tty)},
     {MEMBER(directory), .fallback = "."},
     {MEMBER(new_directories)},
     {MEMBER(umask)},

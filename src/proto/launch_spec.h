@@ -165,6 +165,7 @@ typedef struct {
     char *setup;     /* a script to run first, in the command's own shell; or NULL */
     char *conda_env; /* a name or a path, or NULL */
     Buffer input;    /* the command's standard input; /dev/null if it is empty */
+    bool tty;        /* it gets a terminal instead; see init/supervisor/job_terminal.h */
     char *directory;
     Strings new_directories; /* to create first, if they are missing */
     int umask;
