@@ -101,7 +101,8 @@ void results_keep(Store *store, const Job *job, bool are_kept)
     if (!are_kept)
         db_run(store->db, "DELETE FROM removed WHERE id = ?", VALUES(INT(job->id)));
     else if (job->attempts > 0 || job->members > 0 || job->snapshot)
-        db_run(store->db, "INSERT OR REPLACE INTO removed VALUES (?, ?, ?, ?)",
+        db_run(store->db,
+               "INSERT OR REPLACE INTO removed (id, members, owner, name) VALUES (?, ?, ?, ?)",
                VALUES(INT(job->id), INT(job->members), INT(job->owner), TEXT(job->spec->name)));
 }
 

@@ -467,7 +467,7 @@ StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number)
 
 void store_add_dependency(Store *store, int64_t id, int64_t needs)
 {
-    db_run(store->db, "INSERT OR IGNORE INTO dependencies VALUES (?, ?)",
+    db_run(store->db, "INSERT OR IGNORE INTO dependencies (job, needs) VALUES (?, ?)",
            VALUES(INT(id), INT(needs)));
 }
 
