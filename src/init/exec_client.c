@@ -41,6 +41,8 @@ static bool send_request(int control, const char *mode, char **command)
 
     const int fds[] = {exec_request_to_file(&request), STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 
+    if (strcmp(mode, ENTER_LIMIT) == 0)
+        return fdpass_send(control, CONTROL_LIMIT, fds, 1);
     return fdpass_send(control, CONTROL_ENTER, fds, with_terminal ? 2 : 4);
 }
 

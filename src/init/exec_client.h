@@ -3,6 +3,6 @@
 
 /*
  * Has the command started inside the job, and returns the exit code that it ends with. The mode may
- * end with ENTER_AT_ONCE of proto/control.h.
+ * end with ENTER_AT_ONCE of proto/control.h. With ENTER_LIMIT, the one word is no command.
  */
 int exec_client_run(const char *control, const char *mode, char **command);

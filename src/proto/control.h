@@ -18,6 +18,11 @@ enum {
     /* No files. From a batch script's scontrol and scancel; the attempt ends. */
     CONTROL_REQUEUE = 'Q',
     CONTROL_CANCEL = 'C',
+    /*
+     * With a request whose one word is the new --timeout: in milliseconds from the command's start,
+     * or 0 for none. CONTROL_ENDED answers.
+     */
+    CONTROL_LIMIT = 'L',
 
     /* Answers. */
     CONTROL_WAIT = 'W',     /* the set-up still runs; another answer follows */
@@ -28,6 +33,9 @@ enum {
 
 /* Ends the word of `chipq-init enter` that says "terminal" or "files", to skip that wait. */
 #define ENTER_AT_ONCE ",no-wait"
+
+/* In place of that word: send CONTROL_LIMIT. */
+#define ENTER_LIMIT "limit"
 
 /* Any part of what a command is started with. It travels as a file. Zero-initialise before use. */
 typedef struct {

@@ -14,6 +14,7 @@
 #include "init/env/setup.h"
 #include "init/terminal.h"
 #include "init/user/user.h"
+#include "rt/clock.h"
 
 enum {
     EVENTS_PER_STEP = 16,
@@ -41,6 +42,7 @@ ControlSocket control_new(const LaunchSpec *launch)
     ControlSocket control = {.fd = -1,
                              .listen_fd = -1,
                              .batch_fd = -1,
+                             .timeout_ms = launch->timeout_ms,
                              .launch = launch,
                              .is_set_up = !setup_is_wanted(launch)};
 
@@ -177,6 +179,20 @@ static void keep_waiting(ControlClient *client, FdPacket *packet)
     fdpass_send(client->fd, CONTROL_WAIT, NULL, 0);
 }
 
+static void take_limit(ControlSocket *control, ControlClient *client, const char *word)
+{
+    Outcome answer = outcome_from_wait_status(control->launch->rank, 0);
+    int64_t timeout_ms = strtoll(word, NULL, 10);
+
+    if (control->admits_execs && timeout_ms >= 0 && timeout_ms < NEVER / 2) {
+        control->timeout_ms = timeout_ms;
+    } else {
+        answer = outcome_new(CAUSE_SETUP, control->launch->rank);
+        outcome_explain(&answer, "see `chipq why`", "the job's command is not running");
+    }
+    tell_end(client, &answer);
+}
+
 static void hear(ControlSocket *control, ControlClient *client)
 {
     AUTO_EXEC_REQUEST context = {0};
@@ -190,6 +206,8 @@ static void hear(ControlSocket *control, ControlClient *client)
             admit(control, client, &context, &packet);
         else
             keep_waiting(client, &packet);
+    } else if (context.argv.count > 0 && packet.kind == CONTROL_LIMIT) {
+        take_limit(control, client, context.argv.items[0]);
     } else if (context.directory && packet.kind == CONTROL_SET_UP && !control->set_up.directory) {
         control->set_up = context;
         context = (ExecRequest){0};

@@ -23,6 +23,7 @@ typedef struct {
     bool stop_wanted;
     bool requeue_wanted;
     bool cancel_wanted;
+    int64_t timeout_ms; /* the launch spec's, until a client changes it */
     ExecRequest set_up; /* what the job's shell has reported; until then it has no directory */
 
     const LaunchSpec *launch;

@@ -65,7 +65,7 @@ typedef struct {
     bool failed_first; /* the command did, and not because it was told to end */
     bool failure_recorded;
     bool is_ending;
-    int64_t timeout_at_ms;
+    int64_t started_ms; /* the command */
 } Init;
 
 static void record_gang_failure(Init *init)
@@ -100,7 +100,6 @@ static void reap(Init *init)
             outcome = outcome_from_wait_status(init->launch->rank, 0);
         init->failed_first = !init->gang->failed && !outcome_is_success(&outcome);
         init->reaper.command = 0;
-        init->timeout_at_ms = NEVER;
         journal_exited(INIT_FD_JOURNAL, &outcome);
         gang_report(init->gang, &outcome);
     }
@@ -197,8 +196,7 @@ static void launch(Init *init)
     }
     init->reaper.command = pid;
     init->reaper.is_alive = true;
-    if (launch->timeout_ms)
-        init->timeout_at_ms = now_ms() + launch->timeout_ms;
+    init->started_ms = now_ms();
     control_open(&init->control);
     journal_started(INIT_FD_JOURNAL, launch->rank, process_identify(pid));
 }
@@ -206,6 +204,14 @@ static void launch(Init *init)
 static bool is_running(const Init *init)
 {
     return init->reaper.command && !init->gang->failed && !init->gang->dismissed;
+}
+
+static int64_t timeout_at_ms(const Init *init)
+{
+    int64_t timeout_ms = init->control.timeout_ms;
+
+    return timeout_ms && init->reaper.command && !init->is_ending ? init->started_ms + timeout_ms
+                                                                  : NEVER;
 }
 
 /* Execs get the environment and the directory that the set-up has left. */
@@ -287,7 +293,6 @@ static void begin_ending(Init *init)
     Cause cause = init->gang->failed ? init->gang->failure.cause : CAUSE_NONE;
 
     init->is_ending = true;
-    init->timeout_at_ms = NEVER;
     if (cause == CAUSE_STALL)
         stall_dump(init->launch);
     segments_look(&init->segments, init->launch);
@@ -311,7 +316,7 @@ static void act(Init *init)
     gang_gather_from(init->gang, init->keepalive.held_ms);
     gang_step(init->gang);
     serve_control(init);
-    if (now_ms() >= init->timeout_at_ms)
+    if (now_ms() >= timeout_at_ms(init))
         end_attempt(init, outcome_new(CAUSE_TIMEOUT, NO_RANK));
     record_gang_failure(init);
     if (init->gang->released && !init->gang->failed && !init->launched)
@@ -332,7 +337,7 @@ static void await_event(Init *init)
         {.fd = notice_fd(init->preemption.watch), .events = POLLIN},
         {.fd = init->output.errors_fd, .events = POLLIN},
     };
-    int64_t deadline = earlier(gang_deadline(init->gang), init->timeout_at_ms);
+    int64_t deadline = earlier(gang_deadline(init->gang), timeout_at_ms(init));
 
     deadline = earlier(deadline, init->keepalive.due_ms);
     deadline = earlier(deadline, reaper_deadline(&init->reaper));
@@ -466,8 +471,7 @@ bool supervise_launch(LaunchSpec *launch, const char *self, int echo_fd)
                  .parent = getppid(),
                  .keepalive = keepalive_new(launch),
                  .is_set_up = !setup_is_wanted(launch),
-                 .reaper = reaper_new(),
-                 .timeout_at_ms = NEVER};
+                 .reaper = reaper_new()};
 
     if (init.signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
         perror("chipq-init: cannot supervise processes");
