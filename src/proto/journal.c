@@ -99,6 +99,8 @@ static void take_rank_line(Journal *journal, const Line *line)
         rank->exited = true;
         journal->exited_ms = line_get_int(line, "time", 0);
         take_exit(journal, &exit);
+    } else if (line_is(line, "terminal")) {
+        rank->wants_terminal = true;
     } else if (line_is(line, "gone")) {
         rank->gone = true;
     } else if (line_is(line, "host")) {

@@ -46,7 +46,8 @@ typedef struct {
     int64_t pace_ms;  /* since when, from the epoch */
     Strings evidence; /* of a stall */
     bool exited;
-    bool gone; /* its init saw the last descendant die */
+    bool wants_terminal; /* its init listens for the user, and starts the command only then */
+    bool gone;           /* its init saw the last descendant die */
 
     /* Of a remote rank. */
     char *host;      /* the name of the pod or node that it has begun to run in, or NULL */
@@ -192,6 +193,7 @@ bool journal_requeue(int fd);
 bool journal_gone(int fd, int rank);
 bool journal_results(int fd, int rank, ResultsState state);
 bool journal_progressed(int fd);
+bool journal_wants_terminal(int fd, int rank);
 bool journal_pace(int fd, int rank, Pace pace, int64_t lasted_ms);
 bool journal_evidence(int fd, int rank, const Strings *lines);
 

@@ -249,6 +249,11 @@ bool journal_progressed(int fd)
     return append(fd, NULL, "progressed");
 }
 
+bool journal_wants_terminal(int fd, int rank)
+{
+    return append(fd, NULL, "terminal rank=%d", rank);
+}
+
 bool journal_pace(int fd, int rank, Pace pace, int64_t lasted_ms)
 {
     return append(fd, NULL, "%s rank=%d time=%" PRId64, pace == PACE_IDLE ? "idle" : "working",
@@ -367,9 +372,9 @@ bool journal_closed(int fd, int rank)
 
 static bool is_from_init(const char *line, size_t len)
 {
-    static const char *const verbs[] = {"started", "exited",   "gone",    "failure",    "activity",
-                                        "stuck",   "note",     "host",    "requeue",    "idle",
-                                        "working", "evidence", "results", "progressed", NULL};
+    static const char *const verbs[] = {
+        "started", "exited", "gone",    "failure",  "activity", "stuck",      "note",     "host",
+        "requeue", "idle",   "working", "evidence", "results",  "progressed", "terminal", NULL};
 
     return has_verb(line, len, verbs);
 }

@@ -239,6 +239,12 @@ bool queue_check_submission_id(Store *store, const char *submission_id, Error **
     return error_remedy(err, "choose another, or delete that job");
 }
 
+void queue_set_prerequisites(Store *store, Job *job)
+{
+    store_save_dependencies(store, job);
+    update_blocked(store, job);
+}
+
 Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origin,
                   const Submitter *submitter, Error **err)
 {
@@ -269,10 +275,8 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
                        : spec->max_running       ? spec->max_running
                                                  : grid->size);
     store_counters(store)->submitted += MAX(job->members, 1);
-    for (char **id = spec->after; id && *id; id++)
-        store_add_dependency(store, job->id, g_ascii_strtoll(*id, NULL, 10));
     if (spec->after)
-        update_blocked(store, job);
+        queue_set_prerequisites(store, job);
     return g_steal_pointer(&job);
 }
 
@@ -373,6 +377,11 @@ bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
 {
     g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
 
+    if (job->spec->tty) {
+        fail(err, ERROR_CONFLICT,
+             "job %" PRId64 " was interactive, and a retry would have no terminal", job->id);
+        return error_remedy(err, "start another with `chipq run -it` or `chipq shell`");
+    }
     if (job->members && members_retry(store, job) == 0) {
         fail(err, ERROR_CONFLICT, "no member of job %" PRId64 " has failed or was stopped",
              job->id);

@@ -20,6 +20,9 @@ char *queue_retry_hint(Store *store, const Job *job);
 /* Turns spec->after into ids, refusing a job that is unknown or can no longer succeed. */
 bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err);
 
+/* For a queued job whose spec has those resolved: replaces what it follows. */
+void queue_set_prerequisites(Store *store, Job *job);
+
 /* Checks that a path can carry it, and that no job has it. NULL is fine. */
 bool queue_check_submission_id(Store *store, const char *submission_id, Error **err);
 

@@ -197,7 +197,7 @@ static char *encode_without_env(json_t *taken)
     return json_format(object);
 }
 
-static bool save_env(Store *store, GStrv env, const char **key, Error **err)
+bool store_save_env(Store *store, GStrv env, const char **key, Error **err)
 {
     char *saved = env && *env ? envfile_save(store->env_dir, (const char **)env, err) : NULL;
 
@@ -213,9 +213,9 @@ bool store_insert(Store *store, Job *job, const Origin *origin, const char *toke
     const char *origin_env_key;
     const char *input_key;
 
-    if (!save_env(store, job->spec->env, &env_key, err) ||
-        !save_env(store, origin->env, &origin_env_key, err) ||
-        !save_env(store, (char *[]){origin->input, NULL}, &input_key, err))
+    if (!store_save_env(store, job->spec->env, &env_key, err) ||
+        !store_save_env(store, origin->env, &origin_env_key, err) ||
+        !store_save_env(store, (char *[]){origin->input, NULL}, &input_key, err))
         return false;
 
     Origin without_env = *origin;
@@ -465,10 +465,12 @@ StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number)
     return attempt;
 }
 
-void store_add_dependency(Store *store, int64_t id, int64_t needs)
+void store_save_dependencies(Store *store, const Job *job)
 {
-    db_run(store->db, "INSERT OR IGNORE INTO dependencies (job, needs) VALUES (?, ?)",
-           VALUES(INT(id), INT(needs)));
+    db_run(store->db, "DELETE FROM dependencies WHERE job = ?", VALUES(INT(job->id)));
+    for (char **id = job->spec->after; id && *id; id++)
+        db_run(store->db, "INSERT OR IGNORE INTO dependencies (job, needs) VALUES (?, ?)",
+               VALUES(INT(job->id), INT(g_ascii_strtoll(*id, NULL, 10))));
 }
 
 Resources *store_load_counts(Store *store)

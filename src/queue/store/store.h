@@ -81,7 +81,7 @@ void store_save_attempt(Store *store, const StoredAttempt *attempt);
 void store_delete_attempt(Store *store, int64_t job_id, int number);
 StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number);
 
-void store_add_dependency(Store *store, int64_t id, int64_t needs);
+void store_save_dependencies(Store *store, const Job *job);
 
 /* Lists of ids, as arrays of int64_t. Those that are for listings have no members of sweeps. */
 GArray *store_list_after(Store *store, int64_t after_id, int64_t limit);

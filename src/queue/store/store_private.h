@@ -17,6 +17,10 @@ struct Store {
     QueueCounters committed_counters;
 };
 
+/* Sets *key to the name of its file, which lasts as long as the transaction; NULL if it is empty.
+ */
+bool store_save_env(Store *store, GStrv env, const char **key, Error **err);
+
 /* Before those jobs are deleted: deletes what refers to them, and keeps what must outlast them. */
 void store_forget(Store *store, int64_t first_id, int64_t last_id);
 
