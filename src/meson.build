@@ -105,6 +105,7 @@ job_sources = files(
   'job/gpu_model.c',
   'job/grid.c',
   'job/inventory.c',
+  'job/job_dir.c',
   'job/node.c',
   'job/launchers.c',
   'job/mount.c',

@@ -19,7 +19,14 @@ static const char size_suffixes[] = "KMGTP";
 static const struct {
     const char *suffix;
     int64_t ms;
-} time_units[] = {{"d", DAY}, {"h", HOUR}, {"m", MINUTE}, {"s", SECOND}, {"ms", 1}};
+    const char *spellings; /* a pattern */
+} time_units[] = {
+    {"d", DAY, "(?i)^(d|days?)$"},
+    {"h", HOUR, "(?i)^(h|hrs?|hours?)$"},
+    {"m", MINUTE, "(?i)^(m|mins?|minutes?)$"},
+    {"s", SECOND, "(?i)^(s|secs?|seconds?)$"},
+    {"ms", 1, "(?i)^(ms|msecs?|milliseconds?)$"},
+};
 
 bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *value, Error **err)
 {
@@ -96,12 +103,11 @@ bool parse_size(const char *text, int64_t *bytes, Error **err)
 
 static int64_t scan_time_unit(const char **text)
 {
-    size_t len = strspn(*text, G_CSET_a_2_z G_CSET_A_2_Z);
+    g_autofree char *word = g_strndup(*text, strspn(*text, G_CSET_a_2_z G_CSET_A_2_Z));
 
     for (size_t i = 0; i < G_N_ELEMENTS(time_units); i++) {
-        if (len == strlen(time_units[i].suffix) &&
-            g_ascii_strncasecmp(*text, time_units[i].suffix, len) == 0) {
-            *text += len;
+        if (text_matches(time_units[i].spellings, word)) {
+            *text += strlen(word);
             *text += strspn(*text, " ");
             return time_units[i].ms;
         }
@@ -131,17 +137,27 @@ static bool scan_units(const char *text, double *ms)
     return text != start;
 }
 
-/* All three parts are required: "1:30" is minutes to some and hours to others. */
+/*
+ * H:M:S, or Slurm's D-H, D-H:M and D-H:M:S. Without days all three parts are required: "1:30" is
+ * minutes to some and hours to others.
+ */
 static bool scan_clock(const char *text, double *ms)
 {
-    g_auto(GStrv) parts = g_strsplit(text, ":", 0);
-    int64_t hours, minutes, seconds;
+    static const int64_t units[] = {HOUR, MINUTE, SECOND};
+    const char *dash = strchr(text, '-');
+    g_autofree char *days = dash ? g_strndup(text, dash - text) : g_strdup("0");
+    g_auto(GStrv) parts = g_strsplit(dash ? dash + 1 : text, ":", 0);
+    guint count = g_strv_length(parts);
+    int64_t number;
 
-    if (g_strv_length(parts) != 3 || !parse_integer(parts[0], 0, G_MAXINT, &hours, NULL) ||
-        !parse_integer(parts[1], 0, 59, &minutes, NULL) ||
-        !parse_integer(parts[2], 0, 59, &seconds, NULL))
+    if (count > 3 || count < (dash ? 1 : 3) || !parse_integer(days, 0, G_MAXINT, &number, NULL))
         return false;
-    *ms = (double)(hours * HOUR + minutes * MINUTE + seconds * SECOND);
+    *ms = (double)(number * DAY);
+    for (guint i = 0; i < count; i++) {
+        if (!parse_integer(parts[i], 0, i > 0 ? 59 : G_MAXINT, &number, NULL))
+            return false;
+        *ms += (double)(number * units[i]);
+    }
     return true;
 }
 

@@ -31,6 +31,17 @@ static void add_options(GArray *infos, const char *group, const CliOption *optio
         g_array_append_vals(infos, &(OptionInfo){*options, group, NULL}, 1);
 }
 
+/* Those that docker has too. */
+static char letter_of(const Field *field)
+{
+    static const char *const letters[][2] = {{"env", "e"}, {"mount", "v"}, {"tty", "t"}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(letters); i++)
+        if (g_str_equal(letters[i][0], field->name))
+            return *letters[i][1];
+    return 0;
+}
+
 GArray *command_options(const Command *command)
 {
     GArray *infos = g_array_sized_new(true, false, sizeof(OptionInfo), 1);
@@ -42,7 +53,9 @@ GArray *command_options(const Command *command)
     for (const Field *field = job_fields; command->describes_job && field->name; field++) {
         g_autofree char *flag = field_flag(field);
         OptionInfo info = {
-            {g_intern_string(flag), 0, field->value_name, field->help}, field->group, field};
+            {g_intern_string(flag), letter_of(field), field->value_name, field->help},
+            field->group,
+            field};
 
         g_array_append_val(infos, info);
     }
@@ -62,18 +75,50 @@ const OptionInfo *options_find(const GArray *infos, const char *name)
     return found;
 }
 
-/* What hands used to docker will type: the options, the commands that get them, and the remedy. */
+/* What hands used to docker, sbatch or Ray will type for a job: the options, and the remedy. */
+static const char *const job_habits[][2] = {
+    {" --volume ", "use -v or --mount, as in --mount SOURCE:/TARGET"},
+    {" -u ", "use --user"},
+    {" -d --detach --no-wait ", "use `chipq submit`"},
+    {" -W --wait ", "use `chipq run`"},
+    {" --rm ", "leave it out: no container is ever left"},
+    {" --pty ", "use `chipq run -it`"},
+    {" --publish ", "leave it out: `chipq forward JOB PORT` reaches a port of the job"},
+    {" -p ", "for a partition, use --pool, or --sbatch-arg=--partition=NAME on Slurm; for a port, "
+             "leave it out: `chipq forward JOB PORT` reaches it"},
+    {" -w --workdir --runtime --add-host --security-opt --tmpfs --group-add ",
+     "pass it on to the runtime, as in: --docker-arg --workdir=/app"},
+    {" --gres -G --gpus-per-node --gpus-per-task --num-gpus --entrypoint-num-gpus ",
+     "use --gpus N or --gpus MODEL:N, which counts for each host"},
+    {" -c --cpus-per-task --num-cpus --entrypoint-num-cpus ",
+     "use --cpus N, which counts for each host"},
+    {" -m --mem --mem-per-cpu --mem-per-gpu --entrypoint-memory ",
+     "use --memory, as in --memory 16G, which counts for each host"},
+    {" -J --job-name --submission-id ", "use --name"},
+    {" -N --nodes --nnodes --num-nodes ", "use --hosts N"},
+    {" -n --ntasks --ntasks-per-node ",
+     "use --hosts N, and a launcher such as torchrun for several processes on each"},
+    {" --nodelist ", "use --node on an ssh pool, or --sbatch-arg=--nodelist=NAMES on Slurm"},
+    {" -a --array ", "use --sweep, as in --sweep i=0..9 with {{i}} in the command, and "
+                     "--max-running for a %N"},
+    {" --dependency ", "use --after JOB for afterok, or --after-any JOB for afterany"},
+    {" --time --time-limit --walltime ", "use --timeout, as in --timeout 2h"},
+    {" --partition --queue ", "use --pool, or --sbatch-arg=--partition=NAME on Slurm"},
+    {" -A --account -q --qos -C --constraint --reservation --exclude --exclusive ",
+     "pass it on to a Slurm pool, as in --sbatch-arg=--account=NAME"},
+    {" -o --output --error ", "leave it out: `chipq logs JOB` prints the job's output"},
+    {" -D --chdir ", "cd there first; or use --working-dir DIR, to run in a copy of it"},
+    {" --wrap ", "use --shell, as in: --shell 'cd src && python train.py'"},
+    {" --export ", "use --env NAME=VALUE"},
+    {" --mail-type --mail-user ", "use --notify COMMAND"},
+    {" --requeue --restart ", "use --retries N"},
+    {" --container-image ", "use --image"},
+    {" --container-mounts ", "use --mount SOURCE:/TARGET"},
+    {" --runtime-env --runtime-env-json ", "use --working-dir, --env, --conda-env and --setup"},
+};
+
+/* The same for other commands, whose name comes between. */
 static const char *const habits[][3] = {
-    {" -v --volume ", "run submit", "use --mount SOURCE:/TARGET"},
-    {" -e ", "run submit", "use --env"},
-    {" -u ", "run submit", "use --user"},
-    {" -d --detach ", "run submit", "use `chipq submit`"},
-    {" --rm ", "run submit", "leave it out: no container is ever left"},
-    {" -t -it -ti ", "run submit",
-     "a job has no terminal; submit it, then: chipq exec JOB -- bash"},
-    {" -p --publish ", "run submit", "leave it out: a container's ports are the host's own"},
-    {" -w --workdir --env-file --runtime --add-host --security-opt --tmpfs --group-add ",
-     "run submit", "pass it on to the runtime, as in: --docker-arg --workdir=/app"},
     {" -i -t -it -ti ", "exec",
      "leave it out: the command gets your input, and a terminal if you have one"},
     {" -r -R -a ", "cp", "leave it out: directories are copied whole"},
@@ -84,8 +129,11 @@ static const char *remedy_for_habit(const Command *command, const char *name)
 {
     g_autofree char *word = g_strconcat(" ", name, " ", NULL);
 
+    for (size_t i = 0; command->describes_job && i < G_N_ELEMENTS(job_habits); i++)
+        if (strstr(job_habits[i][0], word))
+            return job_habits[i][1];
     for (size_t i = 0; i < G_N_ELEMENTS(habits); i++)
-        if (strstr(habits[i][0], word) && strstr(habits[i][1], command->name))
+        if (strstr(habits[i][0], word) && g_str_equal(habits[i][1], command->name))
             return habits[i][2];
     return NULL;
 }
@@ -108,6 +156,16 @@ static bool refuse_option(const Command *command, const GArray *infos, const cha
         return error_remedy(err, "%s", remedy_for_habit(command, name));
     if (nearest)
         return error_remedy(err, "did you mean %s?", nearest);
+    if (name[1] != '-' && strlen(name) > 2) {
+        /* As in -N2 or -eDEBUG. */
+        const char letter[] = {'-', name[1], '\0'};
+        const OptionInfo *info = options_find(infos, letter);
+
+        if (info && info->option.value_name)
+            return error_remedy(err, "put a space after %s", letter);
+        if (remedy_for_habit(command, letter))
+            return error_remedy(err, "%s", remedy_for_habit(command, letter));
+    }
     return error_remedy(err, "see `chipq %s --help`", command->name);
 }
 
@@ -153,6 +211,28 @@ static bool take_option(Args *args, const GArray *infos, char ***words, Error **
         remember(args, &info->option, value);
     return !field || field->type->parse(field, args->spec, value, err) ||
            error_context(err, "%s", name);
+}
+
+/* Such as -it: letters of which none takes a value. */
+static bool is_run_of_switches(const GArray *infos, const char *word)
+{
+    for (const char *at = word + 1; *at; at++) {
+        const OptionInfo *info = options_find(infos, (char[]){'-', *at, '\0'});
+
+        if (!info || info->option.value_name)
+            return false;
+    }
+    return true;
+}
+
+static bool take_options(Args *args, const GArray *infos, char ***words, Error **err)
+{
+    if (!is_run_of_switches(infos, **words))
+        return take_option(args, infos, words, err);
+    for (const char *at = **words + 1; *at; at++)
+        if (!take_option(args, infos, &(char **){(char *[]){(char[]){'-', *at, '\0'}, NULL}}, err))
+            return false;
+    return true;
 }
 
 bool word_is_option(const char *word)
@@ -213,7 +293,7 @@ bool args_parse(Args *args, const Command *command, char **words, Error **err)
             reading_options = false;
         } else if (g_str_equal(*words, "--help") || g_str_equal(*words, "-h")) {
             return args->wants_help = true;
-        } else if (!take_option(args, infos, &words, err)) {
+        } else if (!take_options(args, infos, &words, err)) {
             return false;
         }
     }
