@@ -232,8 +232,9 @@ bool command_check_not_bare(char **words, Error **err)
         return true;
     fail(err, ERROR_INVALID, "%s has no script and no input, so it would exit having done nothing",
          words[0]);
-    return error_remedy(err, "give it a script; or to pipe one in, add -i, as in: "
-                             "echo 'python train.py' | chipq run -i -- bash");
+    return error_remedy(err,
+                        "give it a script; or to pipe one in, add -i, as in: "
+                        "echo 'python train.py' | chipq run -i -- bash; for a prompt, add -it");
 }
 
 const char *spec_framework(const Spec *spec)

@@ -90,6 +90,7 @@ static const Member task_members[] = {
     {MEMBER(Task, values)},
     {MEMBER(Task, handle)},
     {MEMBER(Task, question)},
+    {MEMBER(Task, prerequisites)},
     {MEMBER(Task, tpu)},
     {MEMBER(Task, tpu_vm)},
     {MEMBER(Task, devices), .is_always_written = true},

@@ -163,8 +163,9 @@ typedef struct {
     char *mounts_dir; /* on a node, where its buckets are; it is not sent */
     Spec *spec;
     Origin *origin;
-    int64_t sweep; /* that the job is a member of, or 0 */
-    GStrv values;  /* the member's, as NAME=VALUE */
+    int64_t sweep;         /* that the job is a member of, or 0 */
+    GStrv values;          /* the member's, as NAME=VALUE */
+    json_t *prerequisites; /* the jobs that it follows, each with its {id, state, dir}; or NULL */
 
     /* The devices that chipq hands out here, with counts of all devices and of the real cores. */
     Inventory *inventory;

@@ -160,6 +160,23 @@ static bool check_batch_script(const Spec *spec, Error **err)
     return error_remedy(err, "give the script's name and its arguments as the command");
 }
 
+static bool check_terminal(const Spec *spec, Error **err)
+{
+    const char *other = spec->sweep                ? "--sweep"
+                        : spec->hosts > 1          ? "several hosts"
+                        : spec->retries            ? "--retries"
+                        : spec->requeue_on_timeout ? "--requeue-on-timeout"
+                        : spec->batch_script       ? "a batch script"
+                                                   : NULL;
+
+    if (!spec->tty || !other)
+        return true;
+    fail(err, ERROR_INVALID, "-t gives one command your terminal once, and cannot go with %s",
+         other);
+    return error_remedy(err,
+                        "leave one of them out; to enter any running job: chipq exec JOB -- bash");
+}
+
 bool spec_complete(Spec *spec, Error **err)
 {
     if (!spec->command)
@@ -173,7 +190,8 @@ bool spec_complete(Spec *spec, Error **err)
         !check_lengths((const char *const *)spec->command, "an argument", err) ||
         !check_lengths((const char *const *)spec->env, "a variable", err) ||
         !check_script_length(spec, err) || !check_totals(spec, err) || !check_secrets(spec, err) ||
-        !check_container(spec, err) || !check_sweep(spec, err) || !check_batch_script(spec, err))
+        !check_container(spec, err) || !check_sweep(spec, err) || !check_batch_script(spec, err) ||
+        !check_terminal(spec, err))
         return false;
     if (!spec->name)
         spec->name = spec_derive_name(spec);

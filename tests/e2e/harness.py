@@ -245,7 +245,8 @@ class Queue:
 
     def stop_everything(self):
         listing = self("ls", "--json", code=None)
-        jobs = [job["id"] for job in json.loads(listing.stdout or "[]") if not job["ended_at"]]
+        listed = json.loads(listing.stdout) if listing.returncode == 0 else []
+        jobs = [job["id"] for job in listed if not job["ended_at"]]
         if jobs:
             self("stop", *jobs)
         self("server", "stop")

@@ -200,6 +200,14 @@ static const char *const steps[] = {
     "INSERT OR IGNORE INTO sweep_dirs SELECT rtrim(json_extract(spec, '$.job_dir'), '/') FROM jobs"
     "  WHERE members > 0 AND json_valid(spec);",
     /* clang-format on */
+
+    "ALTER TABLE jobs ADD COLUMN preemptible INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE jobs ADD COLUMN displaced_by INTEGER NOT NULL DEFAULT 0;" /* see Job */
+    "ALTER TABLE jobs ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX jobs_yielding ON jobs (id)"
+    "  WHERE state = 'starting' AND (preemptible OR displaced_by OR stop_requested);"
+    "ALTER TABLE dependencies ADD COLUMN any_ending INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE removed ADD COLUMN job_dir TEXT;",
 };
 
 bool schema_knows(int64_t version, Error **err)

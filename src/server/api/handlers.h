@@ -8,7 +8,7 @@ Handler api_doctor;                                                          /* 
 Handler api_list_tpus, api_resolve_tpu;                                      /* tpus.c */
 Handler api_list, api_history, api_show, api_members, api_watch;             /* jobs.c */
 Handler api_usage, api_space;                                                /* jobs.c */
-Handler api_act;                                                             /* actions.c */
+Handler api_act, api_select;                                                 /* actions.c */
 Handler api_drain, api_undrain;                                              /* drains.c */
 Handler api_exec;                                                            /* exec.c */
 Handler api_upload;                                                          /* upload.c */

@@ -169,7 +169,7 @@ bool submission_check_input(const JobSubmission *submission, Error **err)
     if (input && strlen(input) / 4 * 3 > ORIGIN_MAX_INPUT + 2)
         return fail(err, ERROR_TOO_LARGE, "origin: the input is larger than %d MiB",
                     ORIGIN_MAX_INPUT >> 20);
-    return (input && *input) || (script && !words) ||
+    return (input && *input) || spec->tty || (script && !words) ||
            command_check_not_bare(words ? words : spec->command, err);
 }
 

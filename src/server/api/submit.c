@@ -2,6 +2,7 @@
 #include "job/fields.h"
 #include "job/grid.h"
 #include "job/tpu_name.h"
+#include "proto/version.h"
 #include "queue/queue.h"
 #include "server/api/handlers.h"
 #include "server/api/submission.h"
@@ -59,6 +60,15 @@ static bool locate(const Call *call, const JobSubmission *submission, Error **er
     return false;
 }
 
+static bool check_attended(const Call *call, const Spec *spec, Error **err)
+{
+    if (!spec->tty || (g_str_has_prefix(call->request->path, CLI_VERSION) &&
+                       !json_has(call->request->body, "rerun")))
+        return true;
+    fail(err, ERROR_INVALID, "nobody would be at the terminal of this job");
+    return error_remedy(err, "use `chipq run -it`, or turn it off with --tty=false");
+}
+
 /* A worker that fails has no say: the job is queued, and tells of any trouble from there. */
 static json_t *on_vetted(Call *call, json_t *reply G_GNUC_UNUSED, Error **err)
 {
@@ -112,6 +122,7 @@ static int64_t take(Call *call, json_t **extra, Error **err)
     if (!store_check_room(server->store, err) ||
         !queue_check_submission_id(server->store, submission_id, err) ||
         !submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
+        !check_attended(call, submission.spec, err) ||
         !submission_check_snapshot(server, &submission, err) || !locate(call, &submission, err)) {
         if (*err)
             upload_discard(call);

@@ -32,6 +32,8 @@ SAMPLES = {
     "cap_add": "SYS_NICE",
     "ulimit": "nofile=512",
     "privileged": None,
+    "preemptible": None,
+    "tty": None,
     "docker_arg": "--read-only",
 }
 
