@@ -26,6 +26,7 @@ cli_sources = files(
   'cmd/usage.c',
   'snapshot/file_list.c',
   'snapshot/ignore.c',
+  'snapshot/provenance.c',
   'snapshot/snapshot.c',
   'ssh/remote_exec.c',
   'ssh/session.c',

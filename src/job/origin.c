@@ -1,9 +1,12 @@
 #include "job/origin.h"
 
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/message.h"
+#include "base/text.h"
+#include "job/places.h"
 #include "proto/own_variables.h"
 
 const struct OriginLimit origin_limits[ORIGIN_LIMIT_COUNT] = {
@@ -22,6 +25,23 @@ static const Member origin_members[] = {
     {MEMBER(Origin, snapshot)},
     {MEMBER(Origin, input)},
     {MEMBER(Origin, passed)},
+    {MEMBER(Origin, code.root)},
+    {MEMBER(Origin, code.commit)},
+    {MEMBER(Origin, code.branch)},
+    {MEMBER(Origin, code.changes)},
+    {MEMBER(Origin, code.digest)},
+    {MEMBER(Origin, code.new_sources)},
+    {MEMBER(Origin, code.patch)},
+    {MEMBER(Origin, code.is_partial)},
+    {MEMBER(Origin, copy.has_links)},
+    {MEMBER(Origin, copy.tree)},
+    {MEMBER(Origin, copy.start)},
+    {MEMBER(Origin, copy.imports)},
+    {MEMBER(Origin, copy.shares_venv)},
+    {MEMBER(Origin, copy.left_out)},
+    {MEMBER(Origin, resumes.job_id)},
+    {MEMBER(Origin, resumes.snapshot)},
+    {MEMBER(Origin, resumes.start)},
     {MEMBER(Origin, real_job_dir)},
     {MEMBER(Origin, real_paths)},
     {0},
@@ -128,6 +148,29 @@ json_t *origin_to_json(const Origin *origin)
     return object;
 }
 
+static bool stays_inside(const char *path)
+{
+    return !path || !text_matches("^/|(^|/)\\.\\.(/|$)", path);
+}
+
+static bool check_code(const Origin *origin, Error **err)
+{
+    const Code *code = &origin->code;
+
+    if ((code->patch && strlen(code->patch) > CODE_MAX_PATCH) ||
+        (code->changes && g_strv_length(code->changes) > CODE_MAX_CHANGES))
+        return fail(err, ERROR_TOO_LARGE,
+                    "origin: its code may have a patch of %d KiB, and %d changes",
+                    CODE_MAX_PATCH >> 10, CODE_MAX_CHANGES);
+    if (code->commit && (!*code->commit || code->commit[strspn(code->commit, "0123456789abcdef")]))
+        return fail(err, ERROR_INVALID, "origin: code.commit is not the id of a commit");
+    if (!stays_inside(origin->copy.tree) || !stays_inside(origin->copy.start) ||
+        !stays_inside(origin->resumes.start) ||
+        (origin->resumes.snapshot && !snapshot_is_key(origin->resumes.snapshot)))
+        return fail(err, ERROR_INVALID, "origin: a path leads out of the job's copy");
+    return true;
+}
+
 Origin *origin_from_json(const json_t *object, Error **err)
 {
     g_autoptr(Origin) origin = g_new0(Origin, 1);
@@ -138,6 +181,8 @@ Origin *origin_from_json(const json_t *object, Error **err)
         fail(err, ERROR_INVALID, "origin: expected an absolute directory and a list called env");
         return NULL;
     }
+    if (!check_code(origin, err))
+        return NULL;
     origin->umask = json_has(object, "umask") ? origin->umask & 0777 : 022;
     origin->nice = CLAMP(origin->nice, PRIO_MIN, PRIO_MAX);
     for (size_t i = 0; i < ORIGIN_LIMIT_COUNT; i++) {

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "job/quoting.h"
 #include "job/slice.h"
 #include "job/tpu.h"
@@ -31,7 +32,10 @@ static char *look_up(const Task *task, const char *text, size_t len)
         return g_strdup_printf("%" PRId64, task->job_id);
     if (g_str_equal(name, "job_dir"))
         return job_dir_for_command(task);
-    return g_strdup(g_environ_getenv(task->values, name));
+
+    const char *value = g_environ_getenv(task->values, name);
+
+    return g_strdup(value ? value : g_environ_getenv(task->spec->params, name));
 }
 
 /* In one pass, so that a value is never searched for braces. Other braces stay as typed. */
@@ -91,9 +95,7 @@ static bool is_secret(const Spec *spec, const char *entry)
 static void inherit_from_submitter(const Task *task, LaunchSpec *launch)
 {
     const Origin *origin = task->origin;
-    g_autofree char *copy = launch_copy(task);
 
-    launch->directory = string_copy(copy ? copy : origin->directory);
     for (char **entry = origin->env; *entry; entry++)
         if (!is_allocation_variable(*entry) || is_secret(task->spec, *entry))
             strings_add(&launch->inherited, *entry);
@@ -105,7 +107,6 @@ static void inherit_from_submitter(const Task *task, LaunchSpec *launch)
 /* The init adds the image's variables. Secrets go as inherited ones, which are never shown. */
 static void inherit_from_image(const Task *task, LaunchSpec *launch)
 {
-    launch->directory = string_copy(task->spec->working_dir ? CONTAINER_COPY : ".");
     for (char **name = task->spec->secrets; name && *name; name++)
         strings_printf(&launch->inherited, "%s=%s", *name,
                        g_environ_getenv(task->origin->env, *name));
@@ -128,8 +129,52 @@ static void inherit(const Task *task, LaunchSpec *launch)
         inherit_from_image(task, launch);
     else
         inherit_from_submitter(task, launch);
-    if (task->spec->working_dir)
-        launch_give_env(launch, "PWD", launch->directory);
+}
+
+/* NULL if it has none. */
+static char *copy_for_command(const Task *task)
+{
+    return task->spec->container.image && task->spec->working_dir ? g_strdup(CONTAINER_COPY)
+                                                                  : launch_copy(task);
+}
+
+static void enter_directory(const Task *task, const char *copy, LaunchSpec *launch)
+{
+    const Origin *origin = task->origin;
+    g_autofree char *start = copy ? g_build_filename(copy, origin->copy.start, NULL) : NULL;
+
+    launch->directory = string_copy(start                         ? start
+                                    : task->spec->container.image ? "."
+                                                                  : origin->directory);
+    if (!copy)
+        return;
+    launch_give_env(launch, "PWD", start);
+    if (origin->code.commit)
+        launch_setenv(launch, "CHIPQ_GIT_COMMIT", "%s", origin->code.commit);
+    /* They would lead git in the copy to the user's repository. */
+    for (const char *const *name = git_repository_variables; *name; name++)
+        if (g_environ_getenv(origin->env, *name))
+            launch_unsetenv(launch, *name);
+    if (origin->copy.shares_venv)
+        launch_setenv(launch, "UV_NO_SYNC", "1");
+}
+
+/* PYTHONPATH comes before an editable install, which leads to the original. */
+static void import_from_copy(const Task *task, const char *copy, LaunchSpec *launch)
+{
+    const char *given = g_environ_getenv(task->spec->env, "PYTHONPATH");
+    g_autofree char *rest = given ? substitute(given, task, false)
+                                  : g_strdup(g_environ_getenv(task->origin->env, "PYTHONPATH"));
+    g_autoptr(GString) path = g_string_new(NULL);
+
+    for (char **inner = task->origin->copy.imports; inner && *inner; inner++)
+        g_string_append_printf(path, "%s%s%s%s", path->len ? ":" : "", copy, **inner ? "/" : "",
+                               *inner);
+    if (path->len == 0)
+        return;
+    if (rest && *rest)
+        g_string_append_printf(path, ":%s", rest);
+    launch_give_env(launch, "PYTHONPATH", path->str);
 }
 
 static void set_own_variables(const Task *task, const char *job_dir, LaunchSpec *launch)
@@ -196,7 +241,10 @@ static void set_user_variables(const Task *task, LaunchSpec *launch)
         launch_setenv(launch, "CHIPQ_SWEEP_ID", "%" PRId64, task->sweep);
         launch_setenv(launch, "CHIPQ_SWEEP_INDEX", "%" PRId64, task->job_id - task->sweep - 1);
     }
-    for (char **entry = task->values; entry && *entry; entry++) {
+
+    g_auto(GStrv) values = environ_overlay(g_strdupv(task->spec->params), task->values);
+
+    for (char **entry = values; entry && *entry; entry++) {
         g_auto(GStrv) parts = g_strsplit(*entry, "=", 2);
 
         launch_give_env(launch, parts[0], parts[1]);
@@ -239,6 +287,7 @@ Grant launch_grant(const Task *task, int rank)
 void launch_build(const Task *task, int rank, LaunchSpec *launch)
 {
     g_autofree char *job_dir = job_dir_for_command(task);
+    g_autofree char *copy = copy_for_command(task);
     Grant grant = launch_grant(task, rank);
 
     grant.job_dir = job_dir;
@@ -249,12 +298,14 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
     launch->grace_ms = task->spec->grace_ms;
     launch->signal = task->spec->signal ? signal_number(task->spec->signal) : SIGTERM;
     launch->signal_all = task->spec->signal_all;
+    launch->tty = task->spec->tty && rank == 0;
     launch->gather_ms = task->pool.gather_ms;
     launch->lease_ms = task->pool.lease_ms;
     launch->log_limit = task->pool.log_limit;
     set_command(task, launch);
     /* Each of these overrides those before it. */
     inherit(task, launch);
+    enter_directory(task, copy, launch);
     set_own_variables(task, job_dir, launch);
     cores_expose(task, &grant, launch);
     expose_cloud_tpu(task, launch);
@@ -263,9 +314,10 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
     if (task->spec->batch_script)
         batch_expose(task, launch);
     set_user_variables(task, launch);
+    if (copy && !task->spec->container.image)
+        import_from_copy(task, copy, launch);
     if (task->spec->requeue_on_timeout)
-        launch->progress = (ResultRoots){
-            string_copy(job_dir), string_copy(task->spec->working_dir ? launch->directory : NULL)};
+        launch->progress = (ResultRoots){string_copy(job_dir), string_copy(copy)};
 }
 
 Rendezvous launch_rendezvous(void)

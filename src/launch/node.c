@@ -48,7 +48,7 @@ NodeTask *node_task_new(const Task *task, NodeSite site)
         launch_measure_results(task)};
     if (site.directory) {
         node->origin = (Origin){g_build_filename(site.directory, "empty", NULL), given->umask,
-                                .input = given->input};
+                                .input = given->input, .code = given->code, .copy = given->copy};
         node->task.state_dir = (char *)site.directory;
         node->task.job_dir = node_job_dir(task, site.directory);
     }

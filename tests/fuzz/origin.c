@@ -1,10 +1,12 @@
-/* The `origin` of a submission. */
+/* The `origin` of a submission, and the status that git gives for it. */
 #include "job/origin.h"
 #include "fuzz.h"
 
 void fuzz(const char *input, size_t size)
 {
     Error *err = NULL;
+    g_autoptr(GString) output = g_string_new_len(input, (gssize)size);
+    g_auto(GitStatus) status = git_status_parse(output);
     g_autoptr(json_t) json = json_parse(input, size, &err);
     g_autoptr(Origin) origin = json ? origin_from_json(json, &err) : NULL;
 

@@ -10,6 +10,7 @@
 #include "base/tree.h"
 #include "cli/client/client.h"
 #include "cli/client/connection.h"
+#include "cli/snapshot/provenance.h"
 #include "cli/snapshot/snapshot.h"
 #include "cli/ssh/ssh.h"
 #include "cli/submit/dry_run.h"
@@ -130,8 +131,9 @@ typedef struct {
     char *token;          /* with which asking again cannot queue the job twice */
     bool has_chosen_copy; /* or else the daemon may ask for one */
     void (*before_queueing)(void);
-    json_t *extras;           /* further members of the request; borrowed, or NULL */
-    bool has_lost_connection; /* an error is not about the job */
+    const Amendment *amendment; /* or NULL */
+    json_t *extras;             /* further members of the request; borrowed, or NULL */
+    bool has_lost_connection;   /* an error is not about the job */
 } Submission;
 
 static void submission_clear(Submission *submission)
@@ -246,6 +248,15 @@ static bool collect_origin(Submission *submission, Error **err)
     return true;
 }
 
+/* An image has code of its own, and so has the home directory behind CHIPQ_HOST. */
+static bool runs_local_code(const Submission *submission)
+{
+    const Spec *spec = submission->spec;
+
+    return spec->working_dir ||
+           (!submission->has_chosen_copy && (!spec->container.image || spec->container.mounts));
+}
+
 static bool collect(Spec *spec, char **command, Submission *submission, Error **err)
 {
     g_auto(GStrv) passed = spec_passed_names(spec);
@@ -257,6 +268,9 @@ static bool collect(Spec *spec, char **command, Submission *submission, Error **
         !collect_origin(submission, err))
         return false;
     submission->origin->passed = g_steal_pointer(&passed);
+    if (submission->purpose != FOR_DOCTOR && runs_local_code(submission))
+        provenance_record(&submission->origin->code, spec->working_dir ? spec->working_dir : ".",
+                          NULL);
     if (submission->files && !spec->container.image)
         warn_of_live_code(spec, submission->origin->env, submission->files);
     return true;
@@ -315,6 +329,8 @@ static json_t *post(Submission *submission, SubmissionPurpose purpose, Error **e
         json_object_del(json_object_get(body, "spec"), "hosts");
     if (submission->extras)
         json_object_update(body, submission->extras);
+    if (submission->amendment)
+        submission->amendment->amend(body, submission->amendment->data);
     if (purpose == FOR_QUEUE && submission->before_queueing) {
         submission->before_queueing();
         submission->before_queueing = NULL;
@@ -378,14 +394,47 @@ static json_t *offer(Submission *submission, Error **err)
                                                               : NULL;
 }
 
+static json_t *queue_job(const Args *args, Submission *submission, Error **err)
+{
+    json_t *job = collect_with_input(args, submission, err) ? offer(submission, err) : NULL;
+
+    if (job && !remote_is_set())
+        warn_of_failed_checks(job, submission->spec, submission->origin);
+    return job;
+}
+
+static bool print_plan(const Args *args, Submission *submission, Error **err)
+{
+    g_autoptr(json_t) plan =
+        collect_with_input(args, submission, err) ? offer(submission, err) : NULL;
+
+    if (!plan)
+        return false;
+    if (json_has(plan, "caveat"))
+        say("%s", json_get_string(plan, "caveat"));
+    if (args_has(args, "--json"))
+        dry_run_print_json(plan, submission->files);
+    else
+        dry_run_print(args->spec, plan, submission->files);
+    return true;
+}
+
 json_t *submit_job(const Args *args, void (*before_queueing)(void), Error **err)
 {
     g_auto(Submission) submission = {.purpose = FOR_QUEUE, .before_queueing = before_queueing};
-    json_t *job = collect_with_input(args, &submission, err) ? offer(&submission, err) : NULL;
 
-    if (job && !remote_is_set())
-        warn_of_failed_checks(job, submission.spec, submission.origin);
-    return job;
+    return queue_job(args, &submission, err);
+}
+
+json_t *submit_amended(const Args *args, const Amendment *amendment, Error **err)
+{
+    g_auto(Submission) submission = {
+        .purpose = args_has(args, "--dry-run") ? FOR_DRY_RUN : FOR_QUEUE, .amendment = amendment};
+
+    if (submission.purpose == FOR_QUEUE)
+        return queue_job(args, &submission, err);
+    print_plan(args, &submission, err);
+    return NULL;
 }
 
 json_t *submit_to_doctor(Spec *spec, char **command, json_t *extras, Error **refusal, Error **err)
@@ -402,16 +451,6 @@ json_t *submit_to_doctor(Spec *spec, char **command, json_t *extras, Error **ref
 int submit_dry_run(const Args *args, Error **err)
 {
     g_auto(Submission) submission = {.purpose = FOR_DRY_RUN};
-    g_autoptr(json_t) plan =
-        collect_with_input(args, &submission, err) ? offer(&submission, err) : NULL;
 
-    if (!plan)
-        return EXIT_REFUSED;
-    if (json_has(plan, "caveat"))
-        say("%s", json_get_string(plan, "caveat"));
-    if (args_has(args, "--json"))
-        dry_run_print_json(plan, submission.files);
-    else
-        dry_run_print(args->spec, plan, submission.files);
-    return EXIT_SUCCESS;
+    return print_plan(args, &submission, err) ? EXIT_SUCCESS : EXIT_REFUSED;
 }

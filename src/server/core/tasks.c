@@ -120,6 +120,8 @@ void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resou
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err)
 {
     task->origin = store_load_origin(store, job->id, err);
+    if (task->origin)
+        g_clear_pointer(&task->origin->code.patch, g_free);
     return task->origin && store_load_env(store, job, err);
 }
 

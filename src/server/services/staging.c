@@ -258,12 +258,11 @@ static void review(Staging *staging)
         consider(staging, id_at(blocked, i), TASK_PREFETCH);
 }
 
-static void forget_unless_in_line(Staging *staging, int64_t job_id)
+static void forget(Staging *staging, int64_t job_id)
 {
     StagingJob *stage = find(staging, job_id);
-    g_autoptr(Job) job = stage ? store_load(staging->server->store, job_id) : NULL;
 
-    if (!stage || (job && (job_is_in_line(job) || (job->blocked && stage->is_prefetch))))
+    if (!stage)
         return;
     g_hash_table_remove(staging->by_job, &job_id);
     g_hash_table_remove(staging->server->staged, &job_id);
@@ -273,10 +272,21 @@ static void forget_unless_in_line(Staging *staging, int64_t job_id)
         stage_free(stage);
 }
 
+static void forget_unless_in_line(Staging *staging, int64_t job_id)
+{
+    const StagingJob *stage = find(staging, job_id);
+    g_autoptr(Job) job = stage ? store_load(staging->server->store, job_id) : NULL;
+
+    if (!job || !(job_is_in_line(job) || (job->blocked && stage->is_prefetch)))
+        forget(staging, job_id);
+}
+
 static void on_event(void *staging, ServerEvent event, int64_t job_id)
 {
     if (event == SERVER_JOB_CHANGED)
         forget_unless_in_line(staging, job_id);
+    else if (event == SERVER_JOB_UPDATED)
+        forget(staging, job_id);
     else if (event == SERVER_COMMITTED)
         review(staging);
 }

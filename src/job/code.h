@@ -1,0 +1,55 @@
+/* Which code a job runs: the state of a git work tree at one moment. */
+#pragma once
+
+#include "base/json.h"
+#include "job/git.h"
+
+enum {
+    CODE_MAX_PATCH = 256 * 1024,
+    CODE_MAX_CHANGES = 200,
+};
+
+/* All of it is zero where there was no work tree. */
+typedef struct {
+    char *root;    /* the top of the work tree */
+    char *commit;  /* NULL before the first */
+    char *branch;  /* NULL if HEAD is detached */
+    GStrv changes; /* paths that differ from the commit, up to the limit; NULL if it is clean */
+    /*
+     * Differs once the commit, a tracked file or one of `new_sources` does. Other untracked files
+     * do not count, since jobs that run in place write those.
+     */
+    char *digest;
+    GStrv new_sources;
+    char *patch;     /* for `git apply` on the commit. It has no ignored file, and no key file */
+    bool is_partial; /* the patch lacks some of the changes */
+} Code;
+
+void code_clear(Code *code);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Code, code_clear)
+
+/*
+ * Reads the work tree whose top is git's directory. To compare it with an earlier record, pass
+ * that; it is then without a patch if the digests are equal. The state directory is no change.
+ */
+bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err);
+
+/* What `git status --porcelain=v2 --branch --no-renames -z` has said. */
+typedef struct {
+    char *commit;
+    char *branch;
+    GPtrArray *changed;   /* tracked paths */
+    GPtrArray *untracked; /* a directory ends with a slash */
+} GitStatus;
+
+GitStatus git_status_parse(const GString *output);
+void git_status_clear(GitStatus *status);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GitStatus, git_status_clear)
+
+/* As the API shows it, or null. Unless it is `in_full`, that is only {commit, branch, dirty}. */
+json_t *code_to_json(const Code *code, bool in_full);
+/* From that, without the patch. */
+Code code_from_json(const json_t *object);
+
+/* "commit 1a2b3c4d5e6f on main, with uncommitted changes to a.py and 2 more" */
+char *code_describe(const Code *code);

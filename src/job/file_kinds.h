@@ -1,0 +1,20 @@
+/* What a file of a project probably is, by its name or its size. */
+#pragma once
+
+#include "base/cleanup.h"
+
+enum {
+    /* Something is large once it has this many bytes or files. Counting on could take minutes. */
+    LARGE_BYTES = 10 * 1024 * 1024,
+    LARGE_FILES = 1000,
+};
+
+/* One that usually holds keys or passwords. */
+bool path_holds_secret(const char *path);
+/* A program's text or its settings. */
+bool path_is_source(const char *path);
+/* Within a cache that Python or its tools keep beside the code. */
+bool path_is_code_cache(const char *path);
+
+/* Whether a file or a directory is large. `bytes` gets what was counted, and may be NULL. */
+bool path_is_large(const char *path, int64_t *bytes);
