@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "job/engines.h"
+#include "job/origin.h"
 #include "proto/outcome.h"
 
 typedef struct {
@@ -11,7 +12,8 @@ typedef struct {
     const EngineKind *engine; /* NULL if its pool is no longer configured */
     char **runtime;           /* the pool's container runtime, or NULL */
     const Outcome *outcome;
-    char **logs; /* the path of each rank's */
+    char **logs;            /* the path of each rank's */
+    const CopyLayout *copy; /* its origin's, or NULL */
 } FailedAttempt;
 
 typedef struct {

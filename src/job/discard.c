@@ -57,6 +57,7 @@ static void discard_jobs(const char *state_dir, const json_t *what, json_t *dele
     for (char **path = results; *path; path++)
         rmdir(*path);
     discard_place(state_dir, PLACE_SPOOLS, what, NULL);
+    discard_place(state_dir, PLACE_PATCHES, what, NULL);
     for (const char *const *place = result_places; json_get_bool(what, "purge") && *place; place++)
         discard_place(state_dir, *place, what, deleted);
 }

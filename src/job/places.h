@@ -13,6 +13,7 @@
 #define PLACE_LOGS "logs"           /* the daemon's, like the journals */
 #define PLACE_MOUNTS "mounts"       /* by job: where its buckets are mounted, and their caches */
 #define PLACE_PACKAGES "packages"   /* what Ray's client has uploaded */
+#define PLACE_PATCHES "patches"     /* by job: the uncommitted changes that its attempts found */
 #define PLACE_JOURNALS "records"    /* of running attempts */
 #define PLACE_RECOVERY "recovery"   /* by TPU: the log of its pool's `recover` */
 #define PLACE_SNAPSHOTS "snapshots" /* tar files, named by their SHA-256 */

@@ -1,5 +1,6 @@
 worker_sources = files(
   'attempt.c',
+  'code_check.c',
   'tasks.c',
   'main.c',
   'scripts.c',

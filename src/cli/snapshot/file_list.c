@@ -10,13 +10,11 @@
 #include "base/units.h"
 #include "cli/snapshot/ignore.h"
 #include "job/claim.h"
+#include "job/file_kinds.h"
 #include "job/places.h"
 
 enum {
     TAR_BLOCK = 512,
-    /* Something is large once it has this many bytes or files. Counting on could take minutes. */
-    LARGE_BYTES = 10 * 1024 * 1024,
-    LARGE_FILES = 1000,
     MAX_WARNINGS = 20,
 };
 
@@ -30,11 +28,6 @@ typedef struct {
     GRegex *job_dirs;        /* that the job's own --job-dir stands for; or NULL */
     int warnings;
 } FileWalk;
-
-typedef struct {
-    int64_t bytes;
-    int files;
-} DiskUsage;
 
 static void file_entry_clear(void *data)
 {
@@ -63,39 +56,15 @@ G_GNUC_PRINTF(2, 3) static void warn(FileWalk *walk, const char *format, ...)
                     walk->warnings > MAX_WARNINGS ? "and more like these" : text);
 }
 
-static bool is_large(const DiskUsage *usage)
-{
-    return usage->bytes >= LARGE_BYTES || usage->files >= LARGE_FILES;
-}
-
-static void measure(const char *path, DiskUsage *usage)
-{
-    struct stat status;
-
-    if (lstat(path, &status) < 0)
-        return;
-    usage->files++;
-    usage->bytes += S_ISREG(status.st_mode) ? status.st_size : 0;
-
-    g_autoptr(GDir) dir = S_ISDIR(status.st_mode) ? g_dir_open(path, 0, NULL) : NULL;
-
-    for (const char *name; dir && !is_large(usage) && (name = g_dir_read_name(dir));) {
-        g_autofree char *inner = g_build_filename(path, name, NULL);
-
-        measure(inner, usage);
-    }
-}
-
 static void leave_out(FileWalk *walk, const char *whole, const char *path, bool is_directory)
 {
-    DiskUsage usage = {0};
+    int64_t bytes;
 
-    measure(whole, &usage);
-    if (!is_large(&usage))
+    if (!path_is_large(whole, &bytes))
         return;
 
-    g_autofree char *size = format_size(usage.bytes);
-    g_autofree char *text = usage.bytes < LARGE_BYTES
+    g_autofree char *size = format_size(bytes);
+    g_autofree char *text = bytes < LARGE_BYTES
                                 ? g_strdup_printf("%s/ (%d files or more)", path, LARGE_FILES)
                             : is_directory ? g_strdup_printf("%s/ (%s or more)", path, size)
                                            : g_strdup_printf("%s (%s)", path, size);
@@ -128,20 +97,6 @@ static bool refuse_size(const FileWalk *walk, const char *path, Error **err)
                 walk->files->root, limit, path);
 }
 
-static bool holds_secret(const char *path)
-{
-    static GRegex *names;
-
-    if (!names)
-        names = g_regex_new(
-            "(^|/)(\\.(ssh|aws|gnupg|kube|azure|config/gcloud)/.*|\\.docker/config\\.json|"
-            "\\.env(rc|\\.(?!(example|sample|template)$)[^/]*)?|[._]netrc|"
-            "\\.(git-credentials|pypirc|npmrc|pgpass|boto|s3cfg)|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|"
-            "[^/]*\\.(pem|p12)|(kaggle|credentials|service[-_]account[^/]*)\\.json)$",
-            G_REGEX_RAW | G_REGEX_DOTALL | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
-    return g_regex_match(names, path, 0, NULL);
-}
-
 /* A directory that the user has made and named might be code, so leaving it out is told. */
 static bool is_job_dir(FileWalk *walk, const char *whole, const char *path)
 {
@@ -163,7 +118,7 @@ static IgnoreDecision decide_by_default(FileWalk *walk, const char *whole, const
     if (g_hash_table_contains(walk->by_git, path) ||
         (is_directory && is_job_dir(walk, whole, path)))
         return IGNORE_EXCLUDE;
-    if (is_directory || !walk->options->spares_secrets || !holds_secret(path))
+    if (is_directory || !walk->options->spares_secrets || !path_holds_secret(path))
         return IGNORE_INCLUDE;
     strv_append(&walk->files->secrets, path);
     return IGNORE_EXCLUDE;
