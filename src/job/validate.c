@@ -177,6 +177,18 @@ static bool check_terminal(const Spec *spec, Error **err)
                         "leave one of them out; to enter any running job: chipq exec JOB -- bash");
 }
 
+static bool check_copy(const Spec *spec, Error **err)
+{
+    if (spec->in_place && spec->working_dir) {
+        fail(err, ERROR_INVALID, "--working-dir asks for a copy, and --in-place for none");
+        return error_remedy(err, "leave one of them out");
+    }
+    if (!spec->links || !spec->container.image)
+        return true;
+    fail(err, ERROR_INVALID, "a container cannot follow a --link");
+    return error_remedy(err, "use --mount PATH:/TARGET");
+}
+
 bool spec_complete(Spec *spec, Error **err)
 {
     if (!spec->command)
@@ -191,7 +203,7 @@ bool spec_complete(Spec *spec, Error **err)
         !check_lengths((const char *const *)spec->env, "a variable", err) ||
         !check_script_length(spec, err) || !check_totals(spec, err) || !check_secrets(spec, err) ||
         !check_container(spec, err) || !check_sweep(spec, err) || !check_batch_script(spec, err) ||
-        !check_terminal(spec, err))
+        !check_terminal(spec, err) || !check_copy(spec, err))
         return false;
     if (!spec->name)
         spec->name = spec_derive_name(spec);

@@ -147,6 +147,16 @@ static void keep_job_dir_here(const JobSubmission *submission)
             roots[i] && !g_str_equal(roots[i], "/") && path_within(roots[i], spec->job_dir);
 }
 
+static bool check_links_lead_somewhere(const JobSubmission *submission, Error **err)
+{
+    if (!submission->origin->copy.has_links ||
+        (has_submitters_files(submission->pool) && !submission->spec->container.image))
+        return true;
+    fail(err, ERROR_CONFLICT, "its copy of the code has links to this machine's files, which %s",
+         submission->spec->container.image ? "a container lacks" : "that pool lacks");
+    return error_remedy(err, "take a new copy, with `chipq rerun` and --code current");
+}
+
 /* Members go by their index, which the members of another sweep have too. */
 static void part_from_earlier_sweep(Server *server, JobSubmission *submission)
 {
@@ -460,7 +470,7 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
         !spec_find_secrets(spec, submission->origin->env, err) ||
         !anchor(spec, submission->origin, submission->owner, err) ||
         !slice_admit_job(call, submission->pool, submission->origin, spec, err) ||
-        !check_gang_size(spec, err))
+        !check_gang_size(spec, err) || !check_links_lead_somewhere(submission, err))
         return false;
     if (names_job_dir)
         keep_job_dir_here(submission);

@@ -24,6 +24,11 @@ bool submission_read(const Call *call, JobSubmission *submission, Error **err);
 /* The same, for one that has been given its spec. */
 bool submission_admit(const Call *call, JobSubmission *submission, Error **err);
 
+static inline bool has_submitters_files(const PoolConfig *pool)
+{
+    return !pool->engine->is_remote || pool->engine->shares_files;
+}
+
 /* It has one if it has a working_dir, and that one is still stored. */
 bool submission_check_snapshot(const Server *server, const JobSubmission *submission, Error **err);
 /* For a job that is to run: its input is not too long, or missing where it is the program. */

@@ -276,6 +276,9 @@ json_t *api_plan(Call *call, Error **err)
     if (!submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
         !locate(call, &submission, err))
         return NULL;
+    /* A client that is about to take a copy asks whether that may have links to its files. */
+    if (call_wants(call, "asks_files"))
+        return json_pack("{s:b}", "has_files", has_submitters_files(submission.pool));
     if (submission_wants_copy(call, &submission))
         return json_pack("{s:b}", "wants_copy", true);
     if (!validate(call, &submission))

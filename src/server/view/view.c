@@ -440,12 +440,13 @@ static json_t *notification_to_json(const QueueView *view, const Job *job)
 static json_t *directory_to_json(const QueueView *view, const Job *job, const Origin *origin)
 {
     g_autofree char *copy = place_of_job(state_dir_of(view, job), PLACE_COPIES, job->id);
+    g_autofree char *start = g_build_filename(copy, origin ? origin->copy.start : NULL, NULL);
     const PoolConfig *pool = pools_of_job(view->server->config, job);
 
     if (!view_may_see_private(view, job) || (job->members && job->spec->working_dir))
         return json_null();
     if (engine_kind_gives_directory(pool ? pool->engine : &engine_local, job->spec))
-        return json_bytes(copy);
+        return json_bytes(start);
     return json_bytes(origin && !job->spec->container.image &&
                               pools_has_files_here(view->server->config, job)
                           ? origin->directory
@@ -478,6 +479,15 @@ static json_t *spec_to_view(const QueueView *view, const Job *job, const Origin 
     return spec;
 }
 
+static void add_origin(json_t *object, const Origin *origin, bool in_full)
+{
+    json_object_set_new(object, "code",
+                        origin ? code_to_json(&origin->code, in_full) : json_null());
+    json_object_set_new(object, "submitted_from",
+                        json_bytes(origin && in_full ? origin->directory : NULL));
+    json_object_set_new(object, "copies_work_tree", json_boolean(origin && origin->copy.start));
+}
+
 json_t *view_job_in_full(QueueView *view, Job *job)
 {
     Store *store = view->server->store;
@@ -503,6 +513,7 @@ json_t *view_job_in_full(QueueView *view, Job *job)
     json_object_set_new(object, "limits", limits_to_json(view, job, last));
     json_object_set_new(object, "directory", directory_to_json(view, job, origin));
     json_object_set_new(object, "snapshot", json_text(job->snapshot));
+    add_origin(object, origin, view_may_see_private(view, job));
     json_object_set_new(object, "results_in_use", json_boolean(results_find_user(store, job)));
     json_object_set_new(object, "notification", notification_to_json(view, job));
     if (job->members)

@@ -34,6 +34,8 @@ SAMPLES = {
     "privileged": None,
     "preemptible": None,
     "tty": None,
+    "link": "file",
+    "in_place": None,
     "docker_arg": "--read-only",
 }
 
