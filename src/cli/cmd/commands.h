@@ -13,3 +13,6 @@ extern const Command run_command, submit_command, convert_command, gcloud_comman
 
 /* In the order of help, and then NULL. Help suggests the first example of the first one. */
 extern const Command *const all_commands[];
+
+/* How `submit` ends: with the job's id, and for a person why it waits. Returns the exit code. */
+int print_submitted(const Args *args, json_t *job, Error **err);
