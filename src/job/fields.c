@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "job/grid.h"
+#include "job/job_dir.h"
 #include "job/mount.h"
 #include "job/roles.h"
 #include "job/sbatch.h"
@@ -151,7 +152,7 @@ const Field job_fields[] = {
     {"conda_env", "NAME", program, "Activate this conda environment, by name or path", &type_path,
      BY_ALL, AT(conda_env)},
     {"job_dir", "DIR|URL", program, "Use this path, gs://, s3:// or pvc:// URL as $CHIPQ_JOB_DIR",
-     &type_path, BY_ALL, AT(job_dir), .check = job_dir_check},
+     &type_path, BY_ALL, AT(job_dir), .check = check_job_dir_template},
     {"fetch_job_dir", NULL, program, "The --job-dir is on this machine: send it, and bring it home",
      &type_switch, BY_ALL, AT(fetch_job_dir)},
     {"framework", "NAME", program, "torch, torch-xla, jax, tensorflow, ai-platform, vertex or none",
@@ -259,6 +260,7 @@ void spec_free(Spec *spec)
         if (field->type->clear)
             field->type->clear(G_STRUCT_MEMBER_P(spec, field->offset));
     g_strfreev(spec->command);
+    g_strfreev(spec->secret_values);
     resources_free(spec->resources);
     g_free(spec->gpu_model);
     g_free(spec);

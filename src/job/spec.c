@@ -49,10 +49,17 @@ bool spec_import_env(Spec *spec, Error **err)
     return true;
 }
 
+static const char *find_secret(const Spec *spec, char **env, const char *name)
+{
+    const char *from_file = g_environ_getenv(spec->secret_values, name);
+
+    return from_file ? from_file : g_environ_getenv(env, name);
+}
+
 bool spec_find_secrets(const Spec *spec, char **env, Error **err)
 {
     for (char **name = spec->secrets; name && *name; name++) {
-        if (!g_environ_getenv(env, *name)) {
+        if (!find_secret(spec, env, *name)) {
             fail(err, ERROR_INVALID, "--secret %s: that variable is not set here", *name);
             return error_remedy(err, "export it first");
         }
@@ -63,7 +70,7 @@ bool spec_find_secrets(const Spec *spec, char **env, Error **err)
 GStrv spec_copy_secrets(const Spec *spec, char **from, GStrv env)
 {
     for (char **name = spec->secrets; name && *name; name++)
-        env = g_environ_setenv(env, *name, g_environ_getenv(from, *name), true);
+        env = g_environ_setenv(env, *name, find_secret(spec, from, *name), true);
     return env;
 }
 

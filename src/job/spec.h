@@ -23,6 +23,7 @@ typedef struct {
     GStrv env;       /* NAME=VALUE, or a bare NAME until spec_import_env() */
     GStrv secrets;   /* names alone: their values are in the origin's environment */
     GStrv env_files; /* until the client has read them, and made their variables secrets */
+    GStrv secret_values; /* NAME=VALUE from those; in no table, so never printed or sent */
     GStrv params;    /* NAME=VALUE, as a sweep's member has its values */
     char *framework;
     char *working_dir; /* where the origin's snapshot was taken */
@@ -77,9 +78,9 @@ GStrv spec_passed_names(const Spec *spec);
 /* Gives each its value from the caller's environment. */
 bool spec_import_env(Spec *spec, Error **err);
 
-/* Checks that the environment has each of its secrets. */
+/* Checks that its files or the environment have each of its secrets. */
 bool spec_find_secrets(const Spec *spec, char **env, Error **err);
-/* Sets them as `from` has them. Consumes and returns the environment. */
+/* Sets them as its files, or else `from`, have them. Consumes and returns the environment. */
 GStrv spec_copy_secrets(const Spec *spec, char **from, GStrv env);
 /* A copy. Podman would put a secret that names a proxy in a container's configuration. */
 GStrv spec_without_secrets(const Spec *spec, char **env);

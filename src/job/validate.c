@@ -6,6 +6,7 @@
 #include "job/batch_script.h"
 #include "job/fields.h"
 #include "job/grid.h"
+#include "job/job_dir.h"
 #include "job/roles.h"
 #include "job/tpu.h"
 #include "job/tpu_name.h"
@@ -207,5 +208,5 @@ bool spec_complete(Spec *spec, Error **err)
         return false;
     if (!spec->name)
         spec->name = spec_derive_name(spec);
-    return true;
+    return job_dir_settle(spec, err);
 }

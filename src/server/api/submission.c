@@ -8,6 +8,7 @@
 #include "job/fields.h"
 #include "job/gpu_choice.h"
 #include "job/grid.h"
+#include "job/job_dir.h"
 #include "job/mount.h"
 #include "job/places.h"
 #include "job/shell.h"
@@ -162,11 +163,20 @@ static void part_from_earlier_sweep(Server *server, JobSubmission *submission)
 {
     Spec *spec = submission->spec;
 
-    if (spec->sweep && spec->job_dir && !strstr(spec->job_dir, JOB_ID_PLACEHOLDER) &&
-        results_has_sweep_dir(server->store, spec->job_dir)) {
-        submission->taken_job_dir = spec->job_dir;
-        spec->job_dir = place_for_each_job(submission->taken_job_dir);
-    }
+    if (!spec->sweep || !spec->job_dir || strstr(spec->job_dir, JOB_ID_PLACEHOLDER) ||
+        !results_has_sweep_dir(server->store, spec->job_dir))
+        return;
+
+    bool has_parameters = job_dir_has_parameters(spec->job_dir);
+    g_autofree char *stamp = place_stamp(wall_clock_ms());
+
+    /* Where chipq makes the directories, it sees for itself which are taken. */
+    if (has_parameters && !(submission->pool->engine->is_remote && spec_has_hosts_job_dir(spec)))
+        return;
+    submission->taken_job_dir = spec->job_dir;
+    spec->job_dir = has_parameters
+                        ? g_strconcat(spec->job_dir, "-" JOB_ID_PLACEHOLDER, stamp, NULL)
+                        : place_for_each_job(spec->job_dir);
 }
 
 bool submission_check_input(const JobSubmission *submission, Error **err)
