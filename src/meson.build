@@ -41,6 +41,7 @@ libc_sources = files(
   'proto/journal_write.c',
   'proto/frame.c',
   'proto/packet.c',
+  'proto/port_relay.c',
   'proto/spool.c',
   'proto/slurm_syntax.c',
   'proto/results.c',

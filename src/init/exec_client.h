@@ -6,3 +6,9 @@
  * end with ENTER_AT_ONCE of proto/control.h. With ENTER_LIMIT, the one word is no command.
  */
 int exec_client_run(const char *control, const char *mode, char **command);
+
+/*
+ * `chipq-init terminal SOCKET ROWS,COLUMNS TERM`: gives an interactive job this terminal. Returns 0
+ * if it has shown all of the job's output, whatever the job's own exit code.
+ */
+int exec_client_attach(const char *control, const char *rows_and_columns, const char *term);

@@ -10,6 +10,7 @@
 #include "init/batch/tools.h"
 #include "init/env/setup.h"
 #include "init/exec_client.h"
+#include "init/forward.h"
 #include "init/host_probe.h"
 #include "init/remote/link.h"
 #include "init/remote/serve.h"
@@ -102,12 +103,27 @@ static bool run_for_ssh(const char *verb, int argc, char **argv, int *code)
     return true;
 }
 
+/* The clients of a supervisor's control socket. Returns false for any other verb. */
+static bool run_as_client(const char *verb, int argc, char **argv, int *code)
+{
+    if (strcmp(verb, "enter") == 0 && argc > 4)
+        *code = exec_client_run(argv[2], argv[3], argv + 4);
+    else if (strcmp(verb, "terminal") == 0 && argc > 4)
+        *code = exec_client_attach(argv[2], argv[3], argv[4]);
+    else if (strcmp(verb, "forward") == 0 && argc > 3)
+        *code = forward_run(argv[2], (int)strtol(argv[3], NULL, 10));
+    else
+        return false;
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     const char *verb = argc > 1 ? argv[1] : "";
     int code;
 
-    if (argc > 0 && (batch_tool_run(argv, &code) || run_for_ssh(verb, argc, argv, &code)))
+    if (argc > 0 && (batch_tool_run(argv, &code) || run_for_ssh(verb, argc, argv, &code) ||
+                     run_as_client(verb, argc, argv, &code)))
         return code;
     journal_insist(INIT_FD_JOURNAL);
     if (strcmp(verb, "accounts") == 0)
@@ -122,8 +138,6 @@ int main(int argc, char **argv)
         return survey_serve(strtol(argv[2], NULL, 10));
     if (strcmp(verb, "give-back") == 0 && argc > 5)
         return chown_recover(argv + 2);
-    if (strcmp(verb, "enter") == 0 && argc > 4)
-        return exec_client_run(argv[2], argv[3], argv + 4);
     if (strcmp(verb, "copy-accounts") == 0)
         return pod_copy_accounts(argv + 2);
     if (strcmp(verb, "agent") == 0 && argc > 2)

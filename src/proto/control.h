@@ -23,6 +23,16 @@ enum {
      * or 0 for none. CONTROL_ENDED answers.
      */
     CONTROL_LIMIT = 'L',
+    /*
+     * Takes the terminal of an interactive job, with a request that has only variables, and the
+     * user's terminal. CONTROL_TERMINAL answers, with the master to type into and a pipe that has
+     * the output. CONTROL_ENDED then has no line, but a file with the output that the pipe lacks.
+     * To hang up before that is to stop the job.
+     */
+    CONTROL_ATTACH = 'A',
+    /* No files. It comes back with new TCP sockets of the job's network: for IPv4, and any for
+     * IPv6. */
+    CONTROL_SOCKETS = 'N',
 
     /* Answers. */
     CONTROL_WAIT = 'W',     /* the set-up still runs; another answer follows */

@@ -25,6 +25,7 @@ enum {
     COLUMN_CHILD_SYSTEM_TIME = 17,
     COLUMN_START_TIME = 22,
     COLUMN_BLOCKED = 32,
+    COLUMN_IGNORED = 33,
     COLUMN_CAUGHT = 34,
 };
 
@@ -62,6 +63,7 @@ static bool parse_stat(char *text, Process *process)
     process->has_reaped = columns[COLUMN_CHILD_FAULTS] > 0;
     process->is_fork = columns[COLUMN_FLAGS] & FLAG_FORKED_WITHOUT_EXEC;
     process->blocked = (SignalSet)columns[COLUMN_BLOCKED];
+    process->ignored = (SignalSet)columns[COLUMN_IGNORED];
     process->caught = (SignalSet)columns[COLUMN_CAUGHT];
     return column > COLUMN_START_TIME;
 }

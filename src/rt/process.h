@@ -32,6 +32,7 @@ typedef struct {
     bool has_reaped;      /* it has waited for a child, however brief */
     bool is_fork;         /* it still runs its parent's program */
     SignalSet caught;
+    SignalSet ignored;
     SignalSet blocked; /* by its first thread */
 } Process;
 

@@ -13,6 +13,7 @@
 #include "notice/metadata.h"
 #include "proto/spawner.h"
 #include "queue/store/salvage.h"
+#include "server/api/exec_wait.h"
 #include "server/api/handlers.h"
 #include "server/api/job_stream.h"
 #include "server/core/attempt_table.h"
@@ -294,6 +295,7 @@ static bool start_services(Server *server, ApiState *api, Error **err)
     retention_start(server);
     notifier_start(server);
     server_listen(server, events_on_event, api);
+    server_listen(server, exec_wait_on_event, api);
     api->watchers = watchers_new(services, err);
     return api->watchers != NULL;
 }

@@ -5,6 +5,7 @@ server_sources = files(
   'api/drains.c',
   'api/events.c',
   'api/exec.c',
+  'api/exec_wait.c',
   'api/host_wait.c',
   'api/job_stream.c',
   'api/jobs.c',

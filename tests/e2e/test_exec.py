@@ -132,9 +132,27 @@ def test_a_guest_does_not_outlive_the_job_or_its_visitor(q, ending):
 def test_a_job_that_is_not_running_is_refused(q):
     q("run", "true")
     assert "has ended" in q.refused("exec", 1, "true")
-    assert "not running yet" in q.refused("exec", q.submit("--hold", "true"), "true")
+    assert "not running yet" in q.refused("exec", "--no-wait", q.submit("--hold", "true"), "true")
     assert "needs JOB" in q.refused("exec", 1)
     assert os.listdir(q.home / "sockets") == []
+
+
+def test_a_job_that_waits_is_waited_for(q):
+    options = ["--hold", "--name=big", "--shell", WAIT]
+    job, doomed = q.submit(*options), q.submit("--hold", "true")
+    visitors = [q.start("exec", each, "printenv", "CHIPQ_JOB_ID") for each in ("big", doomed)]
+    impatient = q.start("exec", job, "true")
+    for visitor in (*visitors, impatient):
+        assert "waiting for job" in visitor.stderr.readline()
+        assert "held" in visitor.stderr.readline()
+    impatient.kill()
+    q.submit(*options)  # which takes the name
+    q.kill_server()
+    q("release", job)
+    q("stop", doomed)
+    assert (visitors[0].stdout.read(), visitors[0].wait()) == (f"{job}\n", 0)
+    assert "has ended" in visitors[1].stderr.read()
+    assert visitors[1].wait() == 125
 
 
 def test_into_a_container(q, runtime):

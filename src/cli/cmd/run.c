@@ -1,4 +1,4 @@
-/* chipq submit, and chipq run, where Ctrl-C or SIGTERM may mean to detach or to stop the job. */
+/* chipq submit, shell and run, where Ctrl-C or SIGTERM may mean to detach or to stop the job. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,6 +10,8 @@
 
 #include "cli/client/client.h"
 #include "cli/client/follow.h"
+#include "cli/cmd/interactive.h"
+#include "cli/cmd/run.h"
 #include "cli/submit/submission.h"
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
@@ -170,8 +172,22 @@ static bool interrupt_handle(const json_t *job)
     return choice != CHOICE_DETACH;
 }
 
+static int run_interactive(const Args *args, Error **err)
+{
+    if (!interactive_prepare(args, err))
+        return EXIT_REFUSED;
+    if (args_has(args, "--dry-run"))
+        return submit_dry_run(args, err);
+
+    g_autoptr(json_t) queued = submit_job(args, NULL, err);
+
+    return queued ? interactive_attend(queued, args_has(args, "--json"), err) : EXIT_REFUSED;
+}
+
 static int run(const Args *args, Error **err)
 {
+    if (args->spec->tty)
+        return run_interactive(args, err);
     if (args_has(args, "--dry-run"))
         return submit_dry_run(args, err);
 
@@ -197,9 +213,11 @@ const Command run_command = {
     .summary = "Queue a job, follow its log, and exit as it does",
     .details =
         "Ctrl-C on a terminal asks whether to detach or to stop the job; elsewhere it stops the "
-        "job, and so does SIGTERM. A lost terminal or a closed pipe leaves the job running.",
+        "job, and so does SIGTERM. A lost terminal or a closed pipe leaves the job running. With "
+        "-it the command gets your terminal, Ctrl-C too, and the job ends when you leave.",
     .examples = EXAMPLES(
         {"Wait for a GPU, and train on it", "chipq run --gpus 1 -- python train.py"},
+        {"Debug on a GPU", "chipq run -it --gpus 1 -- python -m pdb train.py"},
         {"In a container, with the code as it is now",
          "chipq run --gpus 1 --image IMAGE --working-dir . -- python train.py"},
         {"From a job file, with one option overridden", "chipq run -f job.yaml --timeout 2h"}),
@@ -207,15 +225,39 @@ const Command run_command = {
     .run = run,
 };
 
-static int submit(const Args *args, Error **err)
+/* Only the job's host or image can tell which shells there are. */
+static int shell(const Args *args, Error **err)
 {
-    if (args_has(args, "--dry-run"))
-        return submit_dry_run(args, err);
+    Args with_command = *args;
+    Spec *spec = args->spec;
 
-    g_autoptr(json_t) job = submit_job(args, NULL, err);
+    with_command.operands =
+        (char *[]){"/bin/sh", "-c",
+                   "exec \"$(command -v \"$SHELL\" || command -v bash || echo /bin/sh)\"", NULL};
+    spec->tty = true;
+    spec->shell = false;
+    g_clear_pointer(&spec->batch_script, g_free);
+    if (!spec->name)
+        spec->name = g_strdup("shell");
+    return run_interactive(&with_command, err);
+}
 
-    if (!job)
-        return EXIT_REFUSED;
+const Command shell_command = {
+    .name = "shell",
+    .operands = "",
+    .summary = "Wait for a turn, and open a shell that holds its devices until you leave",
+    .details =
+        "It is `chipq run -it` for your $SHELL, or where that is missing for bash or sh. With "
+        "a job file, the shell takes the place of the file's command.",
+    .examples =
+        EXAMPLES({"Work on a GPU for at most two hours", "chipq shell --gpus 1 --timeout 2h"}),
+    .options = submit_options,
+    .describes_job = true,
+    .run = shell,
+};
+
+int print_submitted(const Args *args, json_t *job, Error **err)
+{
     if (args_has(args, "--json"))
         print_json(job);
     else
@@ -231,6 +273,21 @@ static int submit(const Args *args, Error **err)
         print_why(stderr, "chipq: ", job);
     }
     return EXIT_SUCCESS;
+}
+
+static int submit(const Args *args, Error **err)
+{
+    if (args->spec->tty) {
+        fail(err, ERROR_INVALID,
+             "submit does not stay, so its job can have no terminal (-t, --tty)");
+        return error_remedy(err, "use `chipq run -it`, or leave it out");
+    }
+    if (args_has(args, "--dry-run"))
+        return submit_dry_run(args, err);
+
+    g_autoptr(json_t) job = submit_job(args, NULL, err);
+
+    return job ? print_submitted(args, job, err) : EXIT_REFUSED;
 }
 
 const Command submit_command = {

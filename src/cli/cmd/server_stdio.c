@@ -10,6 +10,7 @@
 #include "cli/client/connection.h"
 #include "cli/cmd/commands.h"
 #include "cli/cmd/cp.h"
+#include "cli/cmd/forward.h"
 #include "cli/ssh/handshake.h"
 #include "cli/ssh/remote_exec.h"
 #include "cli/ssh/ssh.h"
@@ -21,7 +22,7 @@ typedef struct {
     json_t *request;
     json_t *handshake;
     SshSession daemon;
-    GStrv sender;
+    GStrv sender; /* the command that we become */
 } RemoteOp;
 
 typedef struct {
@@ -127,11 +128,24 @@ static int become_sender(RemoteOp *op, Error **err)
     return fail_errno(err, "cannot start %s", op->sender[0]);
 }
 
+static bool find_port_relay(RemoteOp *op, Error **err)
+{
+    op->sender = forward_find_relay(op->request, err);
+    return op->sender != NULL;
+}
+
+static int become_port_relay(RemoteOp *op, Error **err)
+{
+    execvp(op->sender[0], op->sender);
+    return fail_errno(err, "cannot start %s", op->sender[0]);
+}
+
 static const RemoteOpKind kinds[] = {
     {REMOTE_OP_SERVE, connect_daemon, relay},
     {REMOTE_OP_AWAIT, check_home, await_daemon},
     {REMOTE_OP_KEEPALIVE, NULL, keepalive},
     {REMOTE_OP_SEND, find_sender, become_sender},
+    {REMOTE_OP_FORWARD, find_port_relay, become_port_relay},
 };
 
 /* Nothing follows the line until we have answered it. */

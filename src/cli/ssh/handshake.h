@@ -23,6 +23,8 @@
 #define REMOTE_OP_KEEPALIVE "witness"
 /* Writes the `path` of a `job` and `rank` as a bundle, for `chipq-init receive`. */
 #define REMOTE_OP_SEND "send"
+/* Becomes the far end of proto/port_relay.h, for the `port` of a `job` and `rank`. */
+#define REMOTE_OP_FORWARD "forward"
 
 /* Releases work together if they differ only in their last number. */
 static inline bool handshake_is_compatible(const json_t *line)

@@ -198,5 +198,7 @@ int remote_exec_receive(const char *operand, Error **err)
 
     pid_t pid = spawn_attached(argv.items, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, err);
 
+    /* Ctrl-C is the command's, whose exit code we are to pass on. */
+    signal(SIGINT, SIG_IGN);
     return pid < 0 ? EXIT_REFUSED : await_exec(pid);
 }

@@ -130,7 +130,8 @@ static bool check_directory(const ToolContext *tools, Error **err)
 /* Many images have a bare shell as their CMD. */
 static bool check_own_command(const Task *task, const Staged *staged, Error **err)
 {
-    if (!task->spec->container.image || task->spec->command[0] || task->origin->input)
+    if (!task->spec->container.image || task->spec->command[0] || task->origin->input ||
+        task->spec->tty)
         return true;
 
     AUTO_STRINGS own = container_command(task->spec, &staged->container.image);

@@ -37,13 +37,14 @@ static void listen_at(ControlSocket *control, int fd)
     watch(control, fd, NEWCOMER);
 }
 
-ControlSocket control_new(const LaunchSpec *launch)
+ControlSocket control_new(const LaunchSpec *launch, JobTerminal *terminal)
 {
     ControlSocket control = {.fd = -1,
                              .listen_fd = -1,
                              .batch_fd = -1,
                              .timeout_ms = launch->timeout_ms,
                              .launch = launch,
+                             .terminal = terminal,
                              .is_set_up = !setup_is_wanted(launch)};
 
     if (launch->container.user.name)
@@ -131,28 +132,16 @@ static void tell_end(ControlClient *client, const Outcome *outcome)
     dismiss(client);
 }
 
-/* Made here, so that it has a name in the container and belongs to the job's user. */
-static int open_terminal(const LaunchSpec *launch, CommandFiles *files)
-{
-    user_assume(launch);
-
-    int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-
-    user_resume(launch);
-    if (master >= 0 && unlockpt(master) == 0)
-        files->terminal = ptsname(master);
-    return master;
-}
-
 static void admit(const ControlSocket *control, ControlClient *client, const ExecRequest *request,
                   const FdPacket *packet)
 {
     Outcome failure = outcome_new(CAUSE_SETUP, control->launch->rank);
     bool has_files = packet->count == 4;
     CommandFiles files = {.set_up = -1, .variables = &request->env};
-    AUTO_FD master = has_files ? -1 : open_terminal(control->launch, &files);
+    AUTO_FD master = has_files ? -1 : terminal_open_master(control->launch);
     char program[PATH_MAX];
 
+    files.terminal = master < 0 ? NULL : ptsname(master);
     if (has_files)
         memcpy(files.standard, packet->fds + 1, sizeof files.standard);
     else if (packet->count == 2)
@@ -193,6 +182,28 @@ static void take_limit(ControlSocket *control, ControlClient *client, const char
     tell_end(client, &answer);
 }
 
+static void hand_to_terminal(ControlSocket *control, ControlClient *client,
+                             const ExecRequest *request, int their_terminal)
+{
+    epoll_ctl(control->fd, EPOLL_CTL_DEL, client->fd, NULL);
+    job_terminal_attach(control->terminal, control->launch, client->fd, their_terminal,
+                        &request->env);
+    client->fd = -1;
+}
+
+/* A socket stays in the network in which it was made, which may be a container's own. */
+static void send_sockets(const LaunchSpec *launch, ControlClient *client)
+{
+    user_assume(launch);
+
+    AUTO_FD v4 = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    AUTO_FD v6 = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    user_resume(launch);
+    fdpass_send(client->fd, CONTROL_SOCKETS, (int[]){v4, v6}, v6 < 0 ? 1 : 2);
+    dismiss(client);
+}
+
 static void hear(ControlSocket *control, ControlClient *client)
 {
     AUTO_EXEC_REQUEST context = {0};
@@ -208,6 +219,11 @@ static void hear(ControlSocket *control, ControlClient *client)
             keep_waiting(client, &packet);
     } else if (context.argv.count > 0 && packet.kind == CONTROL_LIMIT) {
         take_limit(control, client, context.argv.items[0]);
+    } else if (heard && packet.kind == CONTROL_ATTACH && packet.count == 2 &&
+               control->terminal->state == TERMINAL_AWAITED) {
+        hand_to_terminal(control, client, &context, packet.fds[1]);
+    } else if (heard && packet.kind == CONTROL_SOCKETS) {
+        send_sockets(control->launch, client);
     } else if (context.directory && packet.kind == CONTROL_SET_UP && !control->set_up.directory) {
         control->set_up = context;
         context = (ExecRequest){0};

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "init/supervisor/job_terminal.h"
 #include "proto/control.h"
 #include "proto/launch_spec.h"
 #include "proto/outcome.h"
@@ -27,6 +28,7 @@ typedef struct {
     ExecRequest set_up; /* what the job's shell has reported; until then it has no directory */
 
     const LaunchSpec *launch;
+    JobTerminal *terminal;
     int listen_fd;
     int batch_fd; /* listens too, where a batch script can reach it; or -1 */
     bool admits_execs;
@@ -36,7 +38,7 @@ typedef struct {
 } ControlSocket;
 
 /* That of a container is open already, since its engine may have no other way to stop it. */
-ControlSocket control_new(const LaunchSpec *launch);
+ControlSocket control_new(const LaunchSpec *launch, JobTerminal *terminal);
 /* Safe to repeat. Making the socket takes long enough to delay a start. */
 void control_open(ControlSocket *control);
 void control_open_for_batch(ControlSocket *control, const char *path);

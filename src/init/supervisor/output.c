@@ -58,6 +58,24 @@ static void copy_to_file(int *file, const char *chunk, size_t len)
     close_fd(file);
 }
 
+void output_store(OutputPipe *output, const char *chunk, size_t len)
+{
+    /* A full disk costs log, never the training run. */
+    size_t wrote = write_fully(STDOUT_FILENO, chunk, len);
+
+    if (wrote < len)
+        output->error = errno;
+    if (wrote > 0 && output->lost > 0 && output->gaps < MAX_GAP_NOTES)
+        note_gap(output);
+    if (output->echo_fd >= 0)
+        write_fully(output->echo_fd, chunk, len);
+    output->stored += (int64_t)wrote;
+    output->lost += (int64_t)(len - wrote);
+    if (output->stored > output->limit && log_trim(STDOUT_FILENO, output->limit) &&
+        !output->is_spool)
+        journal_trimmed(INIT_FD_JOURNAL, output->rank);
+}
+
 static bool copy_from(OutputPipe *output, int *fd, int *file)
 {
     static char chunk[CHUNK_SIZE];
@@ -71,21 +89,7 @@ static bool copy_from(OutputPipe *output, int *fd, int *file)
     if (output->echo_fd < 0)
         widen_if_full(*fd, got);
     copy_to_file(file, chunk, got);
-
-    /* A full disk costs log, never the training run. */
-    ssize_t wrote = (ssize_t)write_fully(STDOUT_FILENO, chunk, got);
-
-    if (wrote < got)
-        output->error = errno;
-    if (wrote > 0 && output->lost > 0 && output->gaps < MAX_GAP_NOTES)
-        note_gap(output);
-    if (output->echo_fd >= 0)
-        write_fully(output->echo_fd, chunk, got);
-    output->stored += wrote;
-    output->lost += got - wrote;
-    if (output->stored > output->limit && log_trim(STDOUT_FILENO, output->limit) &&
-        !output->is_spool)
-        journal_trimmed(INIT_FD_JOURNAL, output->rank);
+    output_store(output, chunk, got);
     return true;
 }
 

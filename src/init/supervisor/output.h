@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
@@ -26,6 +27,8 @@ typedef struct {
 int output_open(int *fd);
 /* Copies some of what is waiting, without blocking. Returns false if there was nothing. */
 bool output_copy(OutputPipe *output);
+/* Adds to the log what has come another way. */
+void output_store(OutputPipe *output, const char *chunk, size_t len);
 /* Copies the rest. Each stretch that could not be stored has then been noted in the journal. */
 void output_finish(OutputPipe *output);
 

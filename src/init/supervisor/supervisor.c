@@ -22,6 +22,7 @@
 #include "init/stall/detector.h"
 #include "init/stall/dump.h"
 #include "init/supervisor/control_socket.h"
+#include "init/supervisor/job_terminal.h"
 #include "init/supervisor/keepalive.h"
 #include "init/supervisor/output.h"
 #include "init/supervisor/preemption_watch.h"
@@ -50,6 +51,7 @@ typedef struct {
     Gang *gang;
     ControlSocket control;
     OutputPipe output;
+    JobTerminal terminal;
     int signal_fd;
     pid_t parent; /* at the start */
     Keepalive keepalive;
@@ -164,6 +166,8 @@ static pid_t start_command(Init *init, Outcome *failure)
     AUTO_FD input_fd = launch->input.len > 0 ? buffer_to_file(&launch->input) : -1;
     AUTO_FD set_up = init->is_set_up ? -1 : control_connect(&init->control);
     CommandFiles files = {{input_fd, output_fd, errors_fd >= 0 ? errors_fd : output_fd},
+                          .terminal = init->terminal.name,
+                          .variables = launch->tty ? &init->terminal.variables : NULL,
                           .set_up = set_up,
                           .hostfile = launch->hostfile};
 
@@ -199,6 +203,16 @@ static void launch(Init *init)
     init->started_ms = now_ms();
     control_open(&init->control);
     journal_started(INIT_FD_JOURNAL, launch->rank, process_identify(pid));
+}
+
+static void launch_once_attended(Init *init)
+{
+    if (init->terminal.state != TERMINAL_AWAITED) {
+        launch(init);
+        return;
+    }
+    control_open(&init->control);
+    job_terminal_invite(&init->terminal, init->launch);
 }
 
 static bool is_running(const Init *init)
@@ -312,6 +326,8 @@ static void act(Init *init)
     heed_notices(init);
     obey_script(init);
     take_signals(init);
+    if (!job_terminal_holds(&init->terminal, &why) && (is_running(init) || !init->launched))
+        end_attempt(init, why);
     watch_for_stall(init);
     gang_gather_from(init->gang, init->keepalive.held_ms);
     gang_step(init->gang);
@@ -320,15 +336,17 @@ static void act(Init *init)
         end_attempt(init, outcome_new(CAUSE_TIMEOUT, NO_RANK));
     record_gang_failure(init);
     if (init->gang->released && !init->gang->failed && !init->launched)
-        launch(init);
+        launch_once_attended(init);
     if (init->reaper.is_alive && !is_running(init) && !init->is_ending)
         begin_ending(init);
     reaper_step(&init->reaper, init->launch, &init->control);
+    if (init->is_ending)
+        job_terminal_end_shells(&init->terminal, init->launch);
 }
 
 static void await_event(Init *init)
 {
-    struct pollfd fds[] = {
+    struct pollfd fds[7 + JOB_TERMINAL_POLLS] = {
         {.fd = init->output.fd, .events = POLLIN},
         {.fd = init->signal_fd, .events = POLLIN},
         {.fd = init->gang->fd, .events = POLLIN},
@@ -340,13 +358,16 @@ static void await_event(Init *init)
     int64_t deadline = earlier(gang_deadline(init->gang), timeout_at_ms(init));
 
     deadline = earlier(deadline, init->keepalive.due_ms);
+    deadline = earlier(deadline, init->terminal.due_ms);
     deadline = earlier(deadline, reaper_deadline(&init->reaper));
     deadline = earlier(deadline, preemption_deadline(&init->preemption));
     if (is_running(init))
         deadline = earlier(deadline, init->stall.due_ms);
+    job_terminal_watch(&init->terminal, fds + 7);
     poll(fds, sizeof fds / sizeof *fds, ms_until(deadline));
     if (fds[0].revents || fds[6].revents)
         output_copy(&init->output);
+    job_terminal_step(&init->terminal, fds + 7, &init->output);
     if (fds[3].revents)
         control_step(&init->control, is_running(init));
 }
@@ -431,6 +452,7 @@ static bool see_through(Init *init)
     segments_free(&init->segments, init->launch);
     if (init->gang->failed)
         progress_check(&init->progress, init->launch);
+    job_terminal_finish(&init->terminal, &init->output);
     output_finish(&init->output);
     batch_site_remove(&init->batch, init->launch);
     if (init->failed_first && init->launch->container.user.name && output_complains(&init->output))
@@ -469,6 +491,7 @@ bool supervise_launch(LaunchSpec *launch, const char *self, int echo_fd)
                             .is_spool = launch->is_remote},
                  .signal_fd = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK),
                  .parent = getppid(),
+                 .terminal = job_terminal_new(launch),
                  .keepalive = keepalive_new(launch),
                  .is_set_up = !setup_is_wanted(launch),
                  .reaper = reaper_new()};
@@ -481,7 +504,7 @@ bool supervise_launch(LaunchSpec *launch, const char *self, int echo_fd)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
     if (launch->node.is_signalled)
         setsid(); /* see reaper_note_term() */
-    init.control = control_new(launch);
+    init.control = control_new(launch, &init.terminal);
     name_directory(launch);
 
     bool is_well = see_through(&init);

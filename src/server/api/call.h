@@ -15,6 +15,7 @@ typedef struct {
     Watchers *watchers;
     GQueue event_clients; /* see events.c */
     guint event_timer;
+    GQueue exec_waiters; /* see exec_wait.h */
     Port *port;
 } ApiState;
 

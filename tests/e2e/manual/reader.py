@@ -1,7 +1,7 @@
 """
 Somebody who types a line from the documentation, with the jobs, files and devices that it takes for
-granted. A job that needs an image, a bucket or a cluster gets --dry-run. All else is run, on
-the test's own queue whatever CHIPQ_HOST says.
+granted. A job that needs an image, a bucket, a cluster or a terminal gets --dry-run. All else is
+run, on the test's own queue whatever CHIPQ_HOST says.
 """
 
 import itertools
@@ -128,7 +128,7 @@ class Reader:
     def add_job(self, name, command):
         if command in ("hold", "release", "priority", "stop"):
             self.q.submit("--hold", "--name", name, "true")
-        elif command == "exec":
+        elif command in ("exec", "forward"):
             job = self.q.submit("--hosts=2", "--name", name, "--shell", "echo up; sleep 100000")
             self.q.await_log(job, "[rank 0] up")
             self.q.await_log(job, "[rank 1] up")
@@ -156,11 +156,21 @@ class Reader:
         words = [re.sub(r"\bIMAGE$", "trainer", word) for word in words]
         files = [self.q.read(word) for word in words if word.endswith((".yaml", ".yml"))]
         starts_job = words[:1] in (["run"], ["submit"], ["gcloud"])
-        if starts_job and NEEDS_MORE.search(" ".join(words + files)):
+        needs_terminal = words[:1] == ["shell"] or (starts_job and "-it" in words)
+        if needs_terminal or (starts_job and NEEDS_MORE.search(" ".join(words + files))):
             words.insert(1, "--dry-run")
         return words
 
+    def forward(self, words):
+        """It goes on until it is ended, and a port of this machine may be taken."""
+        self.add_job(words[-2], "forward")
+        client = self.q.start(*words[:-1], re.sub(r"\d+:", "0:", words[-1]))
+        assert client.stdout.readline().startswith("http://127.0.0.1:"), client.stderr.read()
+
     def type(self, words, page):
+        if words[:1] == ["forward"]:
+            self.forward(words)
+            return
         self.q.write(FILES_OF_PAGES.get(page, {}))
         words = self.prepare(words)
         self.q.write({"input": "true\n" if "-i" in words else ""})
