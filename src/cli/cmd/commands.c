@@ -3,6 +3,7 @@
 const Command *const all_commands[] = {
     &run_command,
     &submit_command,
+    &shell_command,
     &convert_command,
     &gcloud_command,
     &ls_command,
@@ -23,6 +24,7 @@ const Command *const all_commands[] = {
     &release_command,
     &priority_command,
     &exec_command,
+    &forward_command,
     &cp_command,
     &dashboard_command,
     &tpu_ls_command,

@@ -33,7 +33,6 @@ SAMPLES = {
     "ulimit": "nofile=512",
     "privileged": None,
     "preemptible": None,
-    "tty": None,
     "link": "file",
     "in_place": None,
     "docker_arg": "--read-only",
@@ -44,6 +43,8 @@ def test_each_option_that_the_pool_declares_is_refused_at_submission(q, engine):
     q.write({"p/file": ""})
     [pool] = [pool for pool in q.json("status")["pools"] if pool["default"]]
     assert pool["refuses"]
+    # `submit` never gives a terminal, so test_interactive.py has that refusal.
+    pool["refuses"].pop("tty", None)
     for field, remedy in pool["refuses"].items():
         flag = "--" + field.replace("_", "-")
         option = flag if SAMPLES[field] is None else f"{flag}={SAMPLES[field]}"
