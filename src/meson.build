@@ -194,6 +194,7 @@ queue_sources = files(
   'queue/store/salvage.c',
   'queue/store/schema.c',
   'queue/store/search.c',
+  'queue/store/selection.c',
   'queue/store/store.c',
   'queue/store/wal_reserve.c',
 )

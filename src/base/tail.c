@@ -20,11 +20,39 @@ off_t tail_offset(const char *path, int64_t lines, off_t max_bytes)
     for (off_t end = size - 1; end > floor; end -= BLOCK_SIZE) {
         off_t start = MAX(end - BLOCK_SIZE, floor);
 
-        for (ssize_t i = pread(fd, block, end - start, start); i > 0; i--)
-            if (block[i - 1] == '\n' && --lines == 0)
-                return start + i;
+        ssize_t len = pread(fd, block, end - start, start);
+
+        for (const char *found; len > 0 && (found = memrchr(block, '\n', len)); len = found - block)
+            if (--lines == 0)
+                return start + (found - block) + 1;
     }
     return floor;
+}
+
+/* Of the first line. A \r at its end has drawn over nothing. */
+static size_t redrawn_length(const char *text, size_t len, size_t *line_len)
+{
+    const char *newline = memchr(text, '\n', len);
+    size_t end = newline ? (size_t)(newline - text) : len;
+
+    *line_len = end + (newline != NULL);
+    while (end > 0 && text[end - 1] == '\r')
+        end--;
+
+    const char *last = memrchr(text, '\r', end);
+
+    return last ? (size_t)(last + 1 - text) : 0;
+}
+
+size_t tail_skip_redrawn(const char *text, size_t len, size_t *shown)
+{
+    size_t end = 0;
+    size_t skipped = redrawn_length(text, len, &end);
+
+    for (size_t line_len = 0; end < len && redrawn_length(text + end, len - end, &line_len) == 0;)
+        end += line_len;
+    *shown = end - skipped;
+    return skipped;
 }
 
 static char *as_displayed(char *line)
@@ -33,10 +61,7 @@ static char *as_displayed(char *line)
 
     while (len > 0 && line[len - 1] == '\r')
         line[--len] = '\0';
-
-    const char *redrawn = strrchr(line, '\r');
-
-    return g_strdup(redrawn ? redrawn + 1 : line);
+    return g_strdup(line + redrawn_length(line, len, &len));
 }
 
 GStrv tail_lines(const char *path, int lines)

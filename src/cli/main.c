@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/args/completion.h"
 #include "cli/args/help.h"
@@ -17,7 +18,29 @@ static bool is_help(const char *word)
     return word && g_strv_contains(WORDS("help", "--help", "-h"), word);
 }
 
-static int run(char **words, Error **err)
+/*
+ * For words that could not be parsed. The --json of a job's own command does not count. What
+ * follows an unknown option is taken for its value.
+ */
+static bool mentions_json(const Command *command, char **words)
+{
+    g_autoptr(GArray) infos = command_options(command);
+    bool may_be_value = false;
+
+    for (int operands = 0; *words && !g_str_equal(*words, "--"); words++) {
+        const OptionInfo *info = options_find(infos, *words);
+
+        if (g_str_equal(*words, "--json"))
+            return true;
+        if (!word_is_option(*words) && !may_be_value && ++operands == command->command_at)
+            break;
+        may_be_value =
+            word_is_option(*words) && !strchr(*words, '=') && (!info || info->option.value_name);
+    }
+    return false;
+}
+
+static int run(char **words, bool *wants_json, Error **err)
 {
     g_auto(Args) args = {0};
     bool about = is_help(words[0]);
@@ -38,13 +61,16 @@ static int run(char **words, Error **err)
     char **typed = words;
     const Command *command = commands_find(all_commands, &words, err);
 
-    if (!command || (!about && !args_parse(&args, command, words, err)))
+    if (!command || (!about && !args_parse(&args, command, words, err))) {
+        *wants_json = command && mentions_json(command, words);
         return EXIT_REFUSED;
+    }
     if (about || args.wants_help) {
         help_print(command);
         return EXIT_SUCCESS;
     }
     args.words = typed;
+    *wants_json = args_has(&args, "--json");
     if (args_has(&args, "--take-from"))
         remote_refuse_forwarding();
     if (command->needs_its_host && remote_is_set())
@@ -65,8 +91,11 @@ int main(int argc G_GNUC_UNUSED, char **argv)
     /* If it came to us ignored, no child could be waited for. */
     signal(SIGCHLD, SIG_DFL);
 
-    int code = run(argv + 1, &error);
+    bool wants_json = false;
+    int code = run(argv + 1, &wants_json, &error);
 
+    if (error && wants_json)
+        print_json_error(error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
         fail_errno(&error, "cannot write to standard output");
     for (const Error *each = error; each; each = each->next)

@@ -44,8 +44,13 @@ static void leave_terminal(void)
 
 void fuzz(const char *input, size_t size)
 {
-    static const Parser parsers[] = {{'F', read_flags}, {'G', read_gcloud_line}, {'I', read_rules},
-                                     {'R', read_reply}, {'W', read_stream},      {0}};
+    static const Parser parsers[] = {{'F', read_flags},
+                                     {'G', read_gcloud_line},
+                                     {'I', read_rules},
+                                     {'R', read_reply},
+                                     {'W', read_stream},
+                                     {'M', read_mixed_stream},
+                                     {0}};
 
     if (stdout != stderr)
         leave_terminal();

@@ -37,7 +37,17 @@ typedef struct {
     bool server_stopped;
     bool server_busy;
     json_t *result;
+
+    /* If the stream has a sweep's members in it. */
+    GHashTable *members; /* of MemberFollower, by id as text */
+    json_t *speaker;     /* the event that has said whose the next ones are; NULL for its own */
 } Follower;
+
+typedef struct {
+    Follower follower;
+    FollowRequest request;
+    char *prefix;
+} MemberFollower;
 
 static void follower_clear(Follower *follower)
 {
@@ -47,9 +57,20 @@ static void follower_clear(Follower *follower)
     g_free(follower->pending);
     json_decref(follower->job);
     json_decref(follower->result);
+    json_decref(follower->speaker);
+    g_clear_pointer(&follower->members, g_hash_table_unref);
     g_free(follower->label);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Follower, follower_clear)
+
+static void member_follower_free(void *data)
+{
+    MemberFollower *member = data;
+
+    follower_clear(&member->follower);
+    g_free(member->prefix);
+    g_free(member);
+}
 
 static bool put(FILE *log, const char *bytes, size_t len, Error **err)
 {
@@ -104,7 +125,7 @@ static bool end_all_lines(Follower *follower, Error **err)
 
 static bool has_members_to_follow(const Follower *follower)
 {
-    return json_get_int(follower->job, "members") > 0 &&
+    return json_get_int(follower->job, "members") > 0 && !follower->members &&
            json_get_bool(follower->request->options, "logs");
 }
 
@@ -123,6 +144,9 @@ static void take_job(Follower *follower, json_t *event)
     for (int rank = 0; rank < follower->prefixed_ranks; rank++)
         follower->pending[rank] = g_string_new(NULL);
     follower->started = json_get_int(event, "members") > 0;
+    /* After a break, a member that has started meanwhile is to be shown from its beginning. */
+    if (follower->members && follower->started)
+        json_object_del(request->options, "tail");
     if (has_members_to_follow(follower))
         follower->result = json_null();
 }
@@ -246,6 +270,70 @@ static bool check_event(const Follower *follower, const json_t *event, Error **e
     return error_remedy(err, "run `chipq server stop`, and try again; jobs go on");
 }
 
+static void tell_of_failure(const json_t *member, const char *values)
+{
+    if (g_strcmp0(json_get_string(member, "state"), "failed") == 0)
+        say("job %" PRId64 " (%s) failed: %s", json_get_int(member, "id"), values,
+            json_get_string(member, "reason"));
+}
+
+/* Its options are its place in those of the sweep, so that asking again goes on with all. */
+static MemberFollower *find_speaker(const Follower *sweep, const char *id)
+{
+    MemberFollower *member = g_hash_table_lookup(sweep->members, id);
+    json_t *places = json_object_get(sweep->request->options, "places");
+    const char *values = json_get_string(sweep->speaker, "values");
+
+    if (member)
+        return member;
+    if (!json_has(places, id))
+        json_object_set_new(places, id, json_object());
+    member = g_new0(MemberFollower, 1);
+    member->prefix = text_printable(values ? values : id);
+    member->request = (FollowRequest){.options = json_object_get(places, id),
+                                      .log = sweep->request->log,
+                                      .prefix = member->prefix};
+    member->follower.request = &member->request;
+    json_object_set(member->request.options, "rank",
+                    json_object_get(sweep->request->options, "rank"));
+    g_hash_table_insert(sweep->members, g_strdup(id), member);
+    return member;
+}
+
+/* Whose the event is. */
+static Follower *addressee(Follower *follower, const json_t *event)
+{
+    g_autofree char *id = follower->speaker ? id_of(follower->speaker) : NULL;
+
+    if (!id || g_strcmp0(json_get_string(event, "event"), "member") == 0)
+        return follower;
+    return &find_speaker(follower, id)->follower;
+}
+
+static bool pass_event(Follower *follower, Follower *to, json_t *event, const char *bytes,
+                       Error **err)
+{
+    if (follower->members && g_str_equal(json_get_string(event, "event"), "member")) {
+        bool is_own = json_get_int(event, "id") == json_get_int(follower->job, "id");
+
+        json_decref(follower->speaker);
+        follower->speaker = is_own ? NULL : json_incref(event);
+        return true;
+    }
+    if (to == follower)
+        return take_event(follower, event, bytes, err);
+    progress_end(&follower->progress);
+    if (!take_event(to, event, bytes, err) || (to->result && !end_all_lines(to, err)))
+        return false;
+    if (to->result) {
+        g_autofree char *id = id_of(follower->speaker);
+
+        tell_of_failure(to->result, to->request->prefix);
+        g_hash_table_remove(follower->members, id);
+    }
+    return true;
+}
+
 /* An event is a line of JSON, followed by as many bytes as its size says. */
 static bool take_events(Follower *follower, GString *in, Error **err)
 {
@@ -255,14 +343,16 @@ static bool take_events(Follower *follower, GString *in, Error **err)
          !follower->result && at < in->len && (end = memchr(in->str + at, '\n', in->len - at));) {
         g_autoptr(json_t) event = json_parse(in->str + at, end - in->str - at, err);
 
-        if (!event || !check_event(follower, event, err))
+        Follower *to = event ? addressee(follower, event) : NULL;
+
+        if (!event || !check_event(to, event, err))
             return false;
 
         size_t next = end + 1 - in->str + json_get_int(event, "size");
 
         if (next > in->len)
             break;
-        if (!take_event(follower, event, end + 1, err))
+        if (!pass_event(follower, to, event, end + 1, err))
             return false;
         at = next;
     }
@@ -312,6 +402,7 @@ static bool read_stream(Follower *follower, Error **err)
     }
     if (!client_open(connection.fd, &call, in, err))
         return false;
+    json_decref(g_steal_pointer(&follower->speaker));
     while (take_events(follower, in, err) && !follower->result)
         if (poll_inputs(follower, connection.fd, progress_tick(&follower->progress)) &&
             (follower->result || !text_read_more(connection.fd, in)))
@@ -366,8 +457,7 @@ static bool follow_member(const FollowRequest *whole, const json_t *sweep, const
 
     g_autoptr(json_t) ended = follow(&request, err);
 
-    if (g_strcmp0(json_get_string(ended, "state"), "failed") == 0)
-        say("job %s (%s) failed: %s", id, values, json_get_string(ended, "reason"));
+    tell_of_failure(ended, values);
     return ended && !(goes_on && json_is_null(ended));
 }
 
@@ -399,6 +489,12 @@ json_t *follow(const FollowRequest *request, Error **err)
 {
     g_auto(Follower) follower = {.request = request};
 
+    if (request->mixes_members) {
+        json_object_set_new(request->options, "members", json_true());
+        json_object_set_new(request->options, "places", json_object());
+        follower.members =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, member_follower_free);
+    }
     for (int silent = 0; !*err && !follower.result;) {
         silent = read_stream(&follower, err) ? 0 : silent + 1;
         if (*err && (*err)->code == ERROR_BUSY) {
@@ -469,23 +565,30 @@ int follow_to_exit(FollowRequest request, bool as_json, Error **err)
     return exit_code_of(job);
 }
 
-json_t *follow_all(const json_t *jobs, Error **err)
+static bool give_up(const json_t *job G_GNUC_UNUSED)
+{
+    return false;
+}
+
+json_t *follow_all(const json_t *jobs, int timer, Error **err)
 {
     g_autoptr(json_t) ended = json_array();
+    bool is_late = false;
 
     json_for_item(job, jobs) {
         g_autofree char *id = id_of(job);
         g_autoptr(json_t) options = json_pack("{s:b}", "follow", true);
-        json_t *result = json_has(job, "ended_at")
-                             ? json_incref(job)
-                             : follow(&(FollowRequest){.job = id, .options = options}, err);
+        FollowRequest request = {id, options, .interrupt_fd = timer, .on_interrupt = give_up};
+        json_t *result =
+            is_late || json_has(job, "ended_at") ? json_incref(job) : follow(&request, err);
 
         if (!result) {
             if (*err && (*err)->code == ERROR_NOT_FOUND)
                 error_context(err, "job %s was removed before its result was read", id);
             return NULL;
         }
-        json_array_append_new(ended, result);
+        is_late |= json_is_null(result);
+        json_array_append_new(ended, json_is_null(result) ? json_incref(job) : result);
     }
     return g_steal_pointer(&ended);
 }

@@ -15,6 +15,7 @@ typedef struct {
     json_t *options; /* what to ask the watch route for; it is changed along the way */
     FILE *log;
     bool leaves_with_reader; /* of standard output, without waiting for more to write */
+    bool mixes_members;      /* of a sweep: all logs as they grow, and not one after another */
     /* For a member of a sweep: what stands before its lines, and what an interrupt is for. */
     const char *prefix;
     const json_t *sweep;
@@ -36,5 +37,8 @@ json_t *follow(const FollowRequest *request, Error **err);
  */
 int follow_to_exit(FollowRequest request, bool as_json, Error **err);
 
-/* Follows each of a list of jobs to its end, without logs, and returns the list as it is then. */
-json_t *follow_all(const json_t *jobs, Error **err);
+/*
+ * Follows each of a list of jobs to its end, without logs, and returns the list as it is then. Once
+ * the timer, which may be -1, can be read, the rest are returned as they were given.
+ */
+json_t *follow_all(const json_t *jobs, int timer, Error **err);

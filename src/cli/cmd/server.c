@@ -178,7 +178,8 @@ static int stop(const Args *args, Error **err)
     if (args_has(args, "--json"))
         print_json(absent);
     else if (json_has(server, "pid"))
-        say("the server has stopped; running jobs go on, and queued ones wait until it is back");
+        say("the server has stopped; running jobs go on. The next chipq command starts it again, "
+            "and the queue with it: to pause the queue, use `chipq drain`");
     else
         say("the server was not running");
     return EXIT_SUCCESS;
@@ -234,7 +235,8 @@ const Command server_stop_command = {
     .name = "server stop",
     .operands = "",
     .summary = "Stop the server; running jobs go on",
-    .details = "Queued jobs wait until the next command starts it again.",
+    .details = "Queued jobs wait until the next command, even `chipq ls`, starts it again. To "
+               "pause the queue, use `chipq drain`.",
     .examples = EXAMPLES({"Stop it, as after an upgrade", "chipq server stop"}),
     .options = json_only,
     .needs_its_host = true,

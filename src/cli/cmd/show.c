@@ -1,11 +1,13 @@
-/* chipq ls, show and why: jobs as a table, in full, and in a few lines. */
+/* chipq show and why: a job in full, and in a few lines. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "cli/client/client.h"
 #include "cli/cmd/commands.h"
+#include "cli/snapshot/provenance.h"
 #include "cli/term/host_text.h"
+#include "cli/term/job_table.h"
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
 #include "cli/term/table.h"
@@ -15,49 +17,6 @@
 enum {
     MAX_MEMBERS_SHOWN = 50,
 };
-
-static json_t *values_of(const json_t *member)
-{
-    return json_object_get(json_object_get(member, "member"), "values");
-}
-
-/* "on ws1", by its last attempt; NULL unless chipq has chosen hosts for that. */
-static char *describe_place(const json_t *job)
-{
-    const json_t *hosts = hosts_of(job);
-    g_autofree char *names = format_host_names(hosts, 2);
-
-    return hosts && !g_str_equal(json_get_string(job, "state"), "queued")
-               ? g_strconcat("on ", names, NULL)
-               : NULL;
-}
-
-/* A row for each job of a sweep, with a column for each parameter. */
-static void members_print(const json_t *members)
-{
-    AUTO_STRINGS heading = {0};
-
-    strings_add(&heading, "ID");
-    json_for_member(name, value, values_of(json_array_get(members, 0)))
-        strings_add(&heading, name);
-    strings_add_all(&heading, WORDS("STATE", "TIME", "REASON"));
-
-    g_autoptr(Table) table = table_new((const char *const *)heading.items);
-
-    json_for_item(member, members) {
-        g_autofree char *time = format_job_time(member);
-        g_autofree char *place = describe_place(member);
-        g_autofree char *state = g_strjoin(" ", json_get_string(member, "state"), place, NULL);
-        AUTO_STRINGS row = {0};
-
-        strings_printf(&row, "%" PRId64, json_get_int(member, "id"));
-        json_for_member(name, value, values_of(member))
-            strings_add(&row, json_string_value(value));
-        strings_add_all(&row, WORDS(state, time, json_get_string(member, "reason")));
-        table_add(table, (const char *const *)row.items);
-    }
-    table_print(table);
-}
 
 static void add_outcomes(Table *table, const char *name, const json_t *value)
 {
@@ -89,73 +48,6 @@ static void members_print_outcomes(const json_t *job)
     putchar('\n');
     table_print(table);
 }
-
-static void add_row(Table *table, const json_t *job, bool names_user)
-{
-    g_autofree char *id = id_of(job);
-    g_autofree char *counted = format_resources(json_object_get(job, "resources"), NULL);
-    g_autofree char *place = describe_place(job);
-    g_autofree char *resources =
-        g_strstrip(g_strjoin(" ", counted, place ? place : json_get_string(job, "tpu_name"), NULL));
-    g_autofree char *time = format_job_time(job);
-    const char *name = json_get_string(job, "name");
-    const char *state = json_get_string(job, "state");
-    const char *reason = json_get_string(job, "reason");
-
-    table_add(table, names_user ? WORDS(id, json_get_string(job, "user"), name, state, resources,
-                                        time, reason)
-                                : WORDS(id, name, state, resources, time, reason));
-}
-
-static void print_table(const json_t *jobs)
-{
-    /* On a queue of one's own, the column would say nothing. */
-    bool names_users = json_get_bool(json_array_get(jobs, 0), "shared");
-    g_autoptr(Table) table =
-        table_new(names_users ? WORDS("ID", "USER", "NAME", "STATE", "RESOURCES", "TIME", "REASON")
-                              : WORDS("ID", "NAME", "STATE", "RESOURCES", "TIME", "REASON"));
-
-    json_for_item(job, jobs)
-        add_row(table, job, names_users);
-    table_print(table);
-}
-
-static int ls(const Args *args, Error **err)
-{
-    g_autoptr(json_t) sweep = args->operands[0] ? client_get_job(args->operands[0], err) : NULL;
-
-    if (sweep || (!*err && (args_has(args, "--json") || args_has(args, "--all")))) {
-        g_autoptr(json_t) jobs = client_list_jobs(json_get_int(sweep, "id"), SIZE_MAX, err);
-
-        args_print(args, jobs, sweep ? members_print : print_table);
-        return EXIT_SUCCESS;
-    }
-
-    g_autoptr(json_t) list = *err ? NULL : client_get(err, "/v1/jobs?ended=20&queued=100");
-    const json_t *shown = json_object_get(list, "jobs");
-    int64_t hidden = json_get_int(list, "total") - (int64_t)json_array_size(shown);
-
-    args_print(args, shown, print_table);
-    fflush(stdout);
-    if (hidden > 0)
-        say("%" PRId64 " more with --all", hidden);
-    return EXIT_SUCCESS;
-}
-
-const Command ls_command = {
-    .name = "ls",
-    .operands = "[SWEEP]",
-    .summary = "List the jobs that ended last, those running, and the line; or a sweep's",
-    .examples = EXAMPLES({"See the queue", "chipq ls"},
-                         {"Print every job, for a script", "chipq ls --json"}),
-    .options =
-        (const CliOption[]){
-            {"--all", 'a', NULL, "List every job, by id"},
-            {"--json", 0, NULL, "Print every job as JSON"},
-            {0},
-        },
-    .run = ls,
-};
 
 /* Takes the value over. Nothing is printed for one that is NULL or empty. */
 static void print_row(const char *name, char *value)
@@ -247,6 +139,8 @@ static void print_spec(const json_t *job)
     print_row("container", container_options(spec));
     print_row("directory", text_of(job, "directory"));
     print_row("copy of", text_of(spec, "working_dir"));
+    provenance_print_rows(job, print_row);
+    print_row("linked", joined(spec, "link"));
     print_row("secrets", joined(spec, "secret"));
     json_for_member(name, value, json_object_get(spec, "env")) {
         g_autofree char *text = json_dup_bytes(value);
@@ -267,7 +161,9 @@ static void print_spec(const json_t *job)
     print_row("pinned to", joined(spec, "node"));
     print_row("roles", text_of(spec, "roles"));
     print_row("priority", text_of(job, "priority"));
+    print_row("preemptible", json_get_bool(spec, "preemptible") ? g_strdup("yes") : NULL);
     print_row("after", joined(spec, "after"));
+    print_row("after any", joined(spec, "after_any"));
     print_row("timeout", duration_of(spec, "timeout"));
     print_row("at limit", json_get_bool(spec, "requeue_on_timeout") ? g_strdup("requeue") : NULL);
     print_row("stall limit", duration_of(spec, "stall_timeout"));
@@ -336,7 +232,7 @@ static void print_members(const json_t *sweep, Error **err)
         return;
     members_print_outcomes(sweep);
     putchar('\n');
-    members_print(members);
+    print_member_table(members);
     if (hidden > 0)
         print_line(stdout, "and %" PRId64 " more, in `chipq ls %" PRId64 "`", hidden, id);
 }
@@ -345,6 +241,8 @@ static int show(const Args *args, Error **err)
 {
     g_autoptr(json_t) job = client_get_job(args->operands[0], err);
 
+    if (job && args_has(args, "--patch"))
+        return provenance_print_patch(job, err) ? EXIT_SUCCESS : EXIT_REFUSED;
     args_print(args, job, print_job);
     if (json_has(job, "sweep") && !args_has(args, "--json"))
         print_members(job, err);
@@ -357,7 +255,13 @@ const Command show_command = {
     .summary = "Show everything about a job",
     .examples = EXAMPLES({"See a job's options, attempts and files", "chipq show big"}),
     .min_operands = 1,
-    .options = json_only,
+    .options =
+        (const CliOption[]){
+            {"--patch", 0, NULL,
+             "Print only the uncommitted changes that it was submitted with, for git apply"},
+            OPTION_JSON,
+            {0},
+        },
     .run = show,
 };
 

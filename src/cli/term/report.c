@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+static bool has_printed_json;
+
 void print_line(FILE *out, const char *format, ...)
 {
     g_autofree char *text = FORMATTED(format);
@@ -34,4 +36,21 @@ void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_STYLE | JSON_INDENT(2));
     putchar('\n');
+    has_printed_json = true;
+}
+
+void print_json_error(const Error *error)
+{
+    g_autoptr(json_t) reply = json_from_error(error);
+    g_autoptr(json_t) others = json_array();
+
+    for (const Error *other = error->next; other; other = other->next) {
+        g_autoptr(json_t) wrapped = json_from_error(other);
+
+        json_array_append(others, json_object_get(wrapped, "error"));
+    }
+    if (error->next)
+        json_object_set(reply, "other_errors", others);
+    if (!has_printed_json)
+        print_json(reply);
 }

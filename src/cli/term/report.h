@@ -14,3 +14,5 @@ void say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void report_error(const Error *error);
 void report_warnings(const json_t *reply);
 void print_json(const json_t *value);
+/* Prints nothing after print_json(), so that standard output is always one document. */
+void print_json_error(const Error *error);

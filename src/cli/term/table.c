@@ -1,7 +1,5 @@
 #include "cli/term/table.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 #include "cli/term/terminal.h"
 
@@ -69,30 +67,34 @@ static void fit(TableLayout *layout)
         layout->widths[column] = MIN(layout->widths[column], most);
 }
 
-static void print_row(const TableLayout *layout, char **cells)
+static void print_row(FILE *out, const TableLayout *layout, char **cells)
 {
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_autofree char *others = g_strstrip(g_strjoinv("  ", cells + layout->beside));
+    g_autofree char *under = *others ? text_cut(others, layout->room - INDENT) : NULL;
+
     for (int column = 0; column < layout->beside; column++) {
         int width = layout->widths[column];
         g_autofree char *text = text_cut(cells[column], width);
 
-        printf("%s%*s", text, column + 1 < layout->beside ? width + GAP - text_width(text) : 0, "");
+        g_string_append_printf(line, "%s%*s", text, width + GAP - text_width(text), "");
     }
-    putchar('\n');
-    if (!cells[layout->beside])
-        return;
-
-    g_autofree char *others = g_strjoinv("  ", cells + layout->beside);
-    g_autofree char *under = text_cut(others, layout->room - INDENT);
-
-    printf("%*s%s\n", INDENT, "", under);
+    fprintf(out, "%s\n", g_strchomp(line->str));
+    if (under)
+        fprintf(out, "%*s%s\n", INDENT, "", under);
 }
 
 void table_print(const Table *table)
 {
+    table_print_to(stdout, table);
+}
+
+void table_print_to(FILE *out, const Table *table)
+{
     char ***rows = (char ***)table->pdata;
     int count = (int)g_strv_length(rows[0]);
     g_autofree int *widths = g_new0(int, count);
-    TableLayout layout = {widths, count, terminal_columns(STDOUT_FILENO)};
+    TableLayout layout = {widths, count, terminal_columns(fileno(out))};
 
     for (guint row = 0; row < table->len; row++)
         for (int column = 0; column < count; column++)
@@ -102,5 +104,5 @@ void table_print(const Table *table)
         fit(&layout);
     }
     for (guint row = 0; row < table->len; row++)
-        print_row(&layout, rows[row]);
+        print_row(out, &layout, rows[row]);
 }

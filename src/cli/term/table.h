@@ -1,6 +1,8 @@
 /* Columns that line up. Every row has as many cells as the heading, which is the first. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/cleanup.h"
 
 typedef GPtrArray Table;
@@ -14,3 +16,4 @@ void table_add(Table *table, const char *const *cells);
  * one the last columns go under their row, and the widest are cut, but never the first.
  */
 void table_print(const Table *table);
+void table_print_to(FILE *out, const Table *table);

@@ -1,4 +1,4 @@
-/* Changing jobs: all that are named, or none. */
+/* Changing jobs: all that are named, or none; or each that a selector chooses. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -7,6 +7,7 @@
 #include "queue/store/members.h"
 #include "queue/store/results.h"
 #include "server/api/handlers.h"
+#include "server/api/selector.h"
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
 #include "server/core/files.h"
@@ -24,19 +25,51 @@ typedef struct {
     bool (*change)(const Call *call, Job *job, Error **err);
     void (*follow_up)(const Call *call, const Job *job); /* once that is committed; or NULL */
     bool removes;
+    /* Of the jobs that pass a selector, those that it is for; and if it differs, with `force`. */
+    JobFilter *takes;
+    JobFilter *takes_by_force;
+    SweepRule sweeps;
 } Action;
 
 static int oldest_first(const void *a, const void *b)
 {
-    const int64_t *left = a;
-    const int64_t *right = b;
-
-    return (*left > *right) - (*left < *right);
+    return id_compare(a, b);
 }
 
 static int newest_first(const void *a, const void *b)
 {
-    return oldest_first(b, a);
+    return id_compare(b, a);
+}
+
+static bool is_unfinished(const JobSummary *job)
+{
+    return !state_is_final(job->state);
+}
+
+static bool is_not_running(const JobSummary *job)
+{
+    return job->state != STATE_STARTING;
+}
+
+static bool has_ended_badly(const JobSummary *job)
+{
+    return job->state == STATE_FAILED || job->state == STATE_STOPPED;
+}
+
+/* The retry of a sweep leaves out what has succeeded, so its members are taken one by one. */
+static bool has_ended(const JobSummary *job)
+{
+    return state_is_final(job->state) && !job->members;
+}
+
+static bool can_be_held(const JobSummary *job)
+{
+    return job->members ? is_unfinished(job) : job->state == STATE_QUEUED;
+}
+
+static bool is_held(const JobSummary *job)
+{
+    return job->held;
 }
 
 static bool prioritise(const Call *call, Job *job, Error **err)
@@ -111,12 +144,15 @@ static void interrupt(const Call *call, const Job *job)
 }
 
 static const Action actions[] = {
-    {"stop", newest_first, .change = stop, .follow_up = interrupt},
-    {"remove", newest_first, .change = remove_job, .removes = true},
-    {"retry", oldest_first, .change = retry, .follow_up = forget_notification},
-    {"hold", oldest_first, .simple = queue_hold},
-    {"release", oldest_first, .simple = queue_release},
-    {"priority", oldest_first, .change = prioritise},
+    {"stop", newest_first, .change = stop, .follow_up = interrupt, .takes = is_unfinished},
+    {"remove", newest_first, .change = remove_job, .removes = true, .takes = is_not_running,
+     .sweeps = SWEEP_ONLY},
+    {"retry", oldest_first, .change = retry, .follow_up = forget_notification,
+     .takes = has_ended_badly, .takes_by_force = has_ended},
+    {"hold", oldest_first, .simple = queue_hold, .takes = can_be_held},
+    {"release", oldest_first, .simple = queue_release, .takes = is_held,
+     .sweeps = SWEEP_AND_MEMBERS},
+    {"priority", oldest_first, .change = prioritise, .takes = is_unfinished},
 };
 
 static const Action *find_action(const char *verb, Error **err)
@@ -219,12 +255,102 @@ static json_t *reply_once_deleted(const Call *call, json_t *reply)
     return reply;
 }
 
+/* The action is NULL for a listing. */
+static SelectionPurpose purpose_of(const Call *call, const Action *action)
+{
+    if (!action)
+        return (SelectionPurpose){0};
+    return (SelectionPurpose){
+        action->takes_by_force && call_wants(call, "force") ? action->takes_by_force
+                                                            : action->takes,
+        action->sweeps, .refuses_removed = !action->removes || !call_wants(call, "purge")};
+}
+
+static GArray *resolve_selector(const Call *call, const Action *action, Error **err)
+{
+    g_auto(Selected) selected = selected_new();
+
+    if (!call_select(call, purpose_of(call, action), &selected, err))
+        return NULL;
+    if (selected.chosen->len <= MAX_SELECTED_AT_ONCE)
+        return g_array_ref(selected.chosen);
+    fail(err, ERROR_TOO_LARGE, "that selects %u jobs, and one request changes at most %d",
+         selected.chosen->len, MAX_SELECTED_AT_ONCE);
+    error_remedy(err, "get their ids from /v1/select, and give a part at a time as `jobs`");
+    return NULL;
+}
+
+static Job *load(Store *store, int64_t id, bool may_be_removed)
+{
+    Job *job = store_load(store, id);
+
+    return job || !may_be_removed ? job : results_load_removed(store, id);
+}
+
+static bool change(const Call *call, const Action *action, Job *job, Error **err)
+{
+    return action->simple ? action->simple(call->server->store, job, err)
+                          : action->change(call, job, err);
+}
+
+/* Nobody has named this job, so its refusal does not keep the others from being changed. */
+static bool change_selected(const Call *call, const Action *action, Job *job, json_t *refused)
+{
+    Store *store = call->server->store;
+    g_autoptr(Error) error = NULL;
+    JobSummary now = {job->id, job->members, job->sweep, job->state, job->held};
+
+    /* The change of an earlier one has seen to it. */
+    if (!purpose_of(call, action).takes(&now))
+        return true;
+
+    QueueCounters before = store_begin_step(store);
+    bool is_changed = check_may_handle(call->server, call_user(call), job, "change", &error) &&
+                      change(call, action, job, &error);
+
+    store_end_step(store, &before, is_changed);
+    if (!is_changed) {
+        json_t *refusal = json_from_error(error);
+
+        json_object_set_new(refusal, "id", json_integer(job->id));
+        json_array_append_new(refused, refusal);
+    }
+    return is_changed;
+}
+
+/* For jobs whose change is committed. Returns the members of the reply that describe them. */
+static json_t *follow_up(const Call *call, const Action *action, const GPtrArray *jobs)
+{
+    g_auto(QueueView) view = call_view(call);
+    json_t *ids = json_array();
+    json_t *changed = json_array();
+    bool is_brief = call_wants(call, "brief");
+
+    if (action->removes)
+        trash_jobs(call->server, jobs, call_wants(call, "purge"));
+    for (guint i = 0; i < jobs->len; i++) {
+        const Job *job = jobs->pdata[i];
+        g_autoptr(Job) now = is_brief ? NULL : store_load(call->server->store, job->id);
+
+        if (action->follow_up)
+            action->follow_up(call, job);
+        json_array_append_new(ids, json_integer(job->id));
+        if (!job->is_removed && !is_brief)
+            json_array_append_new(changed, view_job(&view, now ? now : job));
+    }
+    return json_pack("{s:o, s:o}", "jobs", changed, "ids", ids);
+}
+
 json_t *api_act(Call *call, Error **err)
 {
     Server *server = call->server;
     const Action *action = find_action(call->subject, err);
+    bool selects = json_has(call->request->body, "select");
     g_autoptr(json_t) warnings = json_array();
-    g_autoptr(GArray) ids = action ? resolve(call, action, warnings, err) : NULL;
+    g_autoptr(json_t) refused = json_array();
+    g_autoptr(GArray) ids = !action   ? NULL
+                            : selects ? resolve_selector(call, action, err)
+                                      : resolve(call, action, warnings, err);
     g_autoptr(GPtrArray) jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_free);
 
     if (!ids)
@@ -232,36 +358,54 @@ json_t *api_act(Call *call, Error **err)
     g_array_sort(ids, action->order);
     store_begin(server->store);
     for (guint i = 0; i < ids->len; i++) {
-        Job *job = store_load(server->store, id_at(ids, i));
+        g_autoptr(Job) job = load(server->store, id_at(ids, i), action->removes);
 
-        if (!job && action->removes)
-            job = results_load_removed(server->store, id_at(ids, i));
         if (!job)
             break;
-        g_ptr_array_add(jobs, job);
-        if (action->simple ? !action->simple(server->store, job, err)
-                           : !action->change(call, job, err))
+        if (selects ? change_selected(call, action, job, refused) : change(call, action, job, err))
+            g_ptr_array_add(jobs, g_steal_pointer(&job));
+        if (*err)
             return NULL;
     }
     if (!dispatch_commit(server, err))
         return NULL;
 
-    g_auto(QueueView) view = call_view(call);
-    json_t *changed = json_array();
+    json_t *reply = follow_up(call, action, jobs);
 
-    if (action->removes)
-        trash_jobs(server, jobs, call_wants(call, "purge"));
-    for (guint i = 0; i < jobs->len; i++) {
-        const Job *job = jobs->pdata[i];
-        g_autoptr(Job) now = store_load(server->store, job->id);
-
-        if (action->follow_up)
-            action->follow_up(call, job);
-        if (!job->is_removed)
-            json_array_append_new(changed, view_job(&view, now ? now : job));
-    }
-
-    json_t *reply = json_pack("{s:o, s:O}", "jobs", changed, "warnings", warnings);
-
+    json_object_set(reply, "warnings", warnings);
+    json_object_set(reply, "refused", refused);
     return action->removes ? reply_once_deleted(call, reply) : reply;
+}
+
+static json_t *describe_first(const Call *call, const GArray *ids, int64_t limit)
+{
+    g_auto(QueueView) view = call_view(call);
+    json_t *jobs = json_array();
+
+    for (guint i = 0; i < MIN(ids->len, limit); i++) {
+        g_autoptr(Job) job = load(call->server->store, id_at(ids, i), true);
+
+        if (job && job->is_removed)
+            json_array_append_new(jobs, json_pack("{s:I, s:s, s:s}", "id", (json_int_t)job->id,
+                                                  "name", job->spec->name, "state", "removed"));
+        else if (job)
+            json_array_append_new(jobs, view_job(&view, job));
+    }
+    return jobs;
+}
+
+/* The jobs that pass a selector, or those of them that an action would be for. */
+json_t *api_select(Call *call, Error **err)
+{
+    const json_t *body = call->request->body;
+    const char *verb = json_get_string(body, "action");
+    const Action *action = verb ? find_action(verb, err) : NULL;
+    int64_t limit = json_has(body, "limit") ? json_get_int(body, "limit") : MAX_PAGE;
+    g_auto(Selected) selected = selected_new();
+
+    if (*err || !call_select(call, purpose_of(call, action), &selected, err))
+        return NULL;
+    return json_pack("{s:o, s:o, s:o, s:o}", "ids", id_list_to_json(selected.chosen), "jobs",
+                     describe_first(call, selected.chosen, CLAMP(limit, 0, MAX_PAGE)), "unfit",
+                     id_list_to_json(selected.unfit), "partial", id_list_to_json(selected.partial));
 }

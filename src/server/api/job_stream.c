@@ -41,12 +41,13 @@ struct Watchers {
     const Services *services;
     GHashTable *by_job; /* of GPtrArray of JobStream */
     guint count;
+    GQueue listening;
     FileWatch *logs; /* on only while a log is being followed */
     int log_followers;
     guint review_timer;
 };
 
-typedef struct {
+struct JobStream {
     Server *server;
     Watchers *watchers;
     HttpRequest *request;
@@ -70,14 +71,18 @@ typedef struct {
     int attempt;
     bool announced;
     size_t notes_sent;
-    int64_t *offsets; /* by rank */
+    int64_t *offsets;      /* by rank */
+    int64_t *displayed_to; /* likewise: below this, text that was drawn over is left out */
     int rank;
     int log_fd;
     off_t log_end;
 
     GString *out;
     size_t sent;
-} JobStream;
+
+    JobChangeListener *listener;
+    void *listener_data;
+};
 
 static bool follows_log(const JobStream *stream)
 {
@@ -146,6 +151,39 @@ static void tell_of_gap(JobStream *stream, int64_t from, int64_t to)
     emit_note(stream, text);
 }
 
+static void send_bytes(JobStream *stream, int64_t offset, const char *bytes, size_t len)
+{
+    emit(stream, "log",
+         json_pack("{s:i, s:I, s:i}", "rank", stream->rank, "offset", (json_int_t)offset, "size",
+                   (int)len));
+    g_string_append_len(stream->out, bytes, (gssize)len);
+}
+
+/* Returns how much of the chunk it has dealt with. */
+static size_t send_displayed(JobStream *stream, int64_t offset, const char *chunk, size_t len)
+{
+    size_t left = stream->displayed_to[stream->rank] - offset;
+    size_t at = 0;
+
+    for (len = MIN(len, left); at < len;) {
+        size_t shown = 0;
+
+        at += tail_skip_redrawn(chunk + at, len - at, &shown);
+        /* The rest of this line may be drawn over in the next chunk. */
+        if (at + shown == len && len < left) {
+            const char *last = memrchr(chunk + at, '\n', shown);
+
+            if (last || at > 0)
+                len = last ? (size_t)(last + 1 - chunk) : at;
+            shown = len - at;
+        }
+        if (shown > 0)
+            send_bytes(stream, offset + (int64_t)at, chunk + at, shown);
+        at += shown;
+    }
+    return len;
+}
+
 /* Sends one chunk of the current rank's log, or else moves on to the next rank. */
 static void send_log(JobStream *stream, Error **err)
 {
@@ -162,11 +200,10 @@ static void send_log(JobStream *stream, Error **err)
         tell_of_gap(stream, asked, *offset);
     if (len < 0) {
         fail_errno(err, "cannot read the log of job %" PRId64, stream->job_id);
+    } else if (len > 0 && *offset < stream->displayed_to[stream->rank]) {
+        *offset += (int64_t)send_displayed(stream, *offset, chunk, len);
     } else if (len > 0) {
-        emit(stream, "log",
-             json_pack("{s:i, s:I, s:i}", "rank", stream->rank, "offset", (json_int_t)*offset,
-                       "size", (int)len));
-        g_string_append_len(stream->out, chunk, len);
+        send_bytes(stream, *offset, chunk, len);
         *offset += len;
     } else {
         /* A single log stays open, so that a slow reader gets all of it even after an rm. */
@@ -271,6 +308,7 @@ static void end_attempt(JobStream *stream)
     stream->announced = false;
     stream->notes_sent = 0;
     memset(stream->offsets, 0, sizeof *stream->offsets * job->spec->hosts);
+    memset(stream->displayed_to, 0, sizeof *stream->displayed_to * job->spec->hosts);
     g_clear_pointer(&stream->reason_sent, g_free);
     close_fd(&stream->log_fd);
 }
@@ -339,6 +377,32 @@ static ssize_t read_stream(void *data, char *buffer, size_t size)
     return (ssize_t)size;
 }
 
+bool job_stream_pull(JobStream *stream, GString *out)
+{
+    while (stream->out->len == 0 && has_work(stream))
+        step(stream);
+    g_string_append_len(out, stream->out->str, (gssize)stream->out->len);
+    g_string_truncate(stream->out, 0);
+    return stream->phase != FINISHED;
+}
+
+bool job_stream_knows_end(const JobStream *stream)
+{
+    return stream->phase == FINISHED || (stream->ending && has_work(stream));
+}
+
+int job_stream_attempt(const JobStream *stream)
+{
+    return stream->attempt;
+}
+
+void job_stream_listen(JobStream *stream, JobChangeListener *listener, void *data)
+{
+    stream->listener = listener;
+    stream->listener_data = data;
+    g_queue_push_tail(&stream->watchers->listening, stream);
+}
+
 static void read_job(JobStream *stream)
 {
     g_auto(QueueView) view = view_for(stream->watchers->services, stream->request->user);
@@ -397,15 +461,20 @@ static int choose_attempt(const JobStream *stream, const json_t *options, const 
     return json_has(options, "tail") ? MAX(job->attempts, 1) : 1;
 }
 
-static off_t choose_offset(const JobStream *stream, const json_t *options, int rank)
+static void choose_offset(JobStream *stream, const json_t *options, int rank)
 {
     g_autofree char *path = log_path(stream, rank);
 
-    if (!stream->wants_logs || json_has(options, "from_attempt") || !json_has(options, "tail"))
-        return MAX(json_integer_value(json_array_get(json_object_get(options, "offsets"), rank)),
-                   0);
-    return tail_offset(path, MAX(json_get_int(options, "tail"), 0),
-                       MAX_TAIL_BYTES / (stream->last_rank - stream->first_rank + 1));
+    if (!stream->wants_logs || json_has(options, "from_attempt") || !json_has(options, "tail")) {
+        stream->offsets[rank] =
+            MAX(json_integer_value(json_array_get(json_object_get(options, "offsets"), rank)), 0);
+        return;
+    }
+    stream->offsets[rank] =
+        tail_offset(path, MAX(json_get_int(options, "tail"), 0),
+                    MAX_TAIL_BYTES / (stream->last_rank - stream->first_rank + 1));
+    if (json_get_bool(options, "as_displayed"))
+        stream->displayed_to[rank] = tail_offset(path, 0, 0);
 }
 
 static void enter(Watchers *watchers, JobStream *stream)
@@ -421,7 +490,7 @@ static void enter(Watchers *watchers, JobStream *stream)
     watchers->log_followers += follows_log(stream);
 }
 
-static void stream_free(void *data)
+void job_stream_free(void *data)
 {
     JobStream *stream = data;
     Watchers *watchers = stream->watchers;
@@ -431,6 +500,8 @@ static void stream_free(void *data)
     if (list->len == 0)
         g_hash_table_remove(watchers->by_job, &stream->job_id);
     watchers->count--;
+    if (stream->listener)
+        g_queue_remove(&watchers->listening, stream);
     watchers->log_followers -= follows_log(stream);
     file_watch_switch(watchers->logs, watchers->log_followers > 0, NULL);
     g_clear_handle_id(&stream->reader_timer, g_source_remove);
@@ -439,26 +510,30 @@ static void stream_free(void *data)
     g_free(stream->reason_sent);
     g_free(stream->progress_sent);
     g_free(stream->offsets);
+    g_free(stream->displayed_to);
     close_fd(&stream->log_fd);
     g_string_free(stream->out, true);
     g_free(stream);
 }
 
-bool job_stream_open(const Call *call, const Job *job, const json_t *options, Stream *opened,
-                     Error **err)
+bool job_stream_admit(const Call *call, const Job *job, const json_t *options, Error **err)
+{
+    /* Each may take two, and the jobs that they wait for need some to start. */
+    if (call->api->watchers->count >= server_file_limit() / 6)
+        return fail(err, ERROR_BUSY, "the server has as many followers as `ulimit -n` allows it");
+    return request_ask_to_linger(call->request, err) && check_options(options, job, err) &&
+           (!json_get_bool(options, "logs") ||
+            check_may_handle(call->server, call_user(call), job, "read the log of", err));
+}
+
+JobStream *job_stream_new(const Call *call, const Job *job, const json_t *options, Error **err)
 {
     Watchers *watchers = call->api->watchers;
     bool follow = json_get_bool(options, "follow");
     bool wants_logs = json_get_bool(options, "logs");
 
-    /* Each may take two, and the jobs that they wait for need some to start. */
-    if (watchers->count >= server_file_limit() / 6)
-        return fail(err, ERROR_BUSY, "the server has as many followers as `ulimit -n` allows it");
-    if (!request_ask_to_linger(call->request, err) || !check_options(options, job, err) ||
-        (wants_logs &&
-         !check_may_handle(call->server, call_user(call), job, "read the log of", err)) ||
-        (wants_logs && follow && !file_watch_switch(watchers->logs, true, err)))
-        return false;
+    if (wants_logs && follow && !file_watch_switch(watchers->logs, true, err))
+        return NULL;
 
     int hosts = (int)job->spec->hosts;
     int chosen = (int)json_get_int(options, "rank");
@@ -475,19 +550,29 @@ bool job_stream_open(const Call *call, const Job *job, const json_t *options, St
                           .last_attempt = (int)json_get_int(options, "only_attempt"),
                           .job_id = job->id,
                           .offsets = g_new0(int64_t, hosts),
+                          .displayed_to = g_new0(int64_t, hosts),
                           .log_fd = -1,
                           .log_end = NOT_MEASURED,
                           .out = g_string_new(NULL)};
     stream->attempt = choose_attempt(stream, options, job);
     for (int rank = stream->first_rank; rank <= stream->last_rank; rank++)
-        stream->offsets[rank] = choose_offset(stream, options, rank);
+        choose_offset(stream, options, rank);
     emit(stream, "job",
          json_pack("{s:I, s:s, s:i, s:I}", "id", (json_int_t)job->id, "name", job->spec->name,
                    "hosts", hosts, "members", (json_int_t)job->members));
     apply_update(stream, UPDATE_JOB);
     enter(watchers, stream);
-    *opened = (Stream){read_stream, stream_free, stream};
-    return true;
+    return stream;
+}
+
+bool job_stream_open(const Call *call, const Job *job, const json_t *options, Stream *opened,
+                     Error **err)
+{
+    JobStream *stream =
+        job_stream_admit(call, job, options, err) ? job_stream_new(call, job, options, err) : NULL;
+
+    *opened = (Stream){read_stream, job_stream_free, stream};
+    return stream != NULL;
 }
 
 static void tell_each(const GPtrArray *list, JobUpdate update)
@@ -538,6 +623,12 @@ static void on_event(void *data, ServerEvent event, int64_t job_id)
 {
     Watchers *watchers = data;
 
+    for (const GList *link = watchers->listening.head; link && event == SERVER_JOB_CHANGED;
+         link = link->next) {
+        const JobStream *stream = link->data;
+
+        stream->listener(stream->listener_data, job_id);
+    }
     if (event == SERVER_JOB_CHANGED || event == SERVER_JOB_PROGRESSED) {
         tell_job(watchers, job_id, event == SERVER_JOB_CHANGED ? UPDATE_JOB : UPDATE_REASON);
     } else if (event == SERVER_DIRECTORIES_REMADE) {

@@ -3,13 +3,13 @@
 #include "queue/store/results.h"
 #include "server/api/handlers.h"
 #include "server/api/job_stream.h"
+#include "server/api/selector.h"
+#include "server/api/sweep_stream.h"
 #include "server/core/tasks.h"
 #include "server/core/users.h"
 
 enum {
-    /* A longer list comes in pages, so that other work goes on in between. */
-    MAX_PAGE = 500,
-    MAX_WORDS = 16,
+    MAX_WORDS = 16
 };
 
 /* Consumes the ids. */
@@ -44,6 +44,13 @@ static json_t *list_current(QueueView *view, int64_t ended, int64_t queued, int6
     return json_pack("{s:o, s:I}", "jobs", jobs, "total", (json_int_t)job_count_listed(store));
 }
 
+static json_t *list_last(QueueView *view)
+{
+    int64_t id = selection_find_last(view->server->store, view->viewer);
+
+    return page_of(view, g_array_append_val(id_list_new(), id), 0);
+}
+
 json_t *api_list(Call *call, Error **err)
 {
     g_auto(QueueView) view = call_view(call);
@@ -59,6 +66,8 @@ json_t *api_list(Call *call, Error **err)
         !call_query_number(call, "ended", 0, MAX_PAGE, &ended, err) ||
         !call_query_number(call, "queued", 0, MAX_PAGE, &queued, err))
         return NULL;
+    if (g_strcmp0(request_query(call->request, "last"), "true") == 0)
+        return list_last(&view);
     if (ended >= 0 || queued >= 0)
         return list_current(&view, MAX(ended, 0), MAX(queued, 0), skip);
 
@@ -178,7 +187,8 @@ json_t *api_watch(Call *call, Error **err)
     g_autoptr(Job) job = call_find_job(call, call->subject, err);
     Stream stream;
 
-    if (job && job_stream_open(call, job, call->request->body, &stream, err))
+    if (job && (job->members && call_wants(call, "members") ? sweep_stream_open : job_stream_open)(
+                   call, job, call->request->body, &stream, err))
         request_stream(call->request, "application/octet-stream", stream);
     return NULL;
 }

@@ -71,7 +71,7 @@ void read_reply(const char *input, size_t size)
     }
 }
 
-void read_stream(const char *input, size_t size)
+static void follow_input(const char *input, size_t size, bool mixes_members)
 {
     Error *err = NULL;
     g_autoptr(json_t) options = json_pack("{s:b, s:b}", "logs", true, "follow", true);
@@ -79,8 +79,19 @@ void read_stream(const char *input, size_t size)
     rest = input;
     rest_size = size;
 
-    g_autoptr(json_t) job = follow(
-        &(FollowRequest){.job = "1", .options = options, .log = stdout, .interrupt_fd = -1}, &err);
+    FollowRequest request = {"1", options, stdout, .mixes_members = mixes_members,
+                             .interrupt_fd = -1};
+    g_autoptr(json_t) job = follow(&request, &err);
 
     fuzz_accepted(job, &err);
+}
+
+void read_stream(const char *input, size_t size)
+{
+    follow_input(input, size, false);
+}
+
+void read_mixed_stream(const char *input, size_t size)
+{
+    follow_input(input, size, true);
 }

@@ -9,3 +9,4 @@ void read_gcloud_line(const char *input, size_t size);
 /* In answers.c. Each part of the input is what one connection brings. */
 void read_reply(const char *input, size_t size);
 void read_stream(const char *input, size_t size);
+void read_mixed_stream(const char *input, size_t size);
