@@ -36,6 +36,7 @@ static const Route routes[] = {
     {"POST", "/v1/jobs/*/watch", .handler = api_watch},
     {"POST", "/v1/jobs/*/exec", .handler = api_exec},
     {"PUT", "/v1/snapshots", api_upload, .is_upload = true},
+    {"POST", "/v1/select", .handler = api_select},
     {"POST", "/v1/actions/*", .handler = api_act},
     {"GET", "/v1/events", .handler = api_events},
     {"GET", "/v1/status", .handler = api_status},
