@@ -129,6 +129,18 @@ void inventory_forget_holders(Inventory *inventory)
         g_clear_pointer(&((Device *)inventory->devices->pdata[i])->holder, g_free);
 }
 
+void inventory_date_holders(Inventory *inventory, const Inventory *earlier, int64_t now_ms)
+{
+    for (guint i = 0; i < inventory->devices->len; i++) {
+        Device *device = inventory->devices->pdata[i];
+        const Device *before =
+            device->holder && earlier ? inventory_find(earlier, device->id) : NULL;
+
+        device->held_since_ms =
+            before && before->holder ? MIN(before->held_since_ms, now_ms) : now_ms;
+    }
+}
+
 const Device *inventory_find(const Inventory *inventory, const char *id)
 {
     for (guint i = 0; i < inventory->devices->len; i++) {

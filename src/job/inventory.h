@@ -30,7 +30,8 @@ typedef struct {
     char *cpus;      /* the cores that are near it, as in "0-15,32-47"; or NULL */
     /* How well it is connected to the card of each index. More is better, and 0 is unknown. */
     uint8_t links[MAX_DEVICES];
-    char *holder; /* a process that is using it, in words, or NULL */
+    char *holder;          /* a process that is using it, in words, or NULL */
+    int64_t held_since_ms; /* when the server first saw it have a holder; it is not sent */
 } Device;
 
 typedef struct {
@@ -56,6 +57,8 @@ void inventory_add_problem(Inventory *inventory, const char *resource, const cha
 /* Replaces all that it has of that resource with a copy of what the other has. */
 void inventory_copy_resource(Inventory *inventory, const Inventory *other, const char *resource);
 void inventory_forget_holders(Inventory *inventory);
+/* Sets each held_since_ms, from the inventory that it replaces, which may be NULL. */
+void inventory_date_holders(Inventory *inventory, const Inventory *earlier, int64_t now_ms);
 
 const Device *inventory_find(const Inventory *inventory, const char *id);
 /* Counts the devices of one resource. */

@@ -87,6 +87,10 @@ void outcome_encode(const Outcome *outcome, Buffer *out)
         line_printf(out, " absence=1");
     if (outcome->has_successor)
         line_printf(out, " successor=1");
+    if (outcome->is_displaced)
+        line_printf(out, " displaced=1");
+    if (outcome->repeats)
+        line_printf(out, " repeats=%d", outcome->repeats);
     if (*outcome->noticed_at)
         line_printf(out, " noticed_at=%s", outcome->noticed_at);
     if (*outcome->detail)
@@ -104,6 +108,8 @@ Outcome outcome_decode(const Line *line)
         .has_progressed = line_get_int(line, "progressed", 0),
         .is_absence = line_get_int(line, "absence", 0),
         .has_successor = line_get_int(line, "successor", 0),
+        .is_displaced = line_get_int(line, "displaced", 0),
+        .repeats = (int)line_get_int(line, "repeats", 0),
     };
 
     snprintf(outcome.noticed_at, sizeof outcome.noticed_at, "%s", line_get(line, "noticed_at", ""));

@@ -33,10 +33,13 @@ typedef struct {
     int code;   /* as a shell reports it, or NO_CODE if no command was seen to end */
     int signal; /* what killed the command, or 0 */
     bool out_of_memory;
-    bool is_absence;      /* a host, or what it was to be sent, never arrived */
-    bool has_progressed;  /* its results have changed, where that was looked at */
-    bool has_successor;   /* its cluster has started the job again, which is the next attempt */
-    char noticed_at[128]; /* the metadata server that gave notice, if one did */
+    bool is_absence;     /* a host, or what it was to be sent, never arrived */
+    bool has_progressed; /* its results have changed, where that was looked at */
+    bool has_successor;  /* its cluster has started the job again, which is the next attempt */
+    /* These two are the queue's to say. */
+    bool is_displaced; /* a preemption that the queue has asked for */
+    int repeats; /* how many attempts in a row before it failed alike, with no progress since */
+    char noticed_at[128];           /* the metadata server that gave notice, if one did */
     char detail[OUTCOME_TEXT_SIZE]; /* what went wrong, where the cause alone does not say */
     char remedy[OUTCOME_TEXT_SIZE];
 } Outcome;

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "queue/rerun.h"
+#include "queue/rerun_history.h"
+#include "queue/store/dependencies.h"
 #include "queue/store/members.h"
 #include "queue/store/results.h"
 
@@ -91,7 +92,7 @@ static bool review_sweep(Store *store, Job *sweep)
 
 static void update_blocked(Store *store, Job *job)
 {
-    g_autoptr(GArray) unmet = store_list_unmet(store, job->id);
+    g_autoptr(GArray) unmet = dependencies_unmet(store, job->id);
 
     job->blocked = unmet->len > 0;
     store_update(store, job);
@@ -110,19 +111,48 @@ static const char *how_it_ended(const Job *job)
 }
 
 /* It has no remedy of its own, since that changes with the other jobs: see queue_retry_hint(). */
-static void fail_dependent(Store *store, Job *job, const Job *cause)
+static void skip(Store *store, Job *job, const Job *cause)
 {
     Outcome outcome = outcome_new(CAUSE_SETUP, NO_RANK);
     g_autofree char *label = job_label(cause);
 
     outcome_explain(&outcome, "", "it was to follow %s, which %s", label, how_it_ended(cause));
+    job->skipped = job->held ? SKIPPED_WHILE_HELD : SKIPPED;
     if (!job->members) {
         end(store, job, EVENT_FAIL, &outcome, wall_clock_ms());
         return;
     }
-    members_end_queued(store, job, STATE_FAILED, &outcome);
+    members_skip_queued(store, job, &outcome);
     update_blocked(store, job);
     review_sweep(store, job);
+}
+
+/* For a job that has ended, or a sweep that is being given more to do. */
+static void reopen(Store *store, Job *job)
+{
+    if (job->ended_ms) {
+        apply(job, EVENT_RETRY);
+        job->sequence = store_next_sequence(store);
+    }
+    job->throttled = job->sweep != 0;
+    job->retries_used = job->preemptions = 0;
+    job->ended_ms = job->lacks = 0;
+    job->notify_due = job->stop_requested = false;
+    job->skipped = NOT_SKIPPED;
+    g_clear_pointer(&job->notify_error, g_free);
+    update_blocked(store, job);
+}
+
+/* Queues a skipped job again, if nothing that it needs stands failed. Returns whether it has. */
+static bool revive(Store *store, Job *job)
+{
+    if (!job->skipped || job->lacks || job->spec->tty || dependencies_find_failed(store, job->id) ||
+        (job->members && members_retry(store, job, true) == 0))
+        return false;
+    job->held = job->ended_ms ? job->skipped == SKIPPED_WHILE_HELD : job->held;
+    reopen(store, job);
+    g_array_append_val(store_revived(store), job->id);
+    return true;
 }
 
 /* A change to a sweep may have been one to any of its members. */
@@ -134,6 +164,22 @@ static void add_changed(Store *store, GArray *pending, const Job *job)
     g_array_append_vals(pending, followed->data, followed->len);
 }
 
+/* For a job that is queued or skipped. Returns whether its own followers must hear of it. */
+static bool update_dependent(Store *store, Job *job, const Job *cause)
+{
+    if (will_not_succeed(cause) && dependencies_needs_success(store, job->id, cause->id)) {
+        if (job->ended_ms)
+            return false;
+        skip(store, job, cause);
+        return true;
+    }
+    if (revive(store, job))
+        return true;
+    if (!job->ended_ms)
+        update_blocked(store, job);
+    return false;
+}
+
 /* Passes a job's change of state on to those that follow it. Chains can be long: no recursion. */
 static void update_dependents(Store *store, const Job *changed)
 {
@@ -141,18 +187,14 @@ static void update_dependents(Store *store, const Job *changed)
 
     add_changed(store, pending, changed);
     for (guint next = 0; next < pending->len; next++) {
-        g_autoptr(GArray) ids = store_list_dependents(store, id_at(pending, next));
+        g_autoptr(GArray) ids = dependencies_followers(store, id_at(pending, next));
         g_autoptr(Job) cause = ids->len ? store_load(store, id_at(pending, next)) : NULL;
 
         for (guint i = 0; cause && i < ids->len; i++) {
             g_autoptr(Job) job = store_load(store, id_at(ids, i));
 
-            if (job && will_not_succeed(cause)) {
-                fail_dependent(store, job, cause);
+            if (job && update_dependent(store, job, cause))
                 add_changed(store, pending, job);
-            } else if (job) {
-                update_blocked(store, job);
-            }
         }
     }
 }
@@ -186,7 +228,7 @@ static const char *force_option(const Job *job)
 char *queue_retry_hint(Store *store, const Job *job)
 {
     int64_t id = job->sweep ? job->sweep : job->id;
-    g_autoptr(GArray) ids = store_list_failed_before(store, id, MAX_IDS_IN_HINT);
+    g_autoptr(GArray) ids = dependencies_failed_before(store, id, MAX_IDS_IN_HINT);
     const char *force = force_option(job);
 
     if (ids->len == 0)
@@ -210,17 +252,24 @@ static bool check_can_follow(const Job *earlier, Error **err)
                         earlier->id);
 }
 
-bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err)
+static bool resolve_each(Store *store, char **references, uid_t asker, bool needs_success,
+                         Error **err)
 {
-    for (char **reference = spec->after; reference && *reference; reference++) {
+    for (char **reference = references; reference && *reference; reference++) {
         g_autoptr(Job) earlier = queue_find(store, *reference, asker, err);
 
-        if (!earlier || !check_can_follow(earlier, err))
-            return error_context(err, "--after");
+        if (!earlier || (needs_success && !check_can_follow(earlier, err)))
+            return error_context(err, needs_success ? "--after" : "--after-any");
         g_free(*reference);
         *reference = g_strdup_printf("%" PRId64, earlier->id);
     }
     return true;
+}
+
+bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err)
+{
+    return resolve_each(store, spec->after, asker, true, err) &&
+           resolve_each(store, spec->after_any, asker, false, err);
 }
 
 bool queue_check_submission_id(Store *store, const char *submission_id, Error **err)
@@ -241,7 +290,8 @@ bool queue_check_submission_id(Store *store, const char *submission_id, Error **
 
 void queue_set_prerequisites(Store *store, Job *job)
 {
-    store_save_dependencies(store, job);
+    dependencies_save(store, job);
+    results_note_prerequisites(store, job);
     update_blocked(store, job);
 }
 
@@ -260,6 +310,7 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
                  .sequence = store_next_sequence(store),
                  .held = spec->hold};
 
+    bool follows = spec->after || spec->after_any;
     g_auto(GStrv) axes = g_steal_pointer(&spec->sweep);
     g_autoptr(SweepGrid) grid = axes ? grid_parse(axes, err) : NULL;
 
@@ -271,11 +322,11 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
         results_add_sweep_dir(store, spec->job_dir);
     if (grid)
         members_insert(store, job, axes, grid,
-                       spec->hold || spec->after ? 0
-                       : spec->max_running       ? spec->max_running
-                                                 : grid->size);
+                       spec->hold || follows ? 0
+                       : spec->max_running   ? spec->max_running
+                                             : grid->size);
     store_counters(store)->submitted += MAX(job->members, 1);
-    if (spec->after)
+    if (follows)
         queue_set_prerequisites(store, job);
     return g_steal_pointer(&job);
 }
@@ -286,9 +337,10 @@ bool queue_stop(Store *store, Job *job, Error **err G_GNUC_UNUSED)
 
     if (job->members && !job->ended_ms) {
         job->stop_requested = true;
+        job->skipped = NOT_SKIPPED;
         store_update(store, job);
         members_ask_to_stop(store, job);
-        members_end_queued(store, job, STATE_STOPPED, &outcome);
+        members_stop_queued(store, job, &outcome);
         update_dependents(store, job);
         update_sweep(store, job);
     } else if (job->state == STATE_QUEUED) {
@@ -298,6 +350,32 @@ bool queue_stop(Store *store, Job *job, Error **err G_GNUC_UNUSED)
         store_update(store, job);
     }
     return true;
+}
+
+bool queue_requeue(Store *store, Job *job, Error **err)
+{
+    g_autofree char *label = job_label(job);
+
+    if (job->spec->tty && !job->ended_ms) {
+        fail(err, ERROR_CONFLICT, "cannot requeue %s: it is interactive", label);
+        return error_remedy(err, "to end it: chipq stop %" PRId64, job->id);
+    }
+    if (job->state == STATE_STARTING)
+        queue_displace(store, job, job->displaced_by ? job->displaced_by : DISPLACED_BY_HAND);
+    if (job->state == STATE_STARTING || (job->members && members_requeue(store, job) > 0))
+        return true;
+    fail(err, ERROR_CONFLICT, "cannot requeue %s: it %s", label,
+         job->ended_ms ? "has ended" : "is not running");
+    if (job->ended_ms)
+        return error_remedy(err, "to run it again: chipq retry %s%" PRId64, force_option(job),
+                            job->id);
+    return error_remedy(err, "to keep it from starting: chipq hold %" PRId64, job->id);
+}
+
+void queue_displace(Store *store, Job *job, int64_t by)
+{
+    job->displaced_by = by;
+    store_update(store, job);
 }
 
 bool queue_hold(Store *store, Job *job, Error **err)
@@ -336,28 +414,13 @@ bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err)
     return true;
 }
 
-/* For a job that has ended, or a sweep that is being given more to do. */
-static bool reopen(Store *store, Job *job, Error **err)
+static bool retry_whole(Store *store, Job *job, Error **err)
 {
-    g_autoptr(GArray) unmet = store_list_unmet(store, job->id);
+    g_autoptr(Job) failed = store_load(store, dependencies_find_failed(store, job->id));
 
-    for (guint i = 0; i < unmet->len; i++) {
-        g_autoptr(Job) earlier = store_load(store, id_at(unmet, i));
-
-        if (earlier && !check_can_follow(earlier, err))
-            return error_context(err, "cannot retry job %" PRId64, job->id);
-    }
-    if (job->ended_ms) {
-        apply(job, EVENT_RETRY);
-        job->sequence = store_next_sequence(store);
-    }
-    job->blocked = unmet->len > 0;
-    job->throttled = job->sweep != 0;
-    job->retries_used = job->preemptions = 0;
-    job->ended_ms = job->lacks = 0;
-    job->notify_due = job->stop_requested = false;
-    g_clear_pointer(&job->notify_error, g_free);
-    store_update(store, job);
+    if (failed && !check_can_follow(failed, err))
+        return error_context(err, "cannot retry job %" PRId64, job->id);
+    reopen(store, job);
     update_dependents(store, job);
     return true;
 }
@@ -382,7 +445,9 @@ bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
              "job %" PRId64 " was interactive, and a retry would have no terminal", job->id);
         return error_remedy(err, "start another with `chipq run -it` or `chipq shell`");
     }
-    if (job->members && members_retry(store, job) == 0) {
+    if (job->members && members_retry(store, job, false) == 0) {
+        if (job->blocked)
+            return true;
         fail(err, ERROR_CONFLICT, "no member of job %" PRId64 " has failed or was stopped",
              job->id);
         return error_remedy(err,
@@ -390,12 +455,15 @@ bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
                             "` and --force",
                             job->id);
     }
+    /* The retry of one that it follows may have brought it back just now. */
+    if (!job->members && job->state == STATE_QUEUED && (sweep ? sweep : job)->blocked)
+        return true;
     if (!job->members && !state_is_final(job->state)) {
         refuse(job, "retry", err);
         return error_remedy(err, "wait for it to end, or: chipq stop %" PRId64, job->id);
     }
-    if (!(is_forced || check_unforced(job, err)) || !reopen(store, job, err) ||
-        (sweep && !reopen(store, sweep, err)))
+    if (!(is_forced || check_unforced(job, err)) || !retry_whole(store, job, err) ||
+        (sweep && !retry_whole(store, sweep, err)))
         return false;
     update_sweep(store, job);
     return true;
@@ -465,7 +533,7 @@ void queue_begin_attempt(Store *store, Job *job, const StoredAttempt *attempt)
 /* The job may have been running while one that it follows was retried, and failed. */
 static void requeue(Store *store, Job *job)
 {
-    g_autoptr(GArray) unmet = store_list_unmet(store, job->sweep ? job->sweep : job->id);
+    g_autoptr(GArray) unmet = dependencies_unmet(store, job->sweep ? job->sweep : job->id);
 
     apply(job, EVENT_REQUEUE);
     update_blocked(store, job);
@@ -475,96 +543,6 @@ static void requeue(Store *store, Job *job)
 
         if (earlier && will_not_succeed(earlier))
             update_dependents(store, earlier);
-    }
-}
-
-/* Each `chipq retry` of a job that was stopped for them allows as many again. */
-static int count_idle_timeouts(Store *store, const Job *job, const Outcome *last)
-{
-    int earlier = 0;
-
-    if (last->has_progressed)
-        return 0;
-    for (int number = job->attempts - 1; number > 0; number--) {
-        g_autoptr(StoredAttempt) attempt = store_load_attempt(store, job->id, number);
-
-        if (!attempt || attempt->outcome.has_progressed)
-            break;
-        earlier += attempt->outcome.cause == CAUSE_TIMEOUT;
-    }
-    return earlier % MAX_IDLE_TIMEOUTS + 1;
-}
-
-static void explain_requeue(const Job *job, RerunDecision decision, Outcome *outcome)
-{
-    if (decision == RERUN_FREE_TIMED_OUT)
-        outcome_explain(outcome, "", "reached its time limit%s, and goes on in a new attempt",
-                        outcome->has_progressed ? "" : " with its results unchanged");
-    else if (decision == RERUN_NO_FAILED)
-        outcome_explain(
-            outcome,
-            job->spec->working_dir
-                ? "save a checkpoint within each attempt, or give a longer --timeout"
-                : "save a checkpoint in $CHIPQ_JOB_DIR within each attempt; if it saves "
-                  "elsewhere, name that folder as its --job-dir",
-            "is not requeued, since its last %d attempts reached their time limit with "
-            "its results unchanged",
-            MAX_IDLE_TIMEOUTS);
-}
-
-/* Charges the job for its rerun, if it gets one. */
-static JobEvent judge(Store *store, Job *job, Outcome *outcome)
-{
-    bool requeues = job->spec->requeue_on_timeout && outcome->cause == CAUSE_TIMEOUT;
-    RerunDecision decision = rerun_decide(
-        outcome,
-        (RerunBudget){job->stop_requested, job->spec->retries - job->retries_used, job->preemptions,
-                      requeues, requeues ? count_idle_timeouts(store, job, outcome) : 0});
-
-    if (requeues)
-        explain_requeue(job, decision, outcome);
-    job->preemptions += decision == RERUN_FREE_PREEMPTED;
-    job->retries_used += decision == RERUN_USES_RETRY;
-    /* The init cannot tell the SIGTERM that the user asked for from any other. */
-    if (decision == RERUN_NO_STOPPED &&
-        (outcome->cause == CAUSE_PREEMPTION || outcome->cause == CAUSE_NONE))
-        outcome->cause = CAUSE_STOP;
-    return decision == RERUN_NO_SUCCEEDED ? EVENT_SUCCEED
-           : decision == RERUN_NO_FAILED  ? EVENT_FAIL
-           : decision == RERUN_NO_STOPPED ? EVENT_STOP
-                                          : EVENT_REQUEUE;
-}
-
-/* Of its latest attempts. One that has lasted is the first of them. */
-static int count_preemptions_in_a_row(Store *store, const Job *job)
-{
-    int count = 0;
-
-    while (count < job->preemptions) {
-        g_autoptr(StoredAttempt) attempt =
-            store_load_attempt(store, job->id, job->attempts - count);
-
-        if (!attempt || attempt->outcome.cause != CAUSE_PREEMPTION)
-            break;
-        count++;
-        if (attempt->ended_ms - attempt->started_ms >= RERUN_STEADY_MS)
-            break;
-    }
-    return count;
-}
-
-void queue_end_pauses(Store *store, int64_t now_ms)
-{
-    g_autoptr(GArray) ids = store_list_paused(store);
-
-    for (guint i = 0; i < ids->len; i++) {
-        g_autoptr(Job) job = store_load(store, id_at(ids, i));
-
-        /* The second is for a clock that has been set back. */
-        if (job && (job->resume_ms <= now_ms || job->resume_ms > now_ms + RERUN_MAX_PAUSE_MS)) {
-            job->resume_ms = 0;
-            store_update(store, job);
-        }
     }
 }
 
@@ -599,8 +577,8 @@ static int find_suspect(const Job *job, const Outcome *outcome)
 {
     Cause cause = outcome->cause;
 
-    if (outcome_is_success(outcome) || job->stop_requested || cause == CAUSE_STOP ||
-        cause == CAUSE_TIMEOUT || outcome->rank >= job->spec->hosts)
+    if (outcome_is_success(outcome) || job->stop_requested || outcome->is_displaced ||
+        cause == CAUSE_STOP || cause == CAUSE_TIMEOUT || outcome->rank >= job->spec->hosts)
         return NO_RANK;
     return job->spec->hosts == 1 && cause != CAUSE_NONE && cause != CAUSE_PREEMPTION
                ? 0
@@ -621,27 +599,34 @@ static void avoid_failed_host(Store *store, Job *job, const Outcome *outcome)
     store_update_need(store, job);
 }
 
+static JobEvent event_of(RerunDecision decision)
+{
+    return decision == RERUN_NO_SUCCEEDED ? EVENT_SUCCEED
+           : decision == RERUN_NO_FAILED  ? EVENT_FAIL
+           : decision == RERUN_NO_STOPPED ? EVENT_STOP
+                                          : EVENT_REQUEUE;
+}
+
 void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms,
                        const char *const *notes)
 {
     bool began = outcome.cause != CAUSE_NONE;
-    int preemptions = job->preemptions;
-    JobEvent event = judge(store, job, &outcome);
+    RerunDecision decision = rerun_judge(store, job, &outcome);
 
     avoid_failed_host(store, job, &outcome);
     if (began)
         close_attempt(store, job, &outcome, ended_ms, notes);
     else
         store_delete_attempt(store, job->id, job->attempts--);
-    if (job->preemptions > preemptions) {
-        int64_t pause_ms = rerun_pause_ms(count_preemptions_in_a_row(store, job));
 
-        job->resume_ms = pause_ms ? ended_ms + pause_ms : 0;
-    }
-    if (event == EVENT_REQUEUE)
+    int64_t pause_ms = rerun_choose_pause(store, job, decision);
+
+    job->resume_ms = pause_ms ? ended_ms + pause_ms : 0;
+    job->displaced_by = 0;
+    if (event_of(decision) == EVENT_REQUEUE)
         requeue(store, job);
     else
-        end_and_pass_on(store, job, event, &outcome, ended_ms);
+        end_and_pass_on(store, job, event_of(decision), &outcome, ended_ms);
 }
 
 void queue_abandon(Store *store, Job *job, const Error *why)

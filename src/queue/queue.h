@@ -17,7 +17,8 @@ Job *queue_find(Store *store, const char *reference, uid_t asker, Error **err);
 /* The command that runs an ended job again, with those that it follows and that have failed. */
 char *queue_retry_hint(Store *store, const Job *job);
 
-/* Turns spec->after into ids, refusing a job that is unknown or can no longer succeed. */
+/* Turns `after` and `after_any` into ids. Refuses a job that is unknown, or must but cannot
+ * succeed. */
 bool queue_resolve_after(Store *store, Spec *spec, uid_t asker, Error **err);
 
 /* For a queued job whose spec has those resolved: replaces what it follows. */
@@ -42,12 +43,21 @@ Job *queue_submit(Store *store, Spec *spec, Resources *need, const Origin *origi
 
 /* A queued job ends at once. For one that has started, the caller must then stop the attempt. */
 bool queue_stop(Store *store, Job *job, Error **err);
+/*
+ * For a job that has started: its attempt is to end, and it goes back to its place at no cost. The
+ * next dispatch stops the attempt. The first is for a user's request, and the second for a waiting
+ * job.
+ */
+bool queue_requeue(Store *store, Job *job, Error **err);
+void queue_displace(Store *store, Job *job, int64_t by);
 bool queue_hold(Store *store, Job *job, Error **err);
 /* It also ends a pause. */
 bool queue_release(Store *store, Job *job, Error **err);
 /*
  * Puts an ended job at the back of the line, with all of its retries. Of a sweep, the failures. One
- * that has a job_retry_warning() is refused unless it is forced.
+ * that has a job_retry_warning() is refused unless it is forced. The followers that have failed
+ * only because of it come back too. A job that still waits for one that it follows is left as it
+ * is.
  */
 bool queue_retry(Store *store, Job *job, bool is_forced, Error **err);
 /* A purge is refused while another job uses the results. It also takes a job that is_removed. */
@@ -58,15 +68,14 @@ bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err);
 void queue_begin_attempt(Store *store, Job *job, const StoredAttempt *attempt);
 /*
  * Ends the job, or returns it to its old place. An attempt that never began leaves no trace. A job
- * that keeps being preempted is out of line for a pause, in which others may have its resources.
- * Where chipq chooses hosts, the job avoids that of the rank which has failed.
+ * that keeps being preempted, or keeps failing at once, is out of line for a pause, in which others
+ * may have its resources. Where chipq chooses hosts, the job avoids that of the rank which has
+ * failed.
  */
 void queue_end_attempt(Store *store, Job *job, Outcome outcome, int64_t ended_ms,
                        const char *const *notes);
 /* Ends a preempted attempt and begins the next, which its cluster has already started. */
 void queue_pass_to_attempt(Store *store, Job *job, Outcome outcome, const char *const *notes,
                            const StoredAttempt *next);
-/* Those that are over by that time. */
-void queue_end_pauses(Store *store, int64_t now_ms);
 /* Fails a queued job that cannot be started at all. */
 void queue_abandon(Store *store, Job *job, const Error *why);

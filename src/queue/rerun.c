@@ -6,6 +6,8 @@ RerunDecision rerun_decide(const Outcome *outcome, RerunBudget budget)
 {
     if (outcome_is_success(outcome))
         return RERUN_NO_SUCCEEDED;
+    if (outcome->is_displaced)
+        return RERUN_FREE_DISPLACED;
     /* Without a request, somebody has cancelled it on its cluster, and would not want it back. */
     if (budget.stop_requested || outcome->cause == CAUSE_STOP)
         return RERUN_NO_STOPPED;
@@ -26,4 +28,11 @@ int64_t rerun_pause_ms(int preemptions)
     const Backoff backoff = {.first_ms = 2000, .max_ms = RERUN_MAX_PAUSE_MS};
 
     return preemptions > 1 ? backoff_with(backoff, preemptions - 1, 0) : 0;
+}
+
+int64_t rerun_retry_pause_ms(int failures)
+{
+    const Backoff backoff = {.first_ms = 1000, .max_ms = RERUN_MAX_PAUSE_MS};
+
+    return failures > 2 ? backoff_with(backoff, failures - 2, 0) : 0;
 }

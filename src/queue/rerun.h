@@ -1,7 +1,7 @@
 /*
  * What the end of an attempt means for its job, and what a rerun costs. No stop, and no failure
- * of the job's own, earns a free one. Only a preemption does, an attempt that never began, or a
- * time limit where the job has asked for that.
+ * of the job's own, earns a free one. Only a preemption or a displacement does, an attempt that
+ * never began, or a time limit where the job has asked for that.
  */
 #pragma once
 
@@ -14,6 +14,8 @@ enum {
     MAX_IDLE_TIMEOUTS = 3,
     /* An attempt that has lasted this long ends a run of preemptions. */
     RERUN_STEADY_MS = 10 * 60 * 1000,
+    /* One that fails sooner has failed at once. */
+    RERUN_QUICK_MS = 60 * 1000,
     RERUN_MAX_PAUSE_MS = 5 * 60 * 1000,
 };
 
@@ -31,6 +33,7 @@ typedef enum {
     RERUN_NO_STOPPED,
     RERUN_FREE_NOT_BEGUN,
     RERUN_FREE_PREEMPTED, /* counts toward MAX_FREE_PREEMPTIONS */
+    RERUN_FREE_DISPLACED,
     RERUN_FREE_TIMED_OUT,
     RERUN_USES_RETRY,
 } RerunDecision;
@@ -40,3 +43,6 @@ RerunDecision rerun_decide(const Outcome *outcome, RerunBudget budget);
 
 /* The pause before a free rerun, after that many preemptions in a row. The first has none. */
 int64_t rerun_pause_ms(int preemptions);
+/* That before a retry, after so many attempts in a row that failed at once. The first two have
+ * none. */
+int64_t rerun_retry_pause_ms(int failures);

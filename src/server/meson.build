@@ -26,6 +26,8 @@ server_sources = files(
   'core/confinement.c',
   'core/dispatch.c',
   'core/files.c',
+  'core/give_way.c',
+  'core/prerequisites.c',
   'core/schedule.c',
   'core/server.c',
   'core/state_lock.c',

@@ -13,6 +13,7 @@
 #include "engine/engine.h"
 #include "job/places.h"
 #include "rt/subprocess.h"
+#include "worker/code_check.h"
 
 typedef struct {
     Run run; /* first, to get here from the engine's callback */
@@ -223,8 +224,10 @@ bool attempt_supervise(const Task *task, const GArray *fds, Error **err)
         engine.adopt(run);
         g_unix_fd_add(run->interrupt_fd, G_IO_IN, on_interrupt, run);
     }
-    while (!attempt.finished)
+    for (bool has_checked_code = false; !attempt.finished;) {
         g_main_context_iteration(NULL, true);
+        has_checked_code = has_checked_code || code_check_once_started(run, is_new);
+    }
 
     bool is_fit = conclude(run, err) && is_plain(task) && run->journal.begun &&
                   !await_readable(run->interrupt_fd, 0);

@@ -111,10 +111,7 @@ def test_a_failure_passes_down_a_chain_and_its_hint_mends_it(q):
     assert "nothing can follow it" in q.refused("submit", "--after", first, "true")
     assert "chipq retry 1 2 3" in q("why", third).stdout
     (q.dir / "mended").touch()
-    q("retry", second, first)
-    q("wait", second)
-    assert q.show(third)["remedy"] == "chipq retry 3"
-    q("retry", third)
+    q("retry", first, second, third)
     q("wait", third)
 
 

@@ -27,6 +27,8 @@ typedef struct {
     int64_t id; /* 0 in an empty slot */
     int64_t need[KINDS];
     int64_t after;
+    bool any_ending; /* of that job will do */
+    bool preemptible;
     int retries;
     int owner;
 
@@ -35,6 +37,10 @@ typedef struct {
     int64_t sequence;
     bool held;
     bool stopping;
+    bool displaced;
+    bool is_young; /* its attempt has not had its min_run */
+    bool skipped;  /* it has failed only for the job that it follows */
+    bool was_held; /* before that */
     int attempts;
     int failures;
     int preemptions;
@@ -79,7 +85,7 @@ static inline bool is_in_line(Model *model, const Expected *job)
     const Expected *earlier = model_find(model, job->after);
 
     return job->state == STATE_QUEUED && !job->held &&
-           (!earlier || earlier->state == STATE_SUCCEEDED);
+           (!earlier || (job->any_ending ? has_ended(earlier) : earlier->state == STATE_SUCCEEDED));
 }
 
 static inline void expect_end(Expected *job, JobState state)
@@ -88,12 +94,48 @@ static inline void expect_end(Expected *job, JobState state)
     job->held = job->stopping = false;
 }
 
+static inline bool cannot_follow(Model *model, const Expected *job)
+{
+    return !job->any_ending && has_ended_badly(model_find(model, job->after));
+}
+
+static inline void expect_retry(Model *model, Expected *job)
+{
+    job->state = STATE_QUEUED;
+    job->sequence = ++model->last_sequence;
+    job->failures = job->preemptions = 0;
+    job->skipped = false;
+}
+
+/* The nearest followers go back first, and the older of those. */
+static inline void model_revive_followers(Model *model, int64_t id)
+{
+    int64_t revived[SLOTS] = {id};
+
+    for (int next = 0, count = 1; next < count;) {
+        Expected *oldest = NULL;
+
+        for (Expected *job = model->jobs; job < model->jobs + SLOTS; job++)
+            if (job->skipped && job->after == revived[next] && (!oldest || job->id < oldest->id))
+                oldest = job;
+        if (!oldest) {
+            next++;
+            continue;
+        }
+        expect_retry(model, oldest);
+        oldest->held = oldest->was_held;
+        revived[count++] = oldest->id;
+    }
+}
+
 static inline void model_fail_followers(Model *model)
 {
     for (int i = 0; i < SLOTS; i++) {
         Expected *job = &model->jobs[i];
 
-        if (job->state == STATE_QUEUED && has_ended_badly(model_find(model, job->after))) {
+        if (job->state == STATE_QUEUED && cannot_follow(model, job)) {
+            job->skipped = true;
+            job->was_held = job->held;
             expect_end(job, STATE_FAILED);
             i = -1;
         }
@@ -102,8 +144,14 @@ static inline void model_fail_followers(Model *model)
 
 static inline void expect_outcome(Expected *job, Cause cause, int code)
 {
+    bool is_free =
+        job->displaced && !job->stopping && (cause == CAUSE_PREEMPTION || cause == CAUSE_STOP);
+
     job->attempts -= cause == CAUSE_NONE;
     job->state = STATE_QUEUED;
+    job->displaced = false;
+    if (is_free)
+        return;
     if (cause == CAUSE_EXIT && code == 0)
         expect_end(job, STATE_SUCCEEDED);
     else if (job->stopping || cause == CAUSE_STOP)
@@ -227,4 +275,46 @@ static inline Expected *model_first_in_line(Model *model)
         if (may_run(model, job) && (!first || is_ahead(model, job, first)))
             first = job;
     return first;
+}
+
+/* Whether or not it may run. */
+static inline Expected *model_foremost(Model *model)
+{
+    Expected *first = NULL;
+
+    for (Expected *job = model->jobs; job < model->jobs + SLOTS; job++)
+        if (is_in_line(model, job) && (!first || is_ahead(model, job, first)))
+            first = job;
+    return first;
+}
+
+static inline bool is_leaving(const Expected *job)
+{
+    return job->state == STATE_STARTING && (job->displaced || job->stopping);
+}
+
+static inline bool may_displace(const Expected *job, const Expected *other)
+{
+    return other->state == STATE_STARTING && other->preemptible && !other->is_young &&
+           !is_leaving(other) && other->priority < job->priority;
+}
+
+/* Whether it would have room without the jobs that are leaving, and those with a bit for their
+ * slot. */
+static inline bool would_fit(const Model *model, const Expected *job, unsigned gone)
+{
+    Model future = *model;
+
+    for (int i = 0; i < SLOTS; i++)
+        if (is_leaving(&future.jobs[i]) || gone >> i & 1)
+            future.jobs[i].state = STATE_QUEUED;
+    return may_run(&future, job) && !shortages_of(&future, job);
+}
+
+static inline bool is_any_displaced(const Model *model)
+{
+    for (const Expected *job = model->jobs; job < model->jobs + SLOTS; job++)
+        if (job->displaced)
+            return true;
+    return false;
 }

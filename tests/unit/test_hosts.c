@@ -4,6 +4,7 @@
  */
 #include "base/tree.h"
 #include "queue/queue.h"
+#include "queue/sched/displacement.h"
 #include "queue/sched/forecast.h"
 #include "queue/store/order.h"
 #include "unit.h"
@@ -176,6 +177,135 @@ static void end_with(Lab *lab, int64_t id, Cause cause, int rank, int code)
 static void end(Lab *lab, int64_t id)
 {
     end_with(lab, id, CAUSE_EXIT, 0, 0);
+}
+
+static void submit_preemptible(Lab *lab, const char *each, const char *pinned)
+{
+    Spec *spec = spec_new();
+
+    spec->preemptible = true;
+    submit_spec(lab, spec, need_new(1, each, pinned));
+}
+
+static int64_t submit_urgent(Lab *lab, int hosts, const char *each)
+{
+    Spec *spec = spec_new();
+
+    spec->priority = 1;
+    return submit_spec(lab, spec, need_new(hosts, each, NULL));
+}
+
+static GArray *front_of(const Lab *lab, Allocator *allocator)
+{
+    g_autoptr(GArray) heads = heads_of(lab, allocator);
+    GArray *front = store_list_front(lab->store, heads, "lab");
+
+    for (guint i = 0; i < front->len; i++)
+        pending_at(front, i)->is_unready = false;
+    store_mark_yielding(lab->store, allocator);
+    return front;
+}
+
+/* "3<7 4<7": which jobs give way to which. */
+static char *displace_all(Lab *lab)
+{
+    g_autoptr(Allocator) allocator = allocator_of(lab);
+    g_autoptr(GArray) front = front_of(lab, allocator);
+    g_autoptr(GArray) plan = displacement_plan(allocator, "lab", front, wall_clock_ms());
+    GString *text = g_string_new(NULL);
+
+    for (guint i = 0; i < plan->len; i++) {
+        const Displacement *each = &g_array_index(plan, Displacement, i);
+        g_autoptr(Job) job = store_load(lab->store, each->job_id);
+
+        queue_displace(lab->store, job, each->by);
+        g_string_append_printf(text, "%s%d<%d", i ? " " : "", (int)each->job_id, (int)each->by);
+    }
+    return g_string_free(text, false);
+}
+
+static void test_only_the_host_that_can_be_emptied_is(void)
+{
+    g_auto(Lab) lab = lab_new(2);
+
+    submit(&lab, 1, "gpu=1000", "h1");
+    submit_preemptible(&lab, "gpu=1000", "h1");
+    submit_preemptible(&lab, "gpu=1000", "h2");
+    submit_preemptible(&lab, "gpu=3000", "h2");
+    assert_text(start_all(&lab), "1:h1 2:h1 3:h2 4:h2");
+    submit_urgent(&lab, 1, "gpu=4000");
+    assert_text(displace_all(&lab), "4<5 3<5");
+    assert_text(displace_all(&lab), "");
+    end_with(&lab, 3, CAUSE_PREEMPTION, NO_RANK, NO_CODE);
+
+    /* The urgent job keeps h1, which lacks less, so the scheduler alone would let job 3 back in. */
+    g_autoptr(Allocator) allocator = allocator_of(&lab);
+    g_autoptr(GArray) heads = heads_of(&lab, allocator);
+    g_autoptr(GArray) front = front_of(&lab, allocator);
+    g_auto(Assignment) given = {0};
+    const PendingJob *next = scheduler_pick(allocator, heads, &given);
+
+    g_assert_cmpint(next->job_id, ==, 3);
+    g_assert_true(displacement_is_undone_by(allocator, front, next, &given, wall_clock_ms()));
+    end_with(&lab, 4, CAUSE_PREEMPTION, NO_RANK, NO_CODE);
+    assert_text(start_all(&lab), "5:h2");
+}
+
+static void test_the_smallest_and_the_fewest_give_way(void)
+{
+    g_auto(Lab) lab = lab_new(2);
+
+    submit_preemptible(&lab, "gpu=2000", "h1");
+    submit_preemptible(&lab, "gpu=1000", "h1");
+    submit_preemptible(&lab, "gpu=1000", "h1");
+    submit_preemptible(&lab, "gpu=4000", "h2");
+    assert_text(start_all(&lab), "1:h1 2:h1 3:h1 4:h2");
+    submit_urgent(&lab, 1, "gpu=2000");
+    submit_urgent(&lab, 1, "gpu=1000");
+    assert_text(displace_all(&lab), "1<5 3<6");
+}
+
+static void test_a_gang_that_awaits_a_lasting_outsider_keeps_no_host(void)
+{
+    g_auto(Lab) lab = lab_new(2);
+    Device *device = node_at(&lab, 0)->inventory->devices->pdata[0];
+
+    device->holder = g_strdup("pid 1");
+    device->held_since_ms = 1000;
+    submit(&lab, 2, "gpu=4000", NULL);
+    submit(&lab, 1, "gpu=1000", "h2");
+
+    g_autoptr(Allocator) allocator = allocator_of(&lab);
+    g_autoptr(GArray) heads = heads_of(&lab, allocator);
+    Allocator *its = allocator_hosts(allocator, "lab")->hosts[0].allocator;
+    g_auto(Assignment) given = {0};
+
+    allocator_limit_outsiders(its, 500, 1499);
+    g_assert_null(scheduler_pick(allocator, heads, &given));
+    allocator_limit_outsiders(its, 500, 1500);
+    g_assert_cmpint(scheduler_pick(allocator, heads, &given)->job_id, ==, 2);
+}
+
+static void test_displacing_on_a_large_pool(void)
+{
+    g_auto(Lab) lab = lab_new(128);
+
+    for (int i = 0; i < 128 * CARDS; i++) {
+        g_autofree char *host = g_strdup_printf("h%d", i / CARDS + 1);
+
+        submit_preemptible(&lab, "gpu=1000", NULL);
+        begin(&lab, i + 1,
+              &(Assignment){(char *[]){host, NULL},
+                            (char *[]){(char[]){(char)('0' + i % CARDS), 0}, NULL}});
+    }
+    submit_urgent(&lab, 16, "gpu=4000");
+    g_test_timer_start();
+
+    g_autofree char *plan = displace_all(&lab);
+    g_auto(GStrv) victims = g_strsplit(plan, " ", 0);
+
+    g_test_message("%.1f ms", g_test_timer_elapsed() * 1000);
+    g_assert_cmpuint(g_strv_length(victims), ==, 16 * CARDS);
 }
 
 static void test_packing(void)
@@ -621,6 +751,11 @@ int main(int argc, char **argv)
     g_test_add_func("/hosts/down", test_a_host_that_is_down_delays_only_what_needs_it);
     g_test_add_func("/hosts/unanswered", test_a_job_keeps_its_place_until_its_hosts_answer);
     g_test_add_func("/hosts/outsider", test_a_job_does_not_wait_for_an_outsider_if_it_has_a_choice);
+    g_test_add_func("/hosts/lasting-outsider",
+                    test_a_gang_that_awaits_a_lasting_outsider_keeps_no_host);
+    g_test_add_func("/hosts/displacement", test_only_the_host_that_can_be_emptied_is);
+    g_test_add_func("/hosts/victims", test_the_smallest_and_the_fewest_give_way);
+    g_test_add_func("/hosts/many-victims", test_displacing_on_a_large_pool);
     g_test_add_func("/hosts/retry", test_a_retry_avoids_the_host_that_failed);
     g_test_add_func("/hosts/refusals", test_refusals);
     g_test_add_func("/hosts/forecast", test_forecast);

@@ -7,9 +7,15 @@
 #include "base/tree.h"
 #include "model.h"
 #include "queue/queue.h"
+#include "queue/rerun_history.h"
+#include "queue/sched/displacement.h"
 #include "queue/store/drains.h"
 #include "queue/store/order.h"
 #include "queue/store/store_private.h"
+
+enum {
+    NOW_MS = 1000 * 1000
+};
 
 static const char *const kind_names[KINDS] = {"gpu", "tpu", "licence", "cpu"};
 
@@ -24,6 +30,9 @@ typedef struct {
     int starts;
     int overtakings;
     int crashes;
+    bool has_preemptible;
+    int displacements;
+    int deferrals; /* starts that would have taken the room of a displacement */
 } World;
 
 static int below(int limit)
@@ -50,6 +59,9 @@ static void check_job(World *world, const Expected *expected)
     g_assert_cmpint(job->attempts, ==, expected->attempts);
     g_assert_cmpint(job->held, ==, expected->held);
     g_assert_cmpint(job->stop_requested, ==, expected->stopping);
+    g_assert_cmpint(job->displaced_by != 0, ==, expected->displaced);
+    g_assert_cmpint(job->retries_used, ==, MIN(expected->failures, expected->retries));
+    g_assert_cmpint(job->preemptions, ==, expected->preemptions);
     g_assert_cmpint(job_is_in_line(job), ==, is_in_line(&world->model, expected));
 }
 
@@ -132,11 +144,77 @@ static void start(World *world, Expected *expected, GStrv devices)
     g_assert_cmpint(attempt.number, ==, ++expected->attempts);
     queue_begin_attempt(world->store, job, &attempt);
     expected->state = STATE_STARTING;
+    expected->is_young = below(4) == 0;
     expected->cards[GPU] = expected->cards[TPU] = 0;
     for (char **id = devices; *id; id++)
         expected->cards[**id == 'g' ? GPU : TPU] |= 1U << g_ascii_digit_value((*id)[1]);
     world->model.served[expected->owner][main_kind(expected)] = ++world->model.last_served;
     world->starts++;
+}
+
+/* The foremost job displaces others exactly if that gives it room, and none that it can spare. */
+static void check_victims(Model *model, const Expected *job, unsigned victims)
+{
+    unsigned allowed = 0;
+
+    for (int i = 0; i < SLOTS; i++)
+        allowed |= (unsigned)may_displace(job, &model->jobs[i]) << i;
+    g_assert_cmpint(victims != 0, ==, !would_fit(model, job, 0) && would_fit(model, job, allowed));
+    g_assert_true(!victims || would_fit(model, job, victims));
+    for (int i = 0; i < SLOTS; i++)
+        g_assert_false(victims >> i & 1 && would_fit(model, job, victims & ~(1U << i)));
+}
+
+static void displace(World *world, const Allocator *allocator, const GArray *front)
+{
+    Model *model = &world->model;
+    g_autoptr(GArray) plan = displacement_plan(allocator, NULL, front, NOW_MS);
+    const Displacement *all = (const Displacement *)plan->data;
+    const Expected *foremost = model_foremost(model);
+    unsigned its_victims = 0;
+
+    for (guint i = 0; i < plan->len; i++)
+        if (all[i].by == foremost->id)
+            its_victims |= 1U << (model_find(model, all[i].job_id) - model->jobs);
+    if (foremost)
+        check_victims(model, foremost, its_victims);
+    for (guint i = 0; i < plan->len; i++) {
+        g_autoptr(Job) job = store_load(world->store, all[i].job_id);
+        Expected *victim = model_find(model, all[i].job_id);
+
+        g_assert_true(may_displace(model_find(model, all[i].by), victim));
+        queue_displace(world->store, job, all[i].by);
+        victim->displaced = true;
+        world->displacements++;
+    }
+    for (guint i = 0; i < plan->len; i++)
+        g_assert_true(would_fit(model, model_find(model, all[i].by), 0));
+}
+
+static void mark_yielding(World *world, Allocator *allocator)
+{
+    store_mark_yielding(world->store, allocator);
+    for (guint i = 0; i < allocator->allocations->len; i++) {
+        Allocation *allocation = allocator->allocations->pdata[i];
+
+        if (allocation->yields_ms && model_find(&world->model, allocation->job_id)->is_young)
+            allocation->yields_ms = NOW_MS + 1;
+    }
+}
+
+static const PendingJob *pick(World *world, const Allocator *allocator, GArray *heads,
+                              const GArray *front, Assignment *given)
+{
+    PendingJob *next;
+
+    while ((next = (PendingJob *)scheduler_pick(allocator, heads, given)) &&
+           displacement_is_under_way(allocator, NULL) &&
+           displacement_is_undone_by(allocator, front, next, given, NOW_MS)) {
+        assignment_clear(given);
+        next->is_unready = true;
+        world->deferrals++;
+    }
+    return next;
 }
 
 /* As the daemon does it. Returns whether a job was started. */
@@ -150,13 +228,23 @@ static bool start_next(World *world)
     store_fill_allocator(world->store, allocator);
     drains_apply(world->store, allocator);
     fair_share_sort(world->store, allocator, heads);
+    mark_yielding(world, allocator);
 
-    const PendingJob *next = scheduler_pick(allocator, heads, &given);
+    g_autoptr(GArray) front =
+        allocator->has_yielding ? store_list_front(world->store, heads, NULL) : NULL;
+    const PendingJob *next = pick(world, allocator, heads, front, &given);
     Expected *chosen = model_find(&world->model, next ? next->job_id : 0);
     const Expected *first = model_first_in_line(&world->model);
     unsigned lacked = first ? shortages_of(&world->model, first) : 0;
+    const Expected *foremost = model_foremost(&world->model);
+    bool awaits_room =
+        foremost && is_any_displaced(&world->model) && would_fit(&world->model, foremost, 0);
 
-    g_assert_true(lacked || chosen == first);
+    /* A job that is over its owner's cap for now may have room made for it, too. */
+    g_assert_true(lacked || chosen == first ||
+                  (first != foremost && is_any_displaced(&world->model)));
+    if (!next && front)
+        displace(world, allocator, front);
     if (!next)
         return false;
     g_assert_nonnull(chosen);
@@ -164,6 +252,8 @@ static bool start_next(World *world)
     start(world, chosen, given.devices);
     fair_share_note_start(world->store, allocator, next);
     check_grant(&world->model, chosen);
+    if (awaits_room && chosen->priority < foremost->priority)
+        g_assert_true(would_fit(&world->model, foremost, 0));
     if (first && chosen != first) {
         /* Whoever overtakes may leave it short of cpu, and of nothing else. */
         g_assert_cmpuint(shortages_of(&world->model, first) & ~lacked & ~(1U << CPU), ==, 0);
@@ -195,13 +285,17 @@ static void submit(World *world, Expected *slot)
 
     spec->name = g_strdup("job");
     spec->command = g_strsplit("true", " ", 0);
-    spec->priority = new.priority = below(4) == 0;
+    spec->priority = new.priority = world->has_preemptible ? below(5) : below(4) == 0;
     spec->retries = new.retries = below(3);
     spec->hold = new.held = below(16) == 0;
-    if (earlier->id && !has_ended_badly(earlier) && below(3) == 0) {
+    spec->preemptible = new.preemptible = world->has_preemptible &&below(3) > 0;
+    new.any_ending = below(3) == 0;
+    if (earlier->id && (new.any_ending || !has_ended_badly(earlier)) && below(3) == 0) {
+        GStrv after = g_new0(char *, 2);
+
         new.after = earlier->id;
-        spec->after = g_new0(char *, 2);
-        spec->after[0] = g_strdup_printf("%" G_GINT64_FORMAT, earlier->id);
+        after[0] = g_strdup_printf("%" G_GINT64_FORMAT, earlier->id);
+        *(new.any_ending ? &spec->after_any : &spec->after) = after;
     }
     choose_need(new.need);
     for (Kind kind = 0; kind < KINDS; kind++)
@@ -223,9 +317,11 @@ static void end_attempt(World *world, Expected *expected, Job *job)
                                    CAUSE_PREEMPTION, CAUSE_LOST_HOST, CAUSE_SETUP};
     Outcome outcome = outcome_new(below(2) ? CAUSE_EXIT : causes[below(G_N_ELEMENTS(causes))], 0);
 
+    if (expected->displaced && below(4) > 0)
+        outcome.cause = CAUSE_PREEMPTION;
     outcome.code = below(4) == 0;
     queue_end_attempt(world->store, job, outcome, 2, NULL);
-    queue_end_pauses(world->store, 2 + RERUN_MAX_PAUSE_MS);
+    rerun_end_pauses(world->store, 2 + RERUN_MAX_PAUSE_MS);
     expect_outcome(expected, outcome.cause, outcome.code);
 }
 
@@ -258,16 +354,28 @@ static void prioritise(World *world, Expected *expected, Job *job)
         expected->priority = priority;
 }
 
+static void requeue(World *world, Expected *expected, Job *job)
+{
+    if (!world->has_preemptible)
+        return;
+    expected->displaced = expected->state == STATE_STARTING;
+    g_assert_cmpint(queue_requeue(world->store, job, NULL), ==, expected->displaced);
+}
+
 static void retry(World *world, Expected *expected, Job *job)
 {
-    bool may = has_ended(expected) && !has_ended_badly(model_find(&world->model, expected->after));
+    Expected unheld = *expected;
 
-    g_assert_cmpint(queue_retry(world->store, job, true, NULL), ==, may);
+    unheld.held = false;
+
+    bool still_follows = expected->state == STATE_QUEUED && !is_in_line(&world->model, &unheld);
+    bool may = has_ended(expected) && !cannot_follow(&world->model, expected);
+
+    g_assert_cmpint(queue_retry(world->store, job, true, NULL), ==, may || still_follows);
     if (!may)
         return;
-    expected->state = STATE_QUEUED;
-    expected->sequence = ++world->model.last_sequence;
-    expected->failures = expected->preemptions = 0;
+    expect_retry(&world->model, expected);
+    model_revive_followers(&world->model, expected->id);
 }
 
 static void remove_job(World *world, Expected *expected, Job *job)
@@ -286,7 +394,7 @@ static void remove_job(World *world, Expected *expected, Job *job)
 static void act_on(World *world, Expected *expected)
 {
     static void (*const requests[])(World *, Expected *, Job *) = {
-        stop, hold, release, release, prioritise, prioritise, retry, retry, remove_job};
+        stop, hold, release, release, prioritise, prioritise, retry, retry, remove_job, requeue};
     g_autoptr(Job) job = store_load(world->store, expected->id);
 
     g_assert_nonnull(job);
@@ -343,12 +451,20 @@ static void crash(World *world)
     check_nothing_lost(world);
 }
 
-static void world_init(World *world, bool is_fair)
+typedef struct {
+    bool is_fair;
+    bool has_preemptible;
+} Setting;
+
+static void world_init(World *world, const Setting *setting)
 {
+    bool is_fair = setting->is_fair;
+
     *world = (World){.home.state_dir = g_dir_make_tmp("chipq-test-XXXXXX", NULL),
                      .inventory = inventory_new(),
                      .counts = resources_new(),
                      .rules = {resources_new(), .take_turns = is_fair},
+                     .has_preemptible = setting->has_preemptible,
                      .model.is_fair = is_fair};
     world->acknowledged = world->model;
     if (is_fair)
@@ -373,12 +489,12 @@ static void world_clear(World *world)
     resources_free(world->rules.user_cap);
 }
 
-static void test_random_events(const void *is_fair)
+static void test_random_events(const void *setting)
 {
     int events = g_test_slow() ? 1000000 : 10000;
     World world;
 
-    world_init(&world, *(const bool *)is_fair);
+    world_init(&world, setting);
     for (int event = 0; event < events; event++) {
         Expected *slot = &world.model.jobs[below(SLOTS)];
 
@@ -397,13 +513,19 @@ static void test_random_events(const void *is_fair)
     g_test_message("%d events: %" G_GINT64_FORMAT " jobs, %d starts, %d overtakings, %d crashes",
                    events, world.model.last_id, world.starts, world.overtakings, world.crashes);
     g_assert_cmpint(world.overtakings, >, events / 100);
+    g_test_message("%d displacements, %d deferrals", world.displacements, world.deferrals);
+    g_assert_cmpint(world.displacements > events / 250 && world.deferrals > 0, ==,
+                    world.has_preemptible);
     world_clear(&world);
 }
 
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_data_func("/simulation/in-order", &(bool){false}, test_random_events);
-    g_test_add_data_func("/simulation/fair-use", &(bool){true}, test_random_events);
+    g_test_add_data_func("/simulation/in-order", &(Setting){0}, test_random_events);
+    g_test_add_data_func("/simulation/fair-use", &(Setting){.is_fair = true}, test_random_events);
+    g_test_add_data_func("/simulation/urgent", &(Setting){.has_preemptible = true},
+                         test_random_events);
+    g_test_add_data_func("/simulation/urgent-and-fair", &(Setting){true, true}, test_random_events);
     return g_test_run();
 }

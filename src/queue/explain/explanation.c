@@ -7,6 +7,10 @@
 
 #include "base/text.h"
 
+enum {
+    MIN_REPEATS_TOLD = 2
+};
+
 void explanation_clear(Explanation *explanation)
 {
     g_free(explanation->reason);
@@ -103,7 +107,7 @@ static const char *grace_clause(const Outcome *outcome)
     return outcome->signal == SIGKILL ? ", and killed when its grace ran out" : "";
 }
 
-Explanation explain_outcome(const Job *job, const Outcome *outcome)
+static Explanation explain_cause(const Job *job, const Outcome *outcome)
 {
     g_autofree char *timeout = format_duration(job->spec->timeout_ms);
     g_autofree char *stall = format_duration(job->spec->stall_ms);
@@ -140,12 +144,29 @@ Explanation explain_outcome(const Job *job, const Outcome *outcome)
     }
 }
 
+void detail_repeats(Explanation *why, const Outcome *last)
+{
+    if (last->repeats >= MIN_REPEATS_TOLD)
+        explanation_add_detail(why,
+                               "its last %d attempts have failed in the same way and got no "
+                               "further, so more retries are unlikely to help",
+                               last->repeats + 1);
+}
+
+Explanation explain_outcome(const Job *job, const Outcome *outcome)
+{
+    Explanation why = explain_cause(job, outcome);
+
+    detail_repeats(&why, outcome);
+    return why;
+}
+
 const char *attempt_phase(const Job *job, const Journal *journal)
 {
     if (journal->stuck || (journal->started > 0 && journal->exited == journal->started &&
                            (journal->failed || journal->exited == journal->hosts)))
         return "cleaning";
-    if (journal->failed || job->stop_requested)
+    if (journal->failed || job->stop_requested || job->displaced_by)
         return "stopping";
     if (journal->started == journal->hosts)
         return "running";
@@ -158,9 +179,16 @@ static Explanation explain_ending(const Job *job, const Journal *journal)
 {
     g_autofree char *grace = format_duration(job->spec->grace_ms);
     Outcome outcome = journal->failed ? journal->failure : outcome_from_wait_status(NO_RANK, 0);
+    bool is_asked = journal->failed ? outcome.cause == CAUSE_PREEMPTION
+                                    : job->stop_requested || journal->succeeded < journal->hosts;
 
-    if (job->stop_requested && (!journal->failed || outcome.cause == CAUSE_PREEMPTION))
+    if (is_asked && job->stop_requested)
         outcome = outcome_new(CAUSE_STOP, NO_RANK);
+    else if (is_asked && job->displaced_by == DISPLACED_BY_HAND)
+        outcome_explain(&outcome, "", "is being requeued on request");
+    else if (is_asked && job->displaced_by)
+        outcome_explain(&outcome, "", "is being displaced by the higher priority of job %" PRId64,
+                        job->displaced_by);
 
     g_auto(Explanation) cause = explain_outcome(job, &outcome);
 

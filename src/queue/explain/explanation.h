@@ -36,6 +36,8 @@ typedef struct {
 Explanation explain_wait(const WaitContext *context, const Job *job, bool in_full);
 Explanation explain_progress(const Job *job, const Journal *journal);
 Explanation explain_outcome(const Job *job, const Outcome *outcome);
+/* Says so, if that attempt is one of several that have failed alike. */
+void detail_repeats(Explanation *why, const Outcome *last);
 
 /* preparing, placing, gathering, running, stopping or cleaning. */
 const char *attempt_phase(const Job *job, const Journal *journal);

@@ -4,8 +4,11 @@
 #include "base/text.h"
 #include "queue/explain/explanation.h"
 #include "queue/explain/hosts.h"
+#include "queue/explain/yielding.h"
+#include "queue/sched/displacement.h"
 #include "queue/sched/forecast.h"
 #include "queue/sched/host_choice.h"
+#include "queue/store/dependencies.h"
 #include "queue/store/drains.h"
 #include "queue/store/order.h"
 
@@ -28,14 +31,16 @@ static char *label_of(Store *store, int64_t id)
 
 static Explanation explain_blocked(const WaitContext *context, const Job *job)
 {
-    g_autoptr(GArray) unmet = store_list_unmet(context->store, job->id);
+    g_autoptr(GArray) unmet = dependencies_unmet(context->store, job->id);
     int64_t first = unmet->len ? id_at(unmet, 0) : 0;
     g_autofree char *label = label_of(context->store, first);
     g_autofree char *more =
         unmet->len > 1 ? g_strdup_printf(" and %u more", unmet->len - 1) : g_strdup("");
 
     return (Explanation){
-        .reason = g_strdup_printf("waiting for %s%s to succeed", label, more),
+        .reason = g_strdup_printf(
+            "waiting for %s%s to %s", label, more,
+            dependencies_needs_success(context->store, job->id, first) ? "succeed" : "end"),
         .remedy = g_strdup_printf("see `chipq why %" PRId64 "`", first),
     };
 }
@@ -303,8 +308,11 @@ static void summarise(GString *reason, const WaitContext *context, const Shortag
     }
 }
 
-static json_t *detail_jobs(Explanation *why, const Allocator *allocator, const Capacity *capacity)
+static json_t *detail_jobs(Explanation *why, const WaitContext *context, const Job *job,
+                           const Shortage *shortage)
 {
+    const Allocator *allocator = allocator_of(context, shortage);
+    const Capacity *capacity = shortage->capacity;
     json_t *holders = json_array();
 
     for (guint i = 0; i < allocator->allocations->len; i++) {
@@ -320,9 +328,11 @@ static json_t *detail_jobs(Explanation *why, const Allocator *allocator, const C
                                     : capacity_label(capacity);
         g_autofree char *age = format_duration(held_ms);
 
-        if (json_array_size(holders) < MAX_HOLDERS_IN_DETAILS)
+        if (json_array_size(holders) < MAX_HOLDERS_IN_DETAILS) {
             explanation_add_detail(why, "  job %" PRId64 " (%s) has held %s for %s",
                                    allocation->job_id, allocation->job_name, much, age);
+            detail_yielding(why, context->allocator, job, allocation->job_id);
+        }
         json_array_append_new(
             holders, json_pack("{s:I, s:s, s:o, s:o}", "id", (json_int_t)allocation->job_id, "name",
                                allocation->job_name, "amount", json_thousandths(amount), "seconds",
@@ -351,6 +361,25 @@ static json_t *detail_outsiders(Explanation *why, const Capacity *capacity)
     return outsiders;
 }
 
+/* For the job that waits for an outsider, and for those behind it. */
+static void detail_outsider_wait(Explanation *why, const Allocator *allocator,
+                                 const Shortage *shortage)
+{
+    const Capacity *capacity = shortage->capacity;
+    g_autofree char *wait = format_duration(allocator->outsider_wait_ms);
+
+    if (capacity->lasting && !capacity_fits_without(capacity, shortage->need, capacity->lasting))
+        explanation_add_detail(why,
+                               "  that has lasted for more than %s, the pool's outsider_wait, so "
+                               "later jobs may use the other devices",
+                               wait);
+    else if (capacity->outside & ~capacity->lasting)
+        explanation_add_detail(why,
+                               "  once that has lasted for %s, the pool's outsider_wait, a job "
+                               "that needs those keeps no others from later jobs",
+                               wait);
+}
+
 static json_t *detail_shortage(Explanation *why, const WaitContext *context, const Job *job,
                                const Shortage *shortage)
 {
@@ -369,11 +398,12 @@ static json_t *detail_shortage(Explanation *why, const WaitContext *context, con
         explanation_add_detail(why, "%s: needs %s, with %s of %s free%s", wanted, need, unused,
                                total, scattered ? how : "");
 
-    json_t *holders = detail_jobs(why, allocator_of(context, shortage), capacity);
+    json_t *holders = detail_jobs(why, context, job, shortage);
     json_t *outsiders = detail_outsiders(why, capacity);
     const char *fewer =
         inventory_why_fewer(allocator_of(context, shortage)->inventory, capacity->name);
 
+    detail_outsider_wait(why, allocator_of(context, shortage), shortage);
     detail_drains(why, context, job, shortage);
     if (fewer && !capacity->configured)
         explanation_add_detail(why, "  %s", fewer);
@@ -459,6 +489,8 @@ static const char *describe_last_step(const WaitContext *context, const PendingJ
 {
     if (context->is_unready)
         return context->progress ? context->progress : "being prepared";
+    if (displacement_is_under_way(context->allocator, pool_of_need(pending->need)))
+        return "waiting while room is made for a job that is ahead of it";
     for (guint i = 0; i < context->heads->len; i++)
         if (pending_at(context->heads, i)->job_id == pending->job_id)
             return "about to start";
@@ -552,6 +584,7 @@ static Explanation explain_shortages(const WaitContext *context, const Job *job,
     else if (!lacks_hosts)
         why = is_remote ? explain_slot(context, job, first)
                         : explain_holders(context, job, shortages);
+    explain_room_being_made(&why, context->allocator, job);
     why.progress = g_strdup(context->progress);
     if (!in_full)
         return why;
@@ -574,20 +607,25 @@ static Explanation explain_error(const char *prefix, const Error *error)
                          .remedy = g_strdup(error->remedy)};
 }
 
-static Explanation explain_pause(const Job *job, bool in_full)
+static Explanation explain_pause(const WaitContext *context, const Job *job, bool in_full)
 {
+    g_autoptr(StoredAttempt) last = store_load_attempt(context->store, job->id, job->attempts);
+    bool has_failed = last && last->outcome.cause != CAUSE_PREEMPTION;
     g_autofree char *left = format_duration(MAX(job->resume_ms - wall_clock_ms(), 1000));
+    g_autofree char *first = has_failed ? g_strdup_printf("see `chipq logs %" PRId64 "`", job->id)
+                                        : g_strdup("it goes on by itself");
     Explanation why = {
-        .reason = g_strdup("pausing before it runs again, since it keeps being preempted"),
-        .remedy = g_strdup_printf(
-            "it goes on by itself; to end the pause now: chipq release %" PRId64, job->id)};
+        .reason = g_strconcat("pausing before it runs again, since it keeps ",
+                              has_failed ? "failing at once" : "being preempted", NULL),
+        .remedy =
+            g_strdup_printf("%s; to end the pause now: chipq release %" PRId64, first, job->id)};
 
     if (in_full)
         explanation_add_detail(&why, "it is back in line in %s", left);
     return why;
 }
 
-Explanation explain_wait(const WaitContext *context, const Job *job, bool in_full)
+static Explanation explain_obstacle(const WaitContext *context, const Job *job, bool in_full)
 {
     g_autoptr(Error) misfit = NULL;
 
@@ -599,7 +637,7 @@ Explanation explain_wait(const WaitContext *context, const Job *job, bool in_ful
     if (job->throttled)
         return explain_throttled(context, job);
     if (job->resume_ms)
-        return explain_pause(job, in_full);
+        return explain_pause(context, job, in_full);
     if (context->trouble)
         return explain_error("the server cannot start jobs: ", context->trouble);
     if (context->driver_trouble)
@@ -620,5 +658,30 @@ Explanation explain_wait(const WaitContext *context, const Job *job, bool in_ful
             &why, g_strdup("this host has notice of its preemption, so nothing starts on it"),
             g_strdup("it starts by itself once the notice is lifted; after a restart of the host, "
                      "run `chipq server start`"));
+    return why;
+}
+
+/* Why a job that has run is queued once more, where its reason does not say. */
+static void detail_last_attempt(Explanation *why, const WaitContext *context, const Job *job)
+{
+    g_autoptr(StoredAttempt) last = store_load_attempt(context->store, job->id, job->attempts);
+
+    if (last && last->outcome.is_displaced) {
+        explanation_add_detail(why, "attempt %d %s, which cost it neither its place nor a retry",
+                               last->number, last->outcome.detail);
+    } else if (last && job->retries_used > 0) {
+        g_auto(Explanation) its = explain_outcome(job, &last->outcome);
+
+        explanation_add_detail(why, "attempt %d: %s", last->number, its.reason);
+        detail_repeats(why, &last->outcome);
+    }
+}
+
+Explanation explain_wait(const WaitContext *context, const Job *job, bool in_full)
+{
+    Explanation why = explain_obstacle(context, job, in_full);
+
+    if (in_full && job->attempts > 0)
+        detail_last_attempt(&why, context, job);
     return why;
 }

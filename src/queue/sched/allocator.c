@@ -314,14 +314,19 @@ void allocator_add(Allocator *allocator, Allocation allocation)
     g_ptr_array_add(allocator->allocations, g_memdup2(&allocation, sizeof allocation));
 }
 
-typedef bool AllocationTest(const Allocation *allocation, int64_t value);
+void allocator_add_copy(Allocator *allocator, const Allocation *allocation)
+{
+    g_autofree Allocation *copy = allocation_copy(allocation, NULL);
 
-static void remove_where(Allocator *allocator, AllocationTest *test, int64_t value)
+    allocator_add(allocator, *copy);
+}
+
+void allocator_release_where(Allocator *allocator, AllocationTest *test, const void *data)
 {
     guint before = allocator->allocations->len;
 
     for (guint i = before; i-- > 0;)
-        if (test(allocator->allocations->pdata[i], value))
+        if (test(allocator->allocations->pdata[i], data))
             g_ptr_array_remove_index(allocator->allocations, i);
     if (allocator->allocations->len == before)
         return;
@@ -337,28 +342,28 @@ static void remove_where(Allocator *allocator, AllocationTest *test, int64_t val
         const HostPool *pool = link->data;
 
         for (guint i = 0; i < pool->count; i++)
-            remove_where(pool->hosts[i].allocator, test, value);
+            allocator_release_where(pool->hosts[i].allocator, test, data);
     }
 }
 
-static bool has_ended(const Allocation *allocation, int64_t now_ms)
+static bool has_ended(const Allocation *allocation, const void *now_ms)
 {
-    return allocation->ends_ms && allocation->ends_ms <= now_ms;
+    return allocation->ends_ms && allocation->ends_ms <= *(const int64_t *)now_ms;
 }
 
 void allocator_expire(Allocator *allocator, int64_t now_ms)
 {
-    remove_where(allocator, has_ended, now_ms);
+    allocator_release_where(allocator, has_ended, &now_ms);
 }
 
-static bool is_of_job(const Allocation *allocation, int64_t job_id)
+static bool is_of_job(const Allocation *allocation, const void *job_id)
 {
-    return allocation->job_id == job_id;
+    return allocation->job_id == *(const int64_t *)job_id;
 }
 
 void allocator_release(Allocator *allocator, int64_t job_id)
 {
-    remove_where(allocator, is_of_job, job_id);
+    allocator_release_where(allocator, is_of_job, &job_id);
 }
 
 int64_t allocator_held_by(const Allocator *allocator, uid_t owner, const char *resource)
@@ -372,6 +377,60 @@ int64_t allocator_held_by(const Allocator *allocator, uid_t owner, const char *r
             held += resources_get(allocation->need, resource);
     }
     return held;
+}
+
+/* Of the devices that are held outside: those that have been since before that time. */
+static DeviceSet find_held_before(const Capacity *capacity, int64_t time_ms)
+{
+    DeviceSet held = 0;
+
+    for (guint i = 0; capacity->outside && i < capacity->devices->len; i++)
+        if (((Device *)capacity->devices->pdata[i])->held_since_ms <= time_ms)
+            held |= device_bit(i);
+    return held & capacity->outside;
+}
+
+void allocator_limit_outsiders(Allocator *allocator, int64_t wait_ms, int64_t now_ms)
+{
+    allocator->outsider_wait_ms = wait_ms;
+    for (guint i = 0; i < allocator->capacities->len; i++) {
+        Capacity *capacity = allocator->capacities->pdata[i];
+
+        capacity->lasting = find_held_before(capacity, now_ms - wait_ms);
+    }
+}
+
+static void overlook_own_outsiders(Allocator *allocator, int64_t since_ms)
+{
+    for (guint i = 0; i < allocator->capacities->len; i++) {
+        Capacity *capacity = allocator->capacities->pdata[i];
+
+        capacity->outside = find_held_before(capacity, since_ms);
+        capacity->lasting &= capacity->outside;
+    }
+}
+
+void allocator_overlook_outsiders(Allocator *allocator, int64_t since_ms)
+{
+    overlook_own_outsiders(allocator, since_ms);
+    for (const GSList *link = allocator->host_pools; link; link = link->next) {
+        const HostPool *pool = link->data;
+
+        for (guint i = 0; i < pool->count; i++)
+            overlook_own_outsiders(pool->hosts[i].allocator, since_ms);
+    }
+}
+
+bool allocator_is_held_up(const Allocator *allocator, const Resources *need)
+{
+    for (guint i = 0; i < allocator->capacities->len; i++) {
+        const Capacity *capacity = allocator->capacities->pdata[i];
+        const Resource *one = capacity->lasting ? resources_find(need, capacity->name) : NULL;
+
+        if (one && !capacity_fits_without(capacity, one, capacity->lasting))
+            return true;
+    }
+    return false;
 }
 
 void allocator_return_slot(Allocator *allocator, guint index)

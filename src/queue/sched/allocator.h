@@ -23,6 +23,12 @@ typedef struct {
     uid_t owner;
     int64_t ends_ms; /* by its time limit; 0 if it has none */
     GStrv hosts;     /* as in an Assignment; each has an allocation for its rank, too */
+
+    /* For queue/sched/displacement.h. The allocations on the hosts need not have these. */
+    int64_t priority;
+    int64_t yields_ms;    /* from when a higher priority may displace it; 0 for never */
+    int64_t displaced_by; /* as in a Job */
+    bool is_leaving;      /* it is ending already, for whatever reason */
 } Allocation;
 
 /* Of the allocator's own machine. */
@@ -71,6 +77,8 @@ struct Allocator {
     Fairness fairness;
     const char *host;   /* the name of the host whose allocator it is; NULL for this machine's */
     GSList *host_pools; /* those that have been added */
+    bool has_yielding;  /* some allocation has a yields_ms or a displaced_by */
+    int64_t outsider_wait_ms; /* as given to allocator_limit_outsiders() */
 };
 
 /* A configured count replaces what was discovered under its name. The inventory is borrowed. */
@@ -93,12 +101,24 @@ HostPool *allocator_hosts(const Allocator *allocator, const char *pool);
 
 /* Takes over what the allocation points to. */
 void allocator_add(Allocator *allocator, Allocation allocation);
+void allocator_add_copy(Allocator *allocator, const Allocation *allocation);
+/* Frees what is held by those that pass the test, which is also asked about their parts on hosts.
+ */
+typedef bool AllocationTest(const Allocation *allocation, const void *data);
+void allocator_release_where(Allocator *allocator, AllocationTest *test, const void *data);
 /* Frees what is held by the allocations that have ended at that time. */
 void allocator_expire(Allocator *allocator, int64_t now_ms);
 /* Frees what that job holds. */
 void allocator_release(Allocator *allocator, int64_t job_id);
 /* How much of that resource the user's allocations have together. */
 int64_t allocator_held_by(const Allocator *allocator, uid_t owner, const char *resource);
+
+/* Marks as `lasting` the devices of its own machine that outsiders have held for that long. */
+void allocator_limit_outsiders(Allocator *allocator, int64_t wait_ms, int64_t now_ms);
+/* Counts as free the devices, on any host, on which an outsider was first seen after that time. */
+void allocator_overlook_outsiders(Allocator *allocator, int64_t since_ms);
+/* Whether the need cannot be met on its own machine without a device that is marked as lasting. */
+bool allocator_is_held_up(const Allocator *allocator, const Resources *need);
 
 /* Takes its pool's slot out of the allocation at this position, which goes if it has no more. */
 void allocator_return_slot(Allocator *allocator, guint index);

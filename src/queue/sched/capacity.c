@@ -165,10 +165,13 @@ DeviceSet capacity_first_fit(const Capacity *capacity, DeviceSet free, int64_t a
     return count == 0 ? chosen : 0;
 }
 
+bool capacity_fits_without(const Capacity *capacity, const Resource *need, DeviceSet without)
+{
+    return capacity_first_fit(
+        capacity, capacity_suitable(capacity, need) & ~(without | capacity->drained), need->amount);
+}
+
 bool capacity_is_drained_for(const Capacity *capacity, const Resource *need)
 {
-    return capacity->is_drained ||
-           (capacity->drained &&
-            !capacity_first_fit(capacity, capacity_suitable(capacity, need) & ~capacity->drained,
-                                need->amount));
+    return capacity->is_drained || (capacity->drained && !capacity_fits_without(capacity, need, 0));
 }

@@ -26,8 +26,9 @@ typedef struct {
     bool aligned;
     DeviceSet drained;
     DeviceSet taken;
-    DeviceSet outside;          /* not taken, but held by a process that is not chipq's */
-    DeviceSet shared;           /* taken, but only by fractions */
+    DeviceSet outside; /* not taken, but held by a process that is not chipq's */
+    DeviceSet lasting; /* of those, the ones that have been held for too long to wait for */
+    DeviceSet shared;  /* taken, but only by fractions */
     int16_t spare[MAX_DEVICES]; /* what is left of each of those */
 } Capacity;
 
@@ -60,6 +61,8 @@ DeviceSet capacity_free_devices(const Capacity *capacity);
 int64_t capacity_free(const Capacity *capacity);
 /* The part of that which would do for the need. */
 int64_t capacity_free_for(const Capacity *capacity, const Resource *need);
+/* Whether the need could be met if all devices were free but those, and the drained ones. */
+bool capacity_fits_without(const Capacity *capacity, const Resource *need, DeviceSet without);
 /* Whether so much is drained that the need could not be met even if all were free. */
 bool capacity_is_drained_for(const Capacity *capacity, const Resource *need);
 

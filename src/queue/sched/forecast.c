@@ -107,7 +107,7 @@ Gap forecast_gap(const Allocator *allocator, const GArray *front, guint index, i
         return (Gap){0};
     for (const PendingJob *earlier = pending_at(front, 0); earlier < job; earlier++) {
         if (!needs_compete(allocator, earlier->need, job->need) ||
-            !pending_may_run(allocator, earlier))
+            !pending_may_run(allocator, earlier) || pending_is_held_up(allocator, earlier))
             continue;
         if (owner_counts && earlier->owner == job->owner)
             return (Gap){earlier, .is_barred = true};

@@ -94,10 +94,7 @@ static void rate_room(HostRating *rating, const Resources *need)
 /* It may never let go, while the jobs on another host would end. */
 static bool awaits_outsider(const Capacity *capacity, const Resource *need)
 {
-    return capacity->outside && !capacity_first_fit(capacity,
-                                                    capacity_suitable(capacity, need) &
-                                                        ~(capacity->outside | capacity->drained),
-                                                    need->amount);
+    return capacity->outside && !capacity_fits_without(capacity, need, capacity->outside);
 }
 
 /* As a part of the need, and above 0 even if enough is free, but scattered. */

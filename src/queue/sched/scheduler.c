@@ -175,8 +175,29 @@ static bool has_room(const LineWalk *walk, const PendingJob *job)
             hosts_have_room(walk->host_offers, walk->candidates, job->need->hosts));
 }
 
+/* Whether it cannot start before a lasting outsider lets go. Drops the candidates that have one. */
+static bool is_held_up(const Allocator *allocator, GPtrArray *candidates, const Resources *need)
+{
+    if (!candidates)
+        return allocator_is_held_up(allocator, need);
+    for (guint i = candidates->len; i-- > 0;)
+        if (allocator_is_held_up(((PoolHost *)candidates->pdata[i])->allocator, need->hosts->each))
+            g_ptr_array_remove_index(candidates, i);
+    return candidates->len < need->hosts->count;
+}
+
+bool pending_is_held_up(const Allocator *allocator, const PendingJob *pending)
+{
+    g_autoptr(GPtrArray) candidates =
+        pending->need->hosts ? list_candidates(allocator, pending->need) : NULL;
+
+    return is_held_up(allocator, candidates, pending->need);
+}
+
 static void keep_for(const LineWalk *walk, const PendingJob *job)
 {
+    if (is_held_up(walk->allocator, walk->candidates, job->need))
+        return;
     offers_keep(walk->offers, job->need, job->job_id);
     if (walk->candidates)
         hosts_keep(walk->host_offers, walk->candidates, job->need->hosts, job->job_id,

@@ -4,8 +4,8 @@
  * A job that must wait keeps what it needs from the jobs behind it, so none of them can delay it.
  * The exception: while it waits for a device or a named resource, it leaves them any cpu, memory
  * and slot in a pool that it is not short of. Nor does it keep devices that would not do for it. A
- * job that may not run keeps nothing. On a pool with hosts, it keeps these things on as many hosts
- * as it needs: see queue/sched/host_choice.h.
+ * job that may not run keeps nothing, nor does one that is held up by an outsider. On a pool with
+ * hosts, it keeps these things on as many hosts as it needs: see queue/sched/host_choice.h.
  *
  * Only the first job of each request class, its head, is looked at: see queue/store/order.h. A head
  * that is unready waits as if it were short of nothing, and the next of its request class is a head
@@ -53,6 +53,8 @@ int pending_compare(const void *a, const void *b);
 /* False if it can never fit, needs what is drained or down, or would take its owner over the cap.
  */
 bool pending_may_run(const Allocator *allocator, const PendingJob *pending);
+/* Whether it cannot start before a process outside chipq lets go that has outlasted the wait. */
+bool pending_is_held_up(const Allocator *allocator, const PendingJob *pending);
 /* The cap that it would take its owner over, or NULL. */
 const Resource *pending_find_cap(const Allocator *allocator, const PendingJob *pending);
 /* How many jobs of its request class could each keep something that those before them do not. */

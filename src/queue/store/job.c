@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "job/job_dir.h"
 #include "job/places.h"
 #include "queue/sched/capacity.h"
 
@@ -94,12 +95,9 @@ void job_become_member(Job *job)
 
     g_free(spec->name);
     spec->name = name;
-    spec->job_dir =
-        !job_dir || strstr(job_dir, JOB_ID_PLACEHOLDER)
-            ? g_strdup(job_dir)
-            : g_strdup_printf("%s%s%" PRId64, job_dir, g_str_has_suffix(job_dir, "/") ? "" : "/",
-                              job_member_index(job));
+    spec->job_dir = job_dir ? job_dir_of_member(job_dir, job->values, job_member_index(job)) : NULL;
     g_clear_pointer(&spec->after, g_strfreev);
+    g_clear_pointer(&spec->after_any, g_strfreev);
     g_clear_pointer(&spec->notify, g_free);
     spec->hold = false;
     spec->max_running = 0;

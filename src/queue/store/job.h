@@ -26,6 +26,17 @@ typedef enum {
     EVENT_COUNT,
 } JobEvent;
 
+/* Whether a job has failed only because one that it was to follow did. These values are stored. */
+typedef enum {
+    NOT_SKIPPED,
+    SKIPPED,
+    SKIPPED_WHILE_HELD,
+} JobSkip;
+
+enum {
+    DISPLACED_BY_HAND = -1
+};
+
 typedef struct {
     int64_t id;
     uid_t owner;
@@ -52,6 +63,10 @@ typedef struct {
     int retries_used;
     int preemptions;
     bool stop_requested;
+    /* Its attempt is to end, and it is to go back in line: for that job, or by hand. Otherwise 0.
+     */
+    int64_t displaced_by;
+    JobSkip skipped; /* of a sweep: whether any member is, and whether the sweep was held */
 
     int64_t ended_ms; /* 0 until it has ended, and only then is there an outcome */
     Outcome outcome;

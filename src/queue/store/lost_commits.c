@@ -132,7 +132,7 @@ static void restore_attempt(Db *db, const AttemptFile *file)
     db_run(db, "UPDATE jobs SET attempts = max(attempts, ?2) WHERE id = ?1", values);
     db_run(db,
            "UPDATE jobs SET state = 'queued', held = 1, in_line = 0, gated = sweep > 0,"
-           "  stop_requested = 0 WHERE id = ?1 AND ended_ms = 0",
+           "  stop_requested = 0, displaced_by = 0 WHERE id = ?1 AND ended_ms = 0",
            values);
 }
 

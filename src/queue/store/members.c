@@ -151,16 +151,37 @@ void members_regulate(Store *store, const Job *sweep)
            VALUES(INT(sweep->id), INT(most ? MAX(most - under_way, 0) : -1)));
 }
 
-void members_end_queued(Store *store, const Job *sweep, JobState state, const Outcome *outcome)
+static void end_queued(Store *store, const Job *sweep, JobState state, const Outcome *outcome,
+                       bool skips)
 {
     int64_t now_ms = wall_clock_ms();
     g_autofree char *text = db_encode_outcome(outcome, now_ms);
 
-    store->counters.jobs_ended[state] +=
-        change(store,
-               "UPDATE jobs SET state = ?2, ended_ms = ?3, outcome = ?4, held = 0, gated = 0,"
-               "  in_line = 0, resume_ms = 0 WHERE state = 'queued' AND sweep = ?1 RETURNING id",
-               VALUES(INT(sweep->id), TEXT(state_name(state)), INT(now_ms), TEXT(text)));
+    store->counters.jobs_ended[state] += change(
+        store,
+        "UPDATE jobs SET state = ?2, ended_ms = ?3, outcome = ?4, held = 0, gated = 0,"
+        "  in_line = 0, resume_ms = 0, skipped = iif(held, ?5, ?6)"
+        " WHERE state = 'queued' AND sweep = ?1 RETURNING id",
+        VALUES(INT(sweep->id), TEXT(state_name(state)), INT(now_ms), TEXT(text),
+               INT(skips ? SKIPPED_WHILE_HELD : NOT_SKIPPED), INT(skips ? SKIPPED : NOT_SKIPPED)));
+}
+
+void members_stop_queued(Store *store, const Job *sweep, const Outcome *outcome)
+{
+    end_queued(store, sweep, STATE_STOPPED, outcome, false);
+}
+
+void members_skip_queued(Store *store, const Job *sweep, const Outcome *outcome)
+{
+    end_queued(store, sweep, STATE_FAILED, outcome, true);
+}
+
+int64_t members_requeue(Store *store, const Job *sweep)
+{
+    return change(store,
+                  "UPDATE jobs SET displaced_by = iif(displaced_by, displaced_by, ?)"
+                  " WHERE state = 'starting' AND sweep = ? RETURNING id",
+                  VALUES(INT(DISPLACED_BY_HAND), INT(sweep->id)));
 }
 
 void members_ask_to_stop(Store *store, const Job *sweep)
@@ -177,16 +198,19 @@ void members_prioritise(Store *store, const Job *sweep)
            VALUES(INT(sweep->id), INT(sweep->priority)));
 }
 
-int64_t members_retry(Store *store, const Job *sweep)
+int64_t members_retry(Store *store, const Job *sweep, bool only_skipped)
 {
     int64_t last_sequence = store->sequence;
 
     store->sequence += sweep->members;
-    return change(store,
-                  "UPDATE jobs SET state = 'queued', gated = 1, turn = ?2 + id - ?1, priority = ?3,"
-                  "  retries_used = 0, preemptions = 0, ended_ms = 0, outcome = NULL"
-                  " WHERE state IN ('failed', 'stopped') AND sweep = ?1 RETURNING id",
-                  VALUES(INT(sweep->id), INT(last_sequence), INT(sweep->priority)));
+    return change(
+        store,
+        "UPDATE jobs SET state = 'queued', gated = 1, turn = ?2 + id - ?1, priority = ?3,"
+        "  retries_used = 0, preemptions = 0, ended_ms = 0, outcome = NULL, skipped = 0,"
+        "  held = ?4 AND skipped = ?5"
+        " WHERE state IN ('failed', 'stopped') AND sweep = ?1 AND (skipped OR NOT ?4) RETURNING id",
+        VALUES(INT(sweep->id), INT(last_sequence), INT(sweep->priority), INT(only_skipped),
+               INT(SKIPPED_WHILE_HELD)));
 }
 
 void members_delete(Store *store, const Job *sweep)

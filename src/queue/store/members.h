@@ -42,11 +42,18 @@ GArray *members_followed(Store *store, const Job *sweep);
  */
 void members_regulate(Store *store, const Job *sweep);
 
-void members_end_queued(Store *store, const Job *sweep, JobState state, const Outcome *outcome);
+void members_stop_queued(Store *store, const Job *sweep, const Outcome *outcome);
+/* Fails them for a job that the sweep was to follow. */
+void members_skip_queued(Store *store, const Job *sweep, const Outcome *outcome);
+/* Has those that have started displaced by hand. Returns how many. */
+int64_t members_requeue(Store *store, const Job *sweep);
 /* The caller must then stop their attempts. */
 void members_ask_to_stop(Store *store, const Job *sweep);
 /* Gives those that have not ended the sweep's priority. */
 void members_prioritise(Store *store, const Job *sweep);
-/* Queues, throttled, those that have failed or were stopped. Returns how many. */
-int64_t members_retry(Store *store, const Job *sweep);
+/*
+ * Queues, throttled, those that have failed or were stopped; or only the skipped ones, which get
+ * their holds back. Returns how many.
+ */
+int64_t members_retry(Store *store, const Job *sweep, bool only_skipped);
 void members_delete(Store *store, const Job *sweep);

@@ -175,6 +175,50 @@ GArray *store_list_front(Store *store, const GArray *heads, const char *pool)
     return front;
 }
 
+/* The condition of an index, which must be repeated for SQLite to use it. */
+#define YIELDING                                                                        \
+    " FROM jobs INDEXED BY jobs_yielding WHERE state = 'starting' AND (preemptible OR " \
+    "displaced_by OR stop_requested)"
+
+static GHashTable *index_allocations(const Allocator *allocator)
+{
+    GHashTable *by_job = g_hash_table_new(g_int64_hash, g_int64_equal);
+
+    for (guint i = 0; i < allocator->allocations->len; i++) {
+        Allocation *allocation = allocator->allocations->pdata[i];
+
+        g_hash_table_insert(by_job, &allocation->job_id, allocation);
+    }
+    return by_job;
+}
+
+void store_mark_yielding(Store *store, Allocator *allocator)
+{
+    AUTO_ROWS *rows = db_query(
+        store->db, "SELECT id, priority, preemptible, displaced_by, stop_requested" YIELDING, NULL);
+    g_autoptr(GHashTable) by_job = NULL;
+
+    while (db_next_row(store->db, rows)) {
+        if (!by_job)
+            by_job = index_allocations(allocator);
+
+        Allocation *allocation = g_hash_table_lookup(by_job, &(int64_t){db_int(rows, 0)});
+
+        if (!allocation)
+            continue;
+        allocation->priority = db_int(rows, 1);
+        allocation->yields_ms = db_int(rows, 2) ? allocation->since_ms : 0;
+        allocation->displaced_by = db_int(rows, 3);
+        allocation->is_leaving = allocation->displaced_by || db_int(rows, 4);
+        allocator->has_yielding |= allocation->yields_ms || allocation->displaced_by;
+    }
+}
+
+GArray *store_list_displaced(Store *store)
+{
+    return db_numbers(store->db, "SELECT id" YIELDING " AND displaced_by", NULL);
+}
+
 int64_t store_count_ahead(Store *store, const PendingJob *head, int64_t priority, int64_t sequence)
 {
 #define IN_CLASS "need = ?1 AND owner = ?2"

@@ -23,6 +23,14 @@ void store_add_keepers(Store *store, const Allocator *allocator, GArray *heads);
  */
 GArray *store_list_front(Store *store, const GArray *heads, const char *pool);
 
+/*
+ * Fills in what queue/sched/displacement.h needs of the allocations, as if min_run were 0. It does
+ * nothing unless a job that is preemptible or displaced runs.
+ */
+void store_mark_yielding(Store *store, Allocator *allocator);
+/* The ids of the jobs whose attempts are to end, so that they go back in line. */
+GArray *store_list_displaced(Store *store);
+
 /* How many of that head's request class come before such a priority and sequence number. */
 int64_t store_count_ahead(Store *store, const PendingJob *head, int64_t priority, int64_t sequence);
 

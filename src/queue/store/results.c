@@ -62,6 +62,20 @@ static void search_list(const UseSearch *search, char **texts)
             search_text(search, *texts, false);
 }
 
+static void note_prerequisites(Store *store, const Job *job, char **ids)
+{
+    for (; ids && *ids; ids++)
+        db_run(store->db,
+               "INSERT OR IGNORE INTO uses SELECT ?, id, 0 FROM jobs WHERE id = ? AND owner = ?",
+               VALUES(INT(job->id), INT(g_ascii_strtoll(*ids, NULL, 10)), INT(job->owner)));
+}
+
+void results_note_prerequisites(Store *store, const Job *job)
+{
+    note_prerequisites(store, job, job->spec->after);
+    note_prerequisites(store, job, job->spec->after_any);
+}
+
 void results_note_uses(Store *store, const Job *job, const SweepGrid *grid, const Origin *origin,
                        const char *state_dir)
 {
@@ -98,12 +112,27 @@ int64_t results_find_user(Store *store, const Job *job)
 
 void results_keep(Store *store, const Job *job, bool are_kept)
 {
+    g_autofree char *job_dir = !job->spec->job_dir ? NULL
+                               : job->members      ? g_strdup("")
+                                                   : job_results(job, NULL);
+
     if (!are_kept)
         db_run(store->db, "DELETE FROM removed WHERE id = ?", VALUES(INT(job->id)));
     else if (job->attempts > 0 || job->members > 0 || job->snapshot)
         db_run(store->db,
-               "INSERT OR REPLACE INTO removed (id, members, owner, name) VALUES (?, ?, ?, ?)",
-               VALUES(INT(job->id), INT(job->members), INT(job->owner), TEXT(job->spec->name)));
+               "INSERT OR REPLACE INTO removed (id, members, owner, name, job_dir) VALUES (?, ?, "
+               "?, ?, ?)",
+               VALUES(INT(job->id), INT(job->members), INT(job->owner), TEXT(job->spec->name),
+                      TEXT(job_dir)));
+}
+
+char *results_removed_dir(Store *store, const Job *removed, int64_t id, const char *state_dir)
+{
+    AUTO_ROWS *row =
+        db_query(store->db, "SELECT job_dir FROM removed WHERE id = ?", VALUES(INT(removed->id)));
+    const char *job_dir = db_next_row(store->db, row) ? db_text(row, 0) : "";
+
+    return job_dir ? g_strdup(job_dir) : place_of_job(state_dir, PLACE_JOBS, id);
 }
 
 Job *results_load_removed(Store *store, int64_t id)

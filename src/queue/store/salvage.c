@@ -22,7 +22,8 @@ static const char mending[] =
     /* Whether a job that was to follow a forgotten one may run is for its owner to say. */
     "UPDATE jobs SET held = 1, blocked = 0"
     "  WHERE blocked AND state = 'queued' AND sweep = 0 AND members = 0 AND id NOT IN"
-    "  (SELECT job FROM dependencies JOIN jobs ON id = needs WHERE state != 'succeeded');";
+    "  (SELECT job FROM dependencies JOIN jobs ON id = needs"
+    "  WHERE iif(any_ending, ended_ms = 0, state != 'succeeded'));";
 
 /* So that the daemon concludes it from its journal. */
 static const char replacing_attempts[] =

@@ -66,7 +66,8 @@ static Store *open_file(const Home *home, const char *path, Error **err)
                      home_path(home, PLACE_ENV),
                      .watermark_fd = -1,
                      .loose_keys = g_ptr_array_new_with_free_func(g_free),
-                     .changed = id_list_new()};
+                     .changed = id_list_new(),
+                     .revived = id_list_new()};
     if (!schema_apply(db, err) || !catch_up(store, home, err))
         return NULL;
     if (g_mkdir_with_parents(store->env_dir, 0700) < 0) {
@@ -101,6 +102,7 @@ void store_close(Store *store)
     g_free(store->env_dir);
     g_ptr_array_unref(store->loose_keys);
     g_array_unref(store->changed);
+    g_array_unref(store->revived);
     g_free(store);
 }
 
@@ -168,6 +170,7 @@ bool store_end(Store *store, Error **err)
 {
     db_rollback(store->db);
     store->counters = store->committed_counters;
+    g_array_set_size(store->revived, 0);
 
     bool sound = db_check(store->db, err);
 
@@ -183,6 +186,11 @@ GArray *store_take_changed(Store *store)
     return changed;
 }
 
+GArray *store_revived(Store *store)
+{
+    return store->revived;
+}
+
 int64_t store_next_sequence(Store *store)
 {
     return ++store->sequence;
@@ -195,6 +203,20 @@ static char *encode_without_env(json_t *taken)
 
     json_object_del(object, "env");
     return json_format(object);
+}
+
+char *store_encode_spec(const Spec *spec)
+{
+    return encode_without_env(spec_to_brief_json(spec));
+}
+
+char *store_encode_origin(const Origin *origin)
+{
+    Origin without_env = *origin;
+
+    without_env.env = without_env.real_paths = NULL;
+    without_env.input = without_env.real_job_dir = without_env.code.patch = NULL;
+    return encode_without_env(origin_to_json(&without_env));
 }
 
 bool store_save_env(Store *store, GStrv env, const char **key, Error **err)
@@ -212,20 +234,18 @@ bool store_insert(Store *store, Job *job, const Origin *origin, const char *toke
     const char *env_key;
     const char *origin_env_key;
     const char *input_key;
+    /* The patch is as private as the input, and shares its file. */
+    char *patch = origin->code.patch;
+    char *input[] = {patch && !origin->input ? "" : origin->input, patch, NULL};
 
     if (!store_save_env(store, job->spec->env, &env_key, err) ||
         !store_save_env(store, origin->env, &origin_env_key, err) ||
-        !store_save_env(store, (char *[]){origin->input, NULL}, &input_key, err))
+        !store_save_env(store, input, &input_key, err))
         return false;
 
-    Origin without_env = *origin;
-
-    without_env.env = without_env.real_paths = NULL;
-    without_env.input = without_env.real_job_dir = NULL;
-
     g_autofree char *need = resources_encode(job->need);
-    g_autofree char *spec = encode_without_env(spec_to_brief_json(job->spec));
-    g_autofree char *from = encode_without_env(origin_to_json(&without_env));
+    g_autofree char *spec = store_encode_spec(job->spec);
+    g_autofree char *from = store_encode_origin(origin);
 
     job->id = db_number(
         store->db,
@@ -252,13 +272,14 @@ void store_update(Store *store, const Job *job)
            "UPDATE jobs SET state = ?, priority = ?, turn = ?, held = ?, blocked = ?, in_line = ?,"
            "  attempts = ?, retries_used = ?, preemptions = ?, stop_requested = ?, notify_due = ?,"
            "  notify_error = ?, ended_ms = ?, outcome = ?, gated = ?, job_dir = ?, lacks = ?,"
-           "  resume_ms = ? WHERE id = ?",
+           "  resume_ms = ?, preemptible = ?, displaced_by = ?, skipped = ? WHERE id = ?",
            VALUES(TEXT(state_name(job->state)), INT(job->priority), INT(job->sequence),
                   INT(job->held), INT(job->blocked), INT(job_is_in_line(job)), INT(job->attempts),
                   INT(job->retries_used), INT(job->preemptions), INT(job->stop_requested),
                   INT(job->notify_due), TEXT(job->notify_error), INT(job->ended_ms), TEXT(outcome),
                   INT(job->throttled), TEXT(job->job_dir), INT(job->lacks), INT(job->resume_ms),
-                  INT(job->id)));
+                  INT(job->spec->preemptible && !job->spec->tty), INT(job->displaced_by),
+                  INT(job->skipped), INT(job->id)));
 }
 
 void store_update_need(Store *store, const Job *job)
@@ -276,7 +297,8 @@ void store_forget(Store *store, int64_t first_id, int64_t last_id)
            range);
     db_run(store->db,
            "UPDATE jobs SET lacks = needs FROM (SELECT job, needs FROM dependencies"
-           "  CROSS JOIN jobs ON id = needs WHERE needs BETWEEN ? AND ? AND state != 'succeeded')"
+           "  CROSS JOIN jobs ON id = needs WHERE needs BETWEEN ? AND ? AND state != 'succeeded'"
+           "  AND NOT any_ending)"
            " WHERE id = job",
            range);
     db_run(store->db, "DELETE FROM attempts WHERE job BETWEEN ? AND ?", range);
@@ -315,7 +337,7 @@ Job *store_load(Store *store, int64_t id)
         "  own.turn, own.held, own.blocked, own.attempts, own.retries_used, own.preemptions,"
         "  own.stop_requested, own.ended_ms, own.outcome, own.notify_due, own.notify_error,"
         "  whole.snapshot, own.submission_id, own.members, own.sweep, own.gated, own.spec,"
-        "  own.job_dir, whole.lacks, own.resume_ms" OWN_AND_WHOLE,
+        "  own.job_dir, whole.lacks, own.resume_ms, own.displaced_by, own.skipped" OWN_AND_WHOLE,
         VALUES(INT(id)));
 
     if (!db_next_row(store->db, row))
@@ -350,6 +372,8 @@ Job *store_load(Store *store, int64_t id)
         .job_dir = g_strdup(db_text(row, 23)),
         .lacks = db_int(row, 24),
         .resume_ms = db_int(row, 25),
+        .displaced_by = db_int(row, 26),
+        .skipped = (JobSkip)db_int(row, 27),
     };
     if (!job->spec || !job->spec->name || !job->spec->command || job->state == STATE_INVALID) {
         db_damaged(store->db, "a job's description cannot be read");
@@ -400,7 +424,8 @@ Origin *store_load_origin(Store *store, int64_t id, Error **err)
 
     if (!input)
         return NULL;
-    origin->input = g_steal_pointer(input);
+    origin->code.patch = input[0] ? g_strdup(input[1]) : NULL;
+    origin->input = input[0] && *input[0] ? g_strdup(input[0]) : NULL;
     return g_steal_pointer(&origin);
 }
 
@@ -463,14 +488,6 @@ StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number)
         .used_to_ms = db_int(row, 14),
     };
     return attempt;
-}
-
-void store_save_dependencies(Store *store, const Job *job)
-{
-    db_run(store->db, "DELETE FROM dependencies WHERE job = ?", VALUES(INT(job->id)));
-    for (char **id = job->spec->after; id && *id; id++)
-        db_run(store->db, "INSERT OR IGNORE INTO dependencies (job, needs) VALUES (?, ?)",
-               VALUES(INT(job->id), INT(g_ascii_strtoll(*id, NULL, 10))));
 }
 
 Resources *store_load_counts(Store *store)

@@ -57,6 +57,9 @@ void store_update_need(Store *store, const Job *job);
 void store_delete(Store *store, int64_t id);
 /* The ids of the jobs that have been updated or deleted since the last call. */
 GArray *store_take_changed(Store *store);
+/* The followers that a retry has brought back. Whoever does so adds their ids, and store_end()
+ * empties it. */
+GArray *store_revived(Store *store);
 /* Changes to it are committed or dropped with the transaction. */
 QueueCounters *store_counters(Store *store);
 /* Later than that of every job that has not ended. */
@@ -80,8 +83,6 @@ int64_t store_next_resume_ms(Store *store);
 void store_save_attempt(Store *store, const StoredAttempt *attempt);
 void store_delete_attempt(Store *store, int64_t job_id, int number);
 StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number);
-
-void store_save_dependencies(Store *store, const Job *job);
 
 /* Lists of ids, as arrays of int64_t. Those that are for listings have no members of sweeps. */
 GArray *store_list_after(Store *store, int64_t after_id, int64_t limit);

@@ -12,6 +12,7 @@ struct Store {
     bool has_lost_changes;
     GPtrArray *loose_keys; /* environment files that this transaction may leave unused */
     GArray *changed;
+    GArray *revived;
     int64_t sequence;
     QueueCounters counters;
     QueueCounters committed_counters;
@@ -20,6 +21,10 @@ struct Store {
 /* Sets *key to the name of its file, which lasts as long as the transaction; NULL if it is empty.
  */
 bool store_save_env(Store *store, GStrv env, const char **key, Error **err);
+
+/* As their columns have them: without what is kept in files. */
+char *store_encode_spec(const Spec *spec);
+char *store_encode_origin(const Origin *origin);
 
 /* Before those jobs are deleted: deletes what refers to them, and keeps what must outlast them. */
 void store_forget(Store *store, int64_t first_id, int64_t last_id);

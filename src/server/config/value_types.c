@@ -63,9 +63,14 @@ bool setting_switch(SettingValue *value, void *is_on, Error **err)
     return word != NULL;
 }
 
+bool setting_duration(SettingValue *value, void *ms, Error **err)
+{
+    return expect(value, YAML_SCALAR, err) && parse_duration(value->node->text, ms, err);
+}
+
 bool setting_wait(SettingValue *value, void *ms, Error **err)
 {
-    if (!expect(value, YAML_SCALAR, err) || !parse_duration(value->node->text, ms, err))
+    if (!setting_duration(value, ms, err))
         return false;
     if (*(int64_t *)ms >= MIN_WAIT_MS)
         return true;

@@ -14,6 +14,7 @@ typedef bool SettingType(SettingValue *value, void *slot, Error **err);
 bool setting_read(const YamlNode *map, const char *key, SettingType *type, void *slot, Error **err);
 
 /* Into an int64_t. Times are in milliseconds, and sizes in bytes. */
+SettingType setting_duration; /* which may be 0 */
 SettingType setting_wait, setting_age, setting_size, setting_log_limit;
 SettingType setting_job_count, setting_max_unplaced;
 

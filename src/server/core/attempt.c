@@ -79,6 +79,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     bool was_running = attempt->journal.started == attempt->journal.hosts;
     bool was_placed = attempt->journal.placed;
     bool was_fetching = journal_only_fetches(&attempt->journal);
+    bool was_stuck = attempt->journal.stuck != NULL;
     bool was_kept_waiting = attempt->journal.waiting.remedy != NULL;
 
     journal_update(&attempt->journal, attempt->fd);
@@ -89,6 +90,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     return attempt->journal.ended || attempt->journal.placed != was_placed ||
            (attempt->is_remote && !was_running && attempt->journal.started > 0) ||
            (attempt->journal.waiting.remedy && !was_kept_waiting) ||
+           (attempt->journal.stuck && !was_stuck) ||
            journal_only_fetches(&attempt->journal) != was_fetching;
 }
 

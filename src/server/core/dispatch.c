@@ -1,12 +1,13 @@
 #include "server/core/dispatch.h"
 
 #include "queue/queue.h"
-#include "queue/rerun.h"
+#include "queue/rerun_history.h"
 #include "queue/sched/forecast.h"
 #include "queue/store/order.h"
 #include "server/core/attempt_table.h"
 #include "server/core/confinement.h"
 #include "server/core/files.h"
+#include "server/core/give_way.h"
 #include "server/core/schedule.h"
 #include "server/core/state_lock.h"
 #include "server/core/tasks.h"
@@ -16,6 +17,7 @@ enum {
     /* So that clients are answered while a long queue is being started. */
     MAX_STARTS_AT_ONCE = 32,
     PAUSE_MS = 1000,
+    MIN_RESUME_MS = 100,
     MAX_STANDBY_HOSTS = 64,
 };
 
@@ -144,19 +146,21 @@ static void heed_notice(const Server *server, GArray *heads)
     }
 }
 
-/* False, having cleared the assignment, if a checker has to look at something first. */
-static bool confirm(const Server *server, const Allocator *allocator, const PendingJob *pending,
-                    Assignment *given)
+/* False, having cleared the assignment, if that is being freed for another job, or if a checker has
+ * to look at something first. */
+static bool confirm(const Server *server, const Allocator *allocator, const GArray *heads,
+                    const PendingJob *pending, Assignment *given)
 {
-    for (guint i = 0; i < server->checkers->len; i++) {
+    bool may_start = give_way_allows(server, allocator, heads, pending, given);
+
+    for (guint i = 0; may_start && i < server->checkers->len; i++) {
         ResourceChecker *checker = server->checkers->pdata[i];
 
-        if (!checker->confirm(checker, allocator, pending, given)) {
-            assignment_clear(given);
-            return false;
-        }
+        may_start = checker->confirm(checker, allocator, pending, given);
     }
-    return true;
+    if (!may_start)
+        assignment_clear(given);
+    return may_start;
 }
 
 static void watch_resources(const Server *server, const Allocator *allocator, const GArray *heads)
@@ -176,7 +180,7 @@ static const PendingJob *pick(const Server *server, const Allocator *allocator, 
     PendingJob *next;
 
     while ((next = (PendingJob *)scheduler_pick(allocator, heads, given)) &&
-           !confirm(server, allocator, next, given))
+           !confirm(server, allocator, heads, next, given))
         next->is_unready = true;
     return next;
 }
@@ -193,8 +197,8 @@ static bool is_anything_kept(const Allocator *allocator, const GArray *heads)
 }
 
 /* The first job that would be gone before any earlier one could use what it takes; or NULL. */
-static const PendingJob *backfill(Server *server, const Allocator *allocator, GArray *front,
-                                  Assignment *given)
+static const PendingJob *backfill(Server *server, const Allocator *allocator, const GArray *heads,
+                                  GArray *front, Assignment *given)
 {
     int64_t now_ms = wall_clock_ms();
 
@@ -207,14 +211,14 @@ static const PendingJob *backfill(Server *server, const Allocator *allocator, GA
         if (job->is_unready && !schedule_staged(server, job->job_id))
             server->stage_next = server->stage_next ? server->stage_next : job->job_id;
         else if (scheduler_has_room(allocator, job, given) &&
-                 confirm(server, allocator, job, given))
+                 confirm(server, allocator, heads, job, given))
             return job;
     }
     return NULL;
 }
 
-/* Returns whether to go on. */
-static bool launch_next(Server *server, Error **err)
+/* Returns whether to go on. If not, it may have set *yield_ms as give_way_decide() returns it. */
+static bool launch_next(Server *server, int64_t *yield_ms, Error **err)
 {
     g_autoptr(GArray) heads = schedule_heads(server);
 
@@ -233,9 +237,10 @@ static bool launch_next(Server *server, Error **err)
     if (!next && allocator->fairness.backfill && !server->notice_at &&
         is_anything_kept(allocator, heads)) {
         front = store_list_front(server->store, heads, NULL);
-        next = backfill(server, allocator, front, &given);
+        next = backfill(server, allocator, heads, front, &given);
     }
     if (!next) {
+        *yield_ms = give_way_decide(server, allocator, heads);
         schedule_make_way(server, allocator, heads);
         watch_resources(server, allocator, heads);
         return false;
@@ -250,7 +255,7 @@ static bool launch_next(Server *server, Error **err)
 }
 
 /* Returns how many jobs have left the line. */
-static int launch_all(Server *server)
+static int launch_all(Server *server, int64_t *yield_ms)
 {
     g_autoptr(Error) trouble = NULL;
     int starts = 0;
@@ -258,7 +263,7 @@ static int launch_all(Server *server)
     if (server->paused || !server->is_scanned)
         return 0;
     if (!server->unconfigured || server_reload_config(server, &trouble))
-        while (starts < MAX_STARTS_AT_ONCE && launch_next(server, &trouble))
+        while (starts < MAX_STARTS_AT_ONCE && launch_next(server, yield_ms, &trouble))
             starts++;
     if (trouble)
         dispatch_pause(server, trouble);
@@ -356,19 +361,41 @@ static gboolean on_resume(void *data)
     return G_SOURCE_REMOVE;
 }
 
-/* A timer stands still while the machine sleeps, so the clock is asked at each dispatch. */
-static void end_pauses(Server *server)
+/* A timer stands still while the machine sleeps, so the clock is asked at each dispatch. Returns
+ * when the next is over, or 0. */
+static int64_t end_pauses(Server *server)
 {
     int64_t now_ms = wall_clock_ms();
     int64_t due_ms = store_next_resume_ms(server->store);
 
-    if (due_ms && (due_ms <= now_ms || due_ms > now_ms + RERUN_MAX_PAUSE_MS)) {
-        queue_end_pauses(server->store, now_ms);
-        due_ms = store_next_resume_ms(server->store);
-    }
+    if (!due_ms || (due_ms > now_ms && due_ms <= now_ms + RERUN_MAX_PAUSE_MS))
+        return due_ms;
+    rerun_end_pauses(server->store, now_ms);
+    return store_next_resume_ms(server->store);
+}
+
+/* For the earlier of those times. Either may be 0. */
+static void set_resume_timer(Server *server, int64_t due_ms, int64_t yield_ms)
+{
+    if (yield_ms && (!due_ms || yield_ms < due_ms))
+        due_ms = yield_ms;
     g_clear_handle_id(&server->resume_timer, g_source_remove);
     if (due_ms)
-        server->resume_timer = g_timeout_add(MAX(due_ms - now_ms, PAUSE_MS), on_resume, server);
+        server->resume_timer =
+            g_timeout_add(CLAMP(due_ms - wall_clock_ms() + 1, MIN_RESUME_MS, RERUN_MAX_PAUSE_MS),
+                          on_resume, server);
+}
+
+/* The log of a notification is also the proof that it was sent, and these jobs will end again. */
+static void forget_notifications(Server *server)
+{
+    const GArray *ids = store_revived(server->store);
+
+    for (guint i = 0; i < ids->len; i++) {
+        g_autofree char *log = files_notify_log(server->home, id_at(ids, i));
+
+        unlink(log);
+    }
 }
 
 bool dispatch_commit(Server *server, Error **err)
@@ -382,12 +409,16 @@ bool dispatch_commit(Server *server, Error **err)
     if (!attempts_conclude(server->attempts, &false_start))
         dispatch_pause(server, false_start);
     g_hash_table_foreach(server->refusals, fail_refused, server->store);
-    end_pauses(server);
 
-    int starts = launch_all(server);
+    int64_t resume_ms = end_pauses(server);
+    int64_t yield_ms = 0;
+    int starts = launch_all(server, &yield_ms);
     bool committed = store_commit(server->store, &failure);
 
+    set_resume_timer(server, resume_ms, yield_ms);
     attempts_settle(server->attempts, committed);
+    if (committed)
+        forget_notifications(server);
     store_end(server->store, NULL);
     if (!committed) {
         dispatch_pause(server, failure);
@@ -398,6 +429,7 @@ bool dispatch_commit(Server *server, Error **err)
     g_hash_table_remove_all(server->refusals);
     if (!server->paused)
         g_clear_pointer(&server->trouble, error_free);
+    give_way_warn(server);
     if (starts == 0)
         look_ahead(server);
     announce_commit(server);

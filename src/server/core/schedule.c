@@ -235,6 +235,56 @@ GArray *schedule_heads(Server *server)
     return heads;
 }
 
+static const PoolConfig *pool_of_allocation(const Server *server, const Allocation *allocation)
+{
+    const char *name = pool_of_need(allocation->need);
+
+    return name ? config_find_pool(server->config, name, NULL) : server->config->local;
+}
+
+/* It counts from the start of the commands, so that a slow container does not use it up. */
+static void apply_min_run(Allocation *allocation, const PoolConfig *pool, const Journal *journal)
+{
+    int64_t now_ms = wall_clock_ms();
+    int64_t began_ms =
+        journal && journal->started_ms ? MAX(journal->started_ms, allocation->since_ms) : now_ms;
+
+    allocation->yields_ms = pool ? MIN(began_ms, now_ms) + pool->min_run_ms : 0;
+}
+
+static void mark_yielding(const Server *server, Allocator *allocator)
+{
+    store_mark_yielding(server->store, allocator);
+    for (guint i = 0; allocator->has_yielding && i < allocator->allocations->len; i++) {
+        Allocation *allocation = allocator->allocations->pdata[i];
+        const Journal *journal = attempts_journal(server->attempts, allocation->job_id);
+
+        if (allocation->yields_ms)
+            apply_min_run(allocation, pool_of_allocation(server, allocation), journal);
+        if (journal && (journal->failed || journal->exited == journal->hosts))
+            allocation->is_leaving = true;
+        /* It will not go, whoever asks. */
+        if (journal && journal->stuck) {
+            allocation->is_leaving = false;
+            allocation->yields_ms = allocation->displaced_by = 0;
+        }
+    }
+}
+
+static void limit_outsiders(const Server *server, Allocator *allocator)
+{
+    int64_t now_ms = wall_clock_ms();
+
+    allocator_limit_outsiders(allocator, server->config->local->outsider_wait_ms, now_ms);
+    for (const GSList *link = allocator->host_pools; link; link = link->next) {
+        const HostPool *hosts = link->data;
+        const PoolConfig *pool = config_find_pool(server->config, hosts->name, NULL);
+
+        for (guint i = 0; i < hosts->count; i++)
+            allocator_limit_outsiders(hosts->hosts[i].allocator, pool->outsider_wait_ms, now_ms);
+    }
+}
+
 void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
 {
     for (guint i = 0; i < heads->len; i++)
@@ -246,6 +296,8 @@ void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
         if (checker->mark)
             checker->mark(checker, allocator, heads);
     }
+    mark_yielding(server, allocator);
+    limit_outsiders(server, allocator);
     share_slots(server->config, allocator, heads);
     store_add_keepers(server->store, allocator, heads);
     fair_share_sort(server->store, allocator, heads);

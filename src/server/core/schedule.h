@@ -38,7 +38,7 @@ HostPool *schedule_add_hosts(const Server *server, Allocator *allocator, const c
 GArray *schedule_heads(Server *server);
 /*
  * Makes those two ready for the scheduler: adds the hosts of the heads' pools, asks the checkers,
- * and applies fair share.
+ * notes who may give way and which outsiders are no longer waited for, and applies fair share.
  */
 void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads);
 

@@ -31,7 +31,8 @@ typedef struct {
 /* Two jobs that differ only in these do the same. */
 static uint64_t identify_work(Store *store, Job *job)
 {
-    static const char *const aside[] = {"name", "node", "priority", "retries", "after", "hold"};
+    static const char *const aside[] = {"name",  "node",      "priority",    "retries",
+                                        "after", "after_any", "preemptible", "hold"};
 
     store_load_env(store, job, NULL);
 

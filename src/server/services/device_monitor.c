@@ -163,6 +163,7 @@ static bool take_line(Monitor *monitor, const char *line, size_t len)
 
     g_autoptr(Inventory) found = inventory_from_json(json_object_get(message, "inventory"));
 
+    inventory_date_holders(found, monitor->server->inventory, wall_clock_ms());
     inventory_copy_resource(monitor->server->inventory, found, driver->resource);
     g_free(driver->answer);
     driver->answer = g_strndup(line, len);

@@ -122,6 +122,7 @@ void node_state_take_answer(NodeState *state, Node *answer, int64_t now_us)
     state->alive_us = now_us;
     g_free(node->machine);
     node->machine = g_steal_pointer(&answer->machine);
+    inventory_date_holders(answer->inventory, node->inventory, wall_clock_ms());
     g_clear_pointer(&node->inventory, inventory_free);
     node->inventory = g_steal_pointer(&answer->inventory);
     forget_own_holders(node->inventory, state->taken);

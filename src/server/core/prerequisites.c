@@ -1,0 +1,85 @@
+#include "server/core/prerequisites.h"
+
+#include <string.h>
+
+#include "queue/store/results.h"
+
+enum {
+    MAX_PREREQUISITES = 1024,
+    /* Linux allows a variable 128 KiB. */
+    MAX_DIRS_SIZE = 100 * 1024,
+};
+
+typedef struct {
+    Store *store;
+    uid_t owner;
+    const char *state_dir;
+    json_t *list;
+    size_t dirs_size;
+} PrerequisiteList;
+
+static char *find_dir(const PrerequisiteList *all, const Job *job, int64_t id)
+{
+    if (!job || job->owner != all->owner)
+        return g_strdup("");
+    return job->is_removed ? results_removed_dir(all->store, job, id, all->state_dir)
+                           : job_results(job, all->state_dir);
+}
+
+static Job *load_even_if_removed(Store *store, int64_t id)
+{
+    Job *job = store_load(store, id);
+
+    return job ? job : results_load_removed(store, id);
+}
+
+/* These return false once there are too many. */
+static bool add_job(PrerequisiteList *all, const Job *job, int64_t id)
+{
+    g_autofree char *dir = find_dir(all, job, id);
+    const char *state = job && !job->is_removed ? state_name(job->state) : "removed";
+
+    all->dirs_size += strlen(dir) + 1;
+    json_array_append_new(all->list, json_pack("{s:I, s:s, s:o}", "id", (json_int_t)id, "state",
+                                               state, "dir", json_bytes(dir)));
+    return json_array_size(all->list) <= MAX_PREREQUISITES && all->dirs_size <= MAX_DIRS_SIZE;
+}
+
+static bool add_members(PrerequisiteList *all, const Job *sweep)
+{
+    bool has_room = sweep->members <= MAX_PREREQUISITES;
+
+    for (int64_t id = sweep->id + 1; has_room && id <= sweep->id + sweep->members; id++) {
+        g_autoptr(Job) member = load_even_if_removed(all->store, id);
+
+        has_room = add_job(all, member, id);
+    }
+    return has_room;
+}
+
+static bool add_each(PrerequisiteList *all, char **ids)
+{
+    for (; ids && *ids; ids++) {
+        int64_t id = g_ascii_strtoll(*ids, NULL, 10);
+        g_autoptr(Job) job = load_even_if_removed(all->store, id);
+
+        if (!(job && job->id == id && job->members ? add_members(all, job) : add_job(all, job, id)))
+            return false;
+    }
+    return true;
+}
+
+json_t *prerequisites_describe(Store *store, const Job *job, const char *state_dir)
+{
+    g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
+    const Spec *spec = sweep ? sweep->spec : job->spec;
+
+    if (!spec->after && !spec->after_any)
+        return NULL;
+
+    g_autoptr(json_t) list = json_array();
+    PrerequisiteList all = {store, job->owner, state_dir, .list = list};
+
+    return add_each(&all, spec->after) && add_each(&all, spec->after_any) ? g_steal_pointer(&list)
+                                                                          : NULL;
+}
