@@ -115,6 +115,7 @@ job_sources = files(
   'job/mount.c',
   'job/task.c',
   'job/origin.c',
+  'job/patch.c',
   'job/places.c',
   'job/quoting.c',
   'job/resources.c',
@@ -176,6 +177,7 @@ queue_sources = files(
   'queue/queue.c',
   'queue/rerun.c',
   'queue/rerun_history.c',
+  'queue/update.c',
   'queue/sched/allocator.c',
   'queue/sched/capacity.c',
   'queue/sched/displacement.c',
@@ -200,6 +202,7 @@ queue_sources = files(
   'queue/store/search.c',
   'queue/store/selection.c',
   'queue/store/store.c',
+  'queue/store/update.c',
   'queue/store/wal_reserve.c',
 )
 queue = declare_dependency(

@@ -1,6 +1,7 @@
 server_sources = files(
   'api/actions.c',
   'api/call.c',
+  'api/changes.c',
   'api/doctor.c',
   'api/drains.c',
   'api/events.c',
@@ -17,6 +18,7 @@ server_sources = files(
   'api/submit.c',
   'api/sweep_stream.c',
   'api/tpus.c',
+  'api/update.c',
   'api/upload.c',
   'api/warnings.c',
   'config/config.c',

@@ -34,6 +34,7 @@ static const Route routes[] = {
     {"GET", "/v1/jobs/*", .handler = api_show},
     {"GET", "/v1/jobs/*/members", .handler = api_members},
     {"POST", "/v1/jobs/*/watch", .handler = api_watch},
+    {"POST", "/v1/jobs/*/update", .handler = api_update},
     {"POST", "/v1/jobs/*/exec", .handler = api_exec},
     {"PUT", "/v1/snapshots", api_upload, .is_upload = true},
     {"POST", "/v1/select", .handler = api_select},

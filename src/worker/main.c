@@ -15,6 +15,7 @@
 #include "engine/engine.h"
 #include "job/places.h"
 #include "worker/attempt.h"
+#include "worker/extend.h"
 #include "worker/scripts.h"
 #include "worker/tasks.h"
 #include "worker/version_check.h"
@@ -67,6 +68,8 @@ static json_t *carry_out(const Task *task, const GArray *fds, bool *is_fit, Erro
         return engine.validate(task, err) ? json_object() : NULL;
     case TASK_DOCTOR:
         return doctor_run(task, err);
+    case TASK_EXTEND:
+        return extend_ranks(task, err) ? json_object() : NULL;
     case TASK_TIDY:
         return task_tidy(task);
     case TASK_MEASURE:

@@ -1,6 +1,7 @@
 worker_sources = files(
   'attempt.c',
   'code_check.c',
+  'extend.c',
   'tasks.c',
   'main.c',
   'scripts.c',

@@ -20,6 +20,8 @@ const Command *const all_commands[] = {
     &stop_command,
     &rm_command,
     &retry_command,
+    &rerun_command,
+    &update_command,
     &hold_command,
     &release_command,
     &priority_command,

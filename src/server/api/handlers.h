@@ -4,6 +4,7 @@
 #include "server/api/call.h"
 
 Handler api_submit, api_plan;                                                /* submit.c */
+Handler api_update; /* update.c */
 Handler api_doctor;                                                          /* doctor.c */
 Handler api_list_tpus, api_resolve_tpu;                                      /* tpus.c */
 Handler api_list, api_history, api_show, api_members, api_watch;             /* jobs.c */

@@ -470,13 +470,13 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
     submission->owner = call_user(call);
     if (!check_may_run(server, submission->owner, err) || !spec_complete(spec, err) ||
         !check_no_env_file(spec, err) || !check_exec_size(spec, err) ||
-        !server_reload_config(server, err) || !check_queue_length(server, spec, err) ||
+        !server_reload_config(server, err) || (!submission->is_update && !check_queue_length(server, spec, err)) ||
         !(submission->pool = choose_pool(server->config, spec, err)) ||
         !nodes_check_served(server, submission->pool, err) ||
         !check_unshared_tpu(server, submission, err) ||
         (spec->priority > 0 && !call_may_raise_priority(call, err)) ||
         !queue_resolve_after(server->store, spec, submission->owner, err) ||
-        !(submission->origin = origin_from_json(json_object_get(body, "origin"), err)) ||
+        (!submission->origin && !(submission->origin = origin_from_json(json_object_get(body, "origin"), err))) ||
         !spec_find_secrets(spec, submission->origin->env, err) ||
         !anchor(spec, submission->origin, submission->owner, err) ||
         !slice_admit_job(call, submission->pool, submission->origin, spec, err) ||
@@ -484,7 +484,8 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
         return false;
     if (names_job_dir)
         keep_job_dir_here(submission);
-    part_from_earlier_sweep(server, submission);
+    if (!submission->is_update)
+        part_from_earlier_sweep(server, submission);
     place_tpu(spec, &submission->pool->settings.cloud, call->location);
     submission->need = need_in_pool(submission->pool, spec);
     submission->idle = schedule_idle_allocator(server);

@@ -6,6 +6,7 @@
 
 typedef struct {
     uid_t owner;
+    bool is_update; /* it is in the queue already */
     Spec *spec;
     Origin *origin;
     const PoolConfig *pool;
@@ -21,7 +22,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(JobSubmission, submission_clear)
 
 /* Returns false without an error if the call is to be made again. */
 bool submission_read(const Call *call, JobSubmission *submission, Error **err);
-/* The same, for one that has been given its spec. */
+/* The same, for one that has been given its spec, and perhaps its origin. */
 bool submission_admit(const Call *call, JobSubmission *submission, Error **err);
 
 static inline bool has_submitters_files(const PoolConfig *pool)

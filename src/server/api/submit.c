@@ -4,6 +4,7 @@
 #include "job/tpu_name.h"
 #include "proto/version.h"
 #include "queue/queue.h"
+#include "server/api/changes.h"
 #include "server/api/handlers.h"
 #include "server/api/submission.h"
 #include "server/api/upload.h"
@@ -58,6 +59,13 @@ static bool locate(const Call *call, const JobSubmission *submission, Error **er
                             err))
         call_free(later);
     return false;
+}
+
+static bool read_request(const Call *call, JobSubmission *submission, Error **err)
+{
+    if (!json_has(call->request->body, "rerun"))
+        return submission_read(call, submission, err);
+    return changes_read_rerun(call, submission, err) && submission_admit(call, submission, err);
 }
 
 static bool check_attended(const Call *call, const Spec *spec, Error **err)
@@ -121,7 +129,7 @@ static int64_t take(Call *call, json_t **extra, Error **err)
     }
     if (!store_check_room(server->store, err) ||
         !queue_check_submission_id(server->store, submission_id, err) ||
-        !submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
+        !read_request(call, &submission, err) || !submission_check_input(&submission, err) ||
         !check_attended(call, submission.spec, err) ||
         !submission_check_snapshot(server, &submission, err) || !locate(call, &submission, err)) {
         if (*err)
@@ -273,7 +281,7 @@ json_t *api_plan(Call *call, Error **err)
     Server *server = call->server;
     g_auto(JobSubmission) submission = {0};
 
-    if (!submission_read(call, &submission, err) || !submission_check_input(&submission, err) ||
+    if (!read_request(call, &submission, err) || !submission_check_input(&submission, err) ||
         !locate(call, &submission, err))
         return NULL;
     /* A client that is about to take a copy asks whether that may have links to its files. */

@@ -35,6 +35,7 @@ static int deadline_s(TaskKind kind)
     case TASK_VALIDATE:
         return 2 * MINUTE;
     case TASK_CLOUD:
+    case TASK_EXTEND:
     case TASK_LIST_NODES:
     case TASK_NOTIFY:
         return 10 * MINUTE;
