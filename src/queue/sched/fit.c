@@ -62,13 +62,17 @@ static bool check_devices(const Allocator *allocator, const Capacity *capacity, 
     if (can_share && hosts == 1 && amount < AMOUNT_ONE)
         return true;
     if (amount % (hosts * AMOUNT_ONE) != 0) {
-        g_autofree char *all = format_amount(capacity->devices->len * AMOUNT_ONE);
-        g_autofree char *way = way_to_count(allocator, capacity->name, all);
-
         fail(err, ERROR_INVALID, "a %s is given out whole, %s", capacity->name,
              !can_share        ? "not in fractions"
              : allocator->host ? "unless a job asks for less than one"
                                : "unless a job of one host asks for less than one");
+        if (can_share)
+            return error_remedy(err, "ask for a whole number, or for a part of one card, such as "
+                                     "0.5, in a job of one host");
+
+        g_autofree char *all = format_amount(capacity->devices->len * AMOUNT_ONE);
+        g_autofree char *way = way_to_count(allocator, capacity->name, all);
+
         return error_remedy(
             err, "ask for a whole number, or to share them, have them merely counted: %s", way);
     }
