@@ -1,0 +1,90 @@
+"""Jobs that follow others: --after-any, what they are told, and how they come back."""
+
+from harness import until
+
+MENDED = ["test", "-e", "mended"]
+
+
+def fail_held(q, *jobs):
+    q("release", *jobs)
+    q("wait", *jobs, code=None)
+
+
+def test_after_any_starts_however_the_other_has_ended(q):
+    for command in ("true", "false", "true"):
+        q.submit("--hold", command)
+    tidy = q.submit("--after-any=1", "--after-any=2", "--after-any=3", "printenv", "CHIPQ_AFTER_STATES")
+    assert q.show(tidy)["reason"] == "waiting for job 1 (true) and 2 more to end"
+    fail_held(q, 1, 2)
+    assert q.show(tidy)["state"] == "queued"
+    q("stop", 3)
+    q("wait", tidy)
+    assert q.logs(tidy) == "succeeded failed stopped\n"
+    q("run", "--after-any=2", "true")
+    assert "--after-any: no job" in q.refused("submit", "--after-any=99", "true")
+    q("rm", 2)
+    assert q.show(tidy + 1)["retry_warning"].startswith("has succeeded")
+
+
+def test_a_follower_is_told_the_directories_of_jobs_and_of_members(q):
+    first = q.submit("--job-dir", q.dir / "my runs", "true")
+    sweep = q.submit("--sweep=n=1,2", "true")
+    [env] = q.env_of("--after-any", sweep, "--after", first)
+    dirs = [q.show(job)["job_dir"] for job in (1, 3, 4)]
+    assert env["CHIPQ_AFTER_IDS"] == "1 3 4"
+    assert (env["CHIPQ_AFTER_DIR"], env["CHIPQ_AFTER_DIRS"]) == (dirs[0], "\n".join(dirs))
+    [other] = q.env_of(env={name: env[name] for name in env if name.startswith(("CHIPQ_AFTER", "CHIPQ_OWN"))})
+    assert "CHIPQ_AFTER_DIR" not in other
+
+
+def test_the_results_that_a_sweep_follows_outlast_rm_and_are_not_purged(q):
+    q("run", "--shell", "echo weights > $CHIPQ_JOB_DIR/model")
+    q("run", "--job-dir", q.dir / "data", "--shell", "echo rows > $CHIPQ_JOB_DIR/model")
+    script = 'for dir in $CHIPQ_AFTER_DIRS; do cat "$dir/model"; done'
+    sweep = q.submit("--hold", "--after=1", "--after=2", "--sweep=n=1,2", "--shell", script)
+    assert "uses its directory" in q.refused("rm", "--purge", 1)
+    q("rm", 1, 2)
+    q("release", sweep)
+    q("wait", sweep)
+    assert q.logs(sweep + 2) == "weights\nrows\n"
+
+
+def test_a_retry_brings_back_what_failed_only_because_of_it(q):
+    first, other = q.submit("--hold", *MENDED), q.submit("--hold", *MENDED)
+    second = q.submit("--after", first, "--notify", "echo $CHIPQ_STATE >> told", "true")
+    sweep = q.submit("--after", second, "--sweep=n=1,2", "true")
+    last = q.submit("--after", sweep + 1, "true")
+    both = q.submit("--after", first, "--after", other, "true")
+    held = q.submit("--after", first, "--hold", "true")
+    stopped = q.submit("--after", first, "true")
+    tidy = q.submit("--after-any", second, "true")
+    q("stop", stopped)
+    fail_held(q, first, other)
+    q("wait", tidy)
+    until(lambda: q.show(second)["notification"]["done"])
+    q.write({"mended": ""})
+    q("retry", first)
+    q("wait", second, sweep, last)
+    assert [q.show(job)["state"] for job in (both, stopped)] == ["failed", "stopped"]
+    assert (q.show(held)["reason"], len(q.show(tidy)["attempts"])) == ("held", 1)
+    until(lambda: q.read("told") == "failed\nsucceeded\n", "the second notification")
+    q("retry", other)
+    q("wait", both)
+
+
+def test_a_follower_that_failed_by_itself_stays_failed(q):
+    q("run", "true")
+    q("run", "--after=1", "false", code=1)
+    q("retry", "--force", 1)
+    q("wait", 1)
+    assert (q.show(2)["state"], len(q.show(2)["attempts"])) == ("failed", 1)
+
+
+def test_the_retry_of_one_member_brings_back_what_follows_its_sweep(q):
+    sweep = q.submit("--hold", "--sweep=n=1,2", "--shell", "[ $n = 1 ] || [ -e mended ]")
+    report = q.submit("--after", sweep, "true")
+    fail_held(q, sweep)
+    assert q.show(report)["state"] == "failed"
+    q.write({"mended": ""})
+    q("retry", sweep + 2)
+    q("wait", report)
