@@ -425,6 +425,12 @@ static bool reload_launch(LaunchSpec *launch)
     return true;
 }
 
+static bool is_over(const Init *init)
+{
+    return !init->reaper.is_alive && gang_can_leave(init->gang) &&
+           (init->launched || init->gang->failed);
+}
+
 static bool see_through(Init *init)
 {
     Host self = {0};
@@ -447,7 +453,7 @@ static bool see_through(Init *init)
         get_ready(init, &self, ports == init->launch->ports && now_ms() < stale_at_ms, &failure);
 
     init->gang = gang_join(init->launch, &self, ready ? NULL : &failure);
-    for (act(init); init->reaper.is_alive || !gang_can_leave(init->gang); act(init))
+    for (act(init); !is_over(init); act(init))
         await_event(init);
     segments_free(&init->segments, init->launch);
     if (init->gang->failed)

@@ -1,0 +1,152 @@
+"""run -it and shell. What every engine must do is in conformance/test_interactive.py."""
+
+import os
+import signal
+
+import pytest
+from harness import FOREVER, PYTHON, is_alive, until
+from interactive import Session
+
+PROMPT = "(Pdb) "
+SAVER = """
+import signal, sys, time
+
+def save(*_):
+    time.sleep(0.2)
+    print("saved", file=open("checkpoint", "w"))
+    sys.exit("saved")
+
+signal.signal(signal.SIGTERM, save)
+print("training", flush=True)
+time.sleep(100000)
+"""
+
+
+def test_pdb_waits_its_turn_and_takes_ctrl_c(q):
+    q.counts(gpu=1)
+    gate = q.gate()
+    q.submit("--gpus=1", *gate.command)
+    q.write({"train.py": "loss = 41\nprint('training', flush=True)\nwhile True:\n    pass\n"})
+    with Session(q, "run", "-it", "--gpus=1", PYTHON, "-m", "pdb", "train.py") as session:
+        session.expect("waiting for gpu")
+        session.type("p 'typed' + ' ahead'\n")
+        gate.open()
+        session.expect("'typed ahead'")
+        session.type("continue\n", "training")
+        session.type("\x03", PROMPT)
+        session.type("p loss + 1\n", "42")
+        assert q.show(2)["state"] == "running"
+        session.type("quit\n")
+        assert session.wait() == 0
+    assert "Program interrupted" in q.logs(2)
+    assert q.states() == ["succeeded", "succeeded"]
+
+
+@pytest.mark.parametrize("flags", ["-ti", "-i -t", "--tty"])
+def test_a_command_that_ends_at_once_is_seen_whole(q, flags):
+    script = "stty size; seq 40000; exit 7"
+    with Session(q, "run", *flags.split(), "--setup=echo first", "sh", "-c", script) as session:
+        assert session.wait() == 7
+    shown = "".join(f"{line}\r\n" for line in ["first", "31 97", *range(1, 40001)])
+    assert session.text.count(shown) == 1
+    assert q.logs(1).split() == shown.split()
+
+
+def test_a_terminal_that_is_not_read_holds_up_neither_exec_nor_stop(q):
+    with Session(q, "run", "-it", "yes") as session:
+        session.expect("y\r\n")
+        q("exec", 1, "true")
+        q("stop", 1)
+        assert session.wait() != 0
+    assert "was stopped" in session.text
+
+
+def test_a_command_that_cannot_start_is_explained(q):
+    with Session(q, "run", "-it", "no-such-program") as session:
+        assert session.wait() in (125, 127)
+    assert "command not found" in session.text
+
+
+@pytest.mark.parametrize(("shell", "program"), [("/bin/dash", "dash"), ("/no/such", "bash")])
+def test_shell_is_the_users_own_and_ends_promptly_when_stopped(q, shell, program):
+    q.counts(gpu=1)
+    q.write({"job.yaml": "command: [train]\ngpus: 1\nretries: 3\n"})
+    with Session(q, "shell", "-f", "job.yaml", "--grace=1h", SHELL=shell) as session:
+        session.type("echo is-$(cat /proc/$$/comm)\n", f"is-{program}")
+        assert q.show(1)["resources"]["gpu"] == 1
+        q("stop", 1)
+        session.wait()
+    assert q.states() == ["stopped"]
+
+
+def leave(session, how):
+    if how == "hang up":
+        session.hang_up()
+    elif how == "Ctrl-C":
+        session.type("\x03", "you have left")
+    elif how == "SIGTERM":
+        session.chipq.terminate()
+        assert session.wait() == 128 + signal.SIGTERM
+    else:
+        os.killpg(session.chipq.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("how", ["hang up", "Ctrl-C", "SIGKILL"])
+def test_whoever_leaves_the_line_loses_their_place(q, how):
+    q.counts(gpu=1)
+    q.submit("--gpus=1", *FOREVER)
+    with Session(q, "shell", "--gpus=1") as session:
+        session.expect("waiting for gpu")
+        leave(session, how)
+        assert (q.ended(2)["state"], q.show(2)["attempts"]) == ("stopped", [])
+
+
+@pytest.mark.parametrize("how", ["hang up", "SIGTERM", "SIGKILL"])
+def test_leaving_frees_the_device_and_a_trainer_saves_first(q, how):
+    q.counts(gpu=1)
+    q.write({"train.py": SAVER})
+    with Session(q, "shell", "--gpus=1", "--grace=1h") as session:
+        session.type(f"nohup sleep 100000 & echo $! > pid; {PYTHON} train.py\n", "training")
+        leave(session, how)
+        assert q("run", "--gpus=1", "cat", "checkpoint").stdout == "saved\n"
+    assert not is_alive(q.await_pid("pid"))
+    assert q.show(1)["state"] == "stopped"
+    assert "saved" in q.logs(1)
+
+
+def test_it_outlives_the_server_and_ends_without_it(q):
+    with Session(q, "shell", "--hold") as session:
+        session.expect("held")
+        q("server", "stop")
+        session.expect("the server was stopped")
+        q("release", 1)
+        session.type("echo $$ > pid\n")
+        shell = q.await_pid("pid")
+        q("server", "stop")
+        session.type("echo $((6 * 7))\n", "42")
+        leave(session, "SIGKILL")
+        until(lambda: not is_alive(shell))
+    assert q.ended(1)["state"] == "stopped"
+
+
+def test_what_makes_no_sense_is_refused_by_name(q):
+    assert "needs a terminal" in q.refused("run", "-it", "bash")
+    assert "needs a terminal" in q.refused("shell")
+    assert "chipq run -it" in q.refused("submit", "-it", "bash")
+    for option, name in [("--hosts=2", "hosts"), ("--sweep=n=1,2", "--sweep"), ("--retries=1",) * 2]:
+        assert name.split("=")[0] in q.refused("shell", "--dry-run", option)
+    assert q.states() == []
+    with Session(q, "run", "-it", "false") as session:
+        assert session.wait() == 1
+    assert "was interactive" in q.refused("retry", 1)
+
+
+def test_on_a_shared_queue(lab):
+    with Session(lab.first, "shell") as session:
+        session.type("echo $(id -un)-$(stat -c %U $(tty))\n", "first-first")
+        for user in (lab.second, lab.admin):
+            assert "only its owner" in user.refused("exec", "--attach", 1)
+        leave(session, "SIGKILL")
+        assert lab.first.ended(1)["state"] == "stopped"
+
+
