@@ -22,8 +22,8 @@ Archive *snapshot_open(const char *path, Error **err);
 
 /*
  * Writes a snapshot of the current directory to standard output. Standard input lists its entries,
- * each as a path and a link's target (or nothing), with a NUL after both. Equal content, names and
- * modes give equal bytes.
+ * each as its name, the path to read and a link's target (or nothing), with a NUL after each. Equal
+ * content, names and modes give equal bytes.
  */
 bool pack(Error **err);
 

@@ -38,7 +38,7 @@ static bool copy_content(Archive *out, int fd, const char *path, off_t size, Err
     return true;
 }
 
-static bool add(Archive *out, const char *path, const char *target, Error **err)
+static bool add(Archive *out, const char *name, const char *path, const char *target, Error **err)
 {
     g_autoptr(ArchiveEntry) entry = archive_entry_new();
     AUTO_FD fd = *target ? -1 : open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -46,7 +46,7 @@ static bool add(Archive *out, const char *path, const char *target, Error **err)
 
     if (!*target && (fd < 0 || fstat(fd, &status) < 0))
         return fail_errno(err, "cannot read %s", path);
-    archive_entry_set_pathname(entry, path);
+    archive_entry_set_pathname(entry, name);
     archive_entry_set_mode(entry, status.st_mode & (S_IFMT | 0777));
     archive_entry_set_size(entry, S_ISREG(status.st_mode) ? status.st_size : 0);
     if (*target)
@@ -54,6 +54,14 @@ static bool add(Archive *out, const char *path, const char *target, Error **err)
     if (archive_write_header(out, entry) < ARCHIVE_WARN)
         return refuse_output(out, err);
     return copy_content(out, fd, path, archive_entry_size(entry), err);
+}
+
+static const char *next_field(const Buffer *list, size_t *at)
+{
+    const char *field = list->data + MIN(*at, list->len);
+
+    *at += strlen(field) + 1;
+    return field;
 }
 
 bool pack(Error **err)
@@ -65,10 +73,11 @@ bool pack(Error **err)
         return fail_errno(err, "cannot read the list of files");
     if (archive_write_open_fd(out, STDOUT_FILENO) != ARCHIVE_OK)
         return refuse_output(out, err);
-    for (const char *path = list.data, *target; path < list.data + list.len;
-         path = target + strlen(target) + 1) {
-        target = MIN(path + strlen(path) + 1, list.data + list.len);
-        if (!add(out, path, target, err))
+    for (size_t at = 0; at < list.len;) {
+        const char *name = next_field(&list, &at);
+        const char *path = next_field(&list, &at);
+
+        if (!add(out, name, path, next_field(&list, &at), err))
             return false;
     }
     return archive_write_close(out) == ARCHIVE_OK || refuse_output(out, err);

@@ -1,11 +1,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <nettle/sha2.h>
 #include <string.h>
 
 #include "archive/archive.h"
 #include "base/tree.h"
+#include "proto/bundle.h"
 #include "proto/results.h"
 #include "rt/buffer.h"
 
@@ -72,6 +74,18 @@ static bool is_unchanged(int dir, const char *name, const struct stat *status,
     return got >= 0 && memcmp(digest, original->digest, sizeof digest) == 0;
 }
 
+/* Whether it is as the job was given it. The path is from the copy, with a slash. */
+static bool is_given(GHashTable *originals, int dir, const char *name, const struct stat *status,
+                     const char *path)
+{
+    char target[PATH_MAX] = "";
+    g_autofree char *mark = S_ISLNK(status->st_mode) ? g_strconcat(LINK_MARK, path, NULL) : NULL;
+
+    return (mark && readlinkat(dir, name, target, sizeof target - 1) > 0 && *target == '/' &&
+            g_str_has_suffix(target, mark)) ||
+           is_unchanged(dir, name, status, g_hash_table_lookup(originals, path));
+}
+
 typedef struct {
     GHashTable *originals;
     const char *copy;
@@ -116,8 +130,7 @@ static void find_linked(const CopyPruner *pruner)
         if (dir >= 0 && (directory_is_cache(dir, entry->fts_name) || directory_is_venv(dir)))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_SL &&
-                 !is_unchanged(AT_FDCWD, entry->fts_path, entry->fts_statp,
-                               g_hash_table_lookup(pruner->originals, path)))
+                 !is_given(pruner->originals, AT_FDCWD, entry->fts_path, entry->fts_statp, path))
             note_link(pruner, entry->fts_path);
     }
 }
@@ -169,7 +182,7 @@ static void prune_entry(const CopyPruner *pruner, int parent, const char *name, 
         return;
     if (S_ISDIR(status.st_mode))
         prune_directory(pruner, parent, name, path);
-    else if (is_unchanged(parent, name, &status, g_hash_table_lookup(pruner->originals, path)))
+    else if (is_given(pruner->originals, parent, name, &status, path))
         unlinkat(parent, name, 0);
 }
 

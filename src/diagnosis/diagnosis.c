@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnosis/complaints.h"
 #include "diagnosis/failures.h"
+#include "diagnosis/left_out.h"
 #include "diagnosis/pattern.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
     MAX_PEERS = 64,
     MAX_PEER_TAILS = 512 * 1024,
     MAX_CHAIN = 4,
+    LAST_WORDS = 5, /* the lines in which a job may say that it lacks a file */
     MAX_SHOWN = 600, /* characters of a line */
 };
 
@@ -58,6 +60,7 @@ static unsigned traits_of(const FailedAttempt *failed)
     traits |= failed->engine && failed->engine->is_remote && !failed->engine->shares_files
                   ? LACKS_OUR_FILES
                   : 0;
+    traits |= failed->copy && failed->copy->has_links ? HAS_LINKS : 0;
     return traits;
 }
 
@@ -286,6 +289,50 @@ static Diagnosis *diagnose_end(const FailedAttempt *failed, int rank)
     return NULL;
 }
 
+static Diagnosis *word_left_out(const FailedAttempt *failed, int rank, const char *path,
+                                const char *line)
+{
+    g_autofree char *printable = text_printable(path);
+    g_autoptr(GMatchInfo) name = pattern_find("(?<path>.+)", printable);
+    g_autoptr(GMatchInfo) whole = pattern_find("\\A", line);
+    Diagnosis *diagnosis = word_diagnosis(failed, &failure_left_out, rank, name);
+
+    g_free(diagnosis->line);
+    diagnosis->line = whole ? line_of(whole) : NULL;
+    return diagnosis;
+}
+
+static Diagnosis *diagnose_left_out(const FailedAttempt *failed, int rank)
+{
+    if (!failed->copy || !failed->copy->left_out)
+        return NULL;
+
+    const char *detail = failed->outcome->detail;
+    const char *path = left_out_find(failed->copy, failed->job_id, detail);
+    g_auto(GStrv) lines = path ? NULL : tail_lines(failed->logs[rank], LAST_WORDS);
+
+    if (path)
+        return word_left_out(failed, rank, path, detail);
+    for (guint i = lines ? g_strv_length(lines) : 0; i-- > 0;) {
+        g_autofree char *line = text_printable(lines[i]);
+
+        if ((path = left_out_find(failed->copy, failed->job_id, line)))
+            return word_left_out(failed, rank, path, line);
+    }
+    return NULL;
+}
+
+/* A warning of a missing file may come just before a failure that has nothing to do with it. */
+static Diagnosis *diagnose_words(const FailedAttempt *failed, int rank)
+{
+    g_autoptr(Diagnosis) known = diagnose_logs(failed, rank);
+    Diagnosis *lack = !known || g_str_has_prefix(known->kind, "missing-")
+                          ? diagnose_left_out(failed, rank)
+                          : NULL;
+
+    return lack ? lack : g_steal_pointer(&known);
+}
+
 /* What a program last said has no bearing on an end that came from outside. */
 static bool was_ended_from_outside(const Outcome *outcome)
 {
@@ -307,7 +354,7 @@ Diagnosis *diagnose(const FailedAttempt *failed)
     if (!has_failed || outcome_is_success(outcome))
         return NULL;
 
-    Diagnosis *diagnosis = was_ended_from_outside(outcome) ? NULL : diagnose_logs(failed, rank);
+    Diagnosis *diagnosis = was_ended_from_outside(outcome) ? NULL : diagnose_words(failed, rank);
 
     return diagnosis ? diagnosis : diagnose_end(failed, rank);
 }

@@ -496,3 +496,14 @@ const KnownFailure failure_of_peer = {
     .cause = "rank {rank} raised an error of its own, and the others then lost it",
     {{ANY_JOB, "see `chipq logs --rank {rank} {job}`"}},
 };
+
+const KnownFailure failure_left_out = {
+    "left-out",
+    .cause = "{path} was left out of the job's copy, as is what git or a .chipqignore ignores, and "
+             "what may hold secrets",
+    {{HAS_LINKS, "submit it again with `--link {path}`"},
+     {IN_CONTAINER, "give it to the container with `--mount`, or have it copied with `!PATH` in "
+                    ".chipqignore, and submit again"},
+     {ANY_JOB, "have it sent with `!PATH` in .chipqignore, and submit again; keep large data on the "
+               "hosts or in a bucket"}},
+};

@@ -19,6 +19,7 @@ typedef enum {
     HAS_TPU_NAME = 1 << 10,
     HAS_MEMORY = 1 << 11,
     LACKS_OUR_FILES = 1 << 12, /* its hosts have only what was sent */
+    HAS_LINKS = 1 << 13,       /* its copy can have links to the original */
 } JobTrait;
 
 typedef struct {
@@ -53,3 +54,5 @@ typedef struct {
 extern const KnownFailure known_failures[];
 /* For an exception that is in no row, where another rank has only its symptom. */
 extern const KnownFailure failure_of_peer;
+/* For a {path} that its copy was made without. */
+extern const KnownFailure failure_left_out;

@@ -7,6 +7,7 @@
 
 #include "base/home.h"
 #include "base/tree.h"
+#include "engine/links.h"
 #include "job/claim.h"
 #include "job/mount.h"
 #include "job/places.h"
@@ -116,6 +117,7 @@ bool directories_unpack(const ToolContext *tools, Error **err)
             &(Tool){.argv = (const char *[]){program, "unpack", limit, snapshot, draft, NULL},
                     .cancel_fd = tools->cancel_fd},
             err) &&
+        links_add(tools, draft, err) &&
         (rename(draft, copy) == 0 || fail_errno(err, "cannot rename %s", draft)))
         return true;
     tree_remove(draft, NULL);

@@ -1,5 +1,6 @@
 engine_sources = files(
   'directories.c',
+  'links.c',
   'tool_context.c',
 )
 

@@ -55,6 +55,13 @@ GString *git_run(const Git *git, const char *const *arguments, const GString *in
                     err);
 }
 
+bool git_succeeds(const Git *git, const char *const *arguments, const GString *input, Error **err)
+{
+    g_autoptr(GString) output = git_run(git, arguments, input, err);
+
+    return output != NULL;
+}
+
 GString *git_run_on(const Git *git, const char *const *arguments, char **paths, Error **err)
 {
     AUTO_STRINGS all = {0};

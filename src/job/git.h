@@ -17,7 +17,8 @@ char *git_find_top(const char *directory);
 
 /* Returns what it prints. Paths among the arguments are no patterns. The input may be NULL. */
 GString *git_run(const Git *git, const char *const *arguments, const GString *input, Error **err);
-/* The same, with those paths after the arguments. */
+bool git_succeeds(const Git *git, const char *const *arguments, const GString *input, Error **err);
+/* As git_run(), with those paths after the arguments. */
 GString *git_run_on(const Git *git, const char *const *arguments, char **paths, Error **err);
 #define GIT_ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

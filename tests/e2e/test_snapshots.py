@@ -195,7 +195,7 @@ def test_large_things_that_are_left_out_are_named(q):
     assert "small" not in told
 
 
-def test_a_way_past_the_copy_to_the_original_draws_a_warning(q):
+def test_a_way_past_the_copy_to_the_original_draws_a_warning_or_is_mended(q):
     root = project(q, {"src/pkg/a.py": "", "train.py": "", ".gitignore": "venv", "venv/python": ""})
 
     def told(*args, **env):
@@ -203,14 +203,8 @@ def test_a_way_past_the_copy_to_the_original_draws_a_warning(q):
 
     assert told(root / "venv/python", "train.py", PYTHONPATH="src") == ""
     assert "names train.py" in told("python", root / "train.py")
-    assert "--env PYTHONPATH=src" in told("true", PYTHONPATH=f"/usr:{root}/src")
-    for name, text in {
-        "a.pth": f"{root}/src\n",
-        "__editable___a.py": f"{{'pkg': '{root}/src/pkg'}}",
-    }.items():
-        q.write({f"{name}/lib/python3/site-packages/{name}": text})
-        assert "--env PYTHONPATH=src\n" in told("true", VIRTUAL_ENV=str(q.dir / name))
-        assert told("--env=PYTHONPATH=src", "true", VIRTUAL_ENV=str(q.dir / name)) == ""
+    shown = q("run", "--working-dir=p", "printenv", "PYTHONPATH", env={"PYTHONPATH": f"{root}/src"})
+    assert shown.stdout == f"{q.home}/work/1/src:{root}/src\n"
 
 
 def test_an_interrupted_submission_leaves_nothing(q):

@@ -11,23 +11,36 @@
 #include "cli/snapshot/ignore.h"
 #include "job/claim.h"
 #include "job/file_kinds.h"
+#include "job/git.h"
 #include "job/places.h"
 
 enum {
     TAR_BLOCK = 512,
     MAX_WARNINGS = 20,
+    MAX_LEFT_OUT = 200,
+    /* Each member has a copy. Once that is this large, smaller files than before are linked. */
+    AMPLE_COPY = 100 * 1024 * 1024,
+    MODEST_FILE = 256 * 1024,
 };
 
 typedef struct {
     const Home *home;
     FileList *files;
-    GHashTable *by_git; /* the paths that it ignores */
+    GHashTable *by_git;  /* the paths that it ignores */
+    GHashTable *tracked; /* for COPY_WHOLE: files, and the directories that have real content */
     GArray *rules;
     const FileListOptions *options;
     const char *workers_dir; /* the state directory in which the user's workers keep their notes */
     GRegex *job_dirs;        /* that the job's own --job-dir stands for; or NULL */
     int warnings;
+    int left_out;
 } FileWalk;
+
+typedef enum {
+    TREAT_COPY,
+    TREAT_LINK,
+    TREAT_OMIT,
+} Treatment;
 
 static void file_entry_clear(void *data)
 {
@@ -35,16 +48,40 @@ static void file_entry_clear(void *data)
 
     g_free(item->path);
     g_free(item->target);
+    g_free(item->source);
 }
 
 void file_list_free(FileList *files)
 {
+    if (files->scratch)
+        tree_remove(files->scratch, NULL);
+    g_free(files->scratch);
     g_free(files->root);
+    g_free(files->prefix);
+    g_strfreev(files->left_out);
+    g_strfreev(files->venvs);
     g_array_unref(files->items);
     g_strfreev(files->large);
     g_strfreev(files->secrets);
     g_strfreev(files->warnings);
     g_free(files);
+}
+
+void file_list_add(FileList *files, FileEntry item)
+{
+    files->size += TAR_BLOCK + (item.size + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
+    g_array_append_val(files->items, item);
+}
+
+const FileEntry *file_list_find(const FileList *files, const char *path)
+{
+    for (guint i = 0; i < files->items->len; i++) {
+        const FileEntry *item = file_at(files, i);
+
+        if (item->target ? path_within(item->path, path) != NULL : g_str_equal(item->path, path))
+            return item;
+    }
+    return NULL;
 }
 
 G_GNUC_PRINTF(2, 3) static void warn(FileWalk *walk, const char *format, ...)
@@ -60,7 +97,11 @@ static void leave_out(FileWalk *walk, const char *whole, const char *path, bool 
 {
     int64_t bytes;
 
-    if (!path_is_large(whole, &bytes))
+    if (path_is_code_cache(path))
+        return;
+    if (++walk->left_out <= MAX_LEFT_OUT)
+        strv_append(&walk->files->left_out, path);
+    if (walk->options->kind == COPY_WHOLE || !path_is_large(whole, &bytes))
         return;
 
     g_autofree char *size = format_size(bytes);
@@ -74,12 +115,32 @@ static void leave_out(FileWalk *walk, const char *whole, const char *path, bool 
 
 static void keep(FileWalk *walk, const char *whole, const char *path, const struct stat *status)
 {
-    FileEntry item = {g_strdup(path),
-                      S_ISLNK(status->st_mode) ? g_file_read_link(whole, NULL) : NULL,
-                      status->st_mode, S_ISREG(status->st_mode) ? status->st_size : 0};
+    file_list_add(
+        walk->files,
+        (FileEntry){g_strdup(path), S_ISLNK(status->st_mode) ? g_file_read_link(whole, NULL) : NULL,
+                    status->st_mode, .size = S_ISREG(status->st_mode) ? status->st_size : 0});
+}
 
-    walk->files->size += TAR_BLOCK + (item.size + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
-    g_array_append_val(walk->files->items, item);
+static bool has_entry(const char *directory, const char *name)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+
+    return access(path, F_OK) == 0;
+}
+
+static bool is_venv(const char *directory)
+{
+    return has_entry(directory, "pyvenv.cfg") || has_entry(directory, "conda-meta/history");
+}
+
+static void link_back(FileWalk *walk, const char *path)
+{
+    char *whole = g_build_filename(walk->files->root, path, NULL);
+
+    if (is_venv(whole))
+        strv_append(&walk->files->venvs, path);
+    file_list_add(walk->files, (FileEntry){g_strdup(path), whole, S_IFLNK | 0777,
+                                           .is_altered = true, .stands_in = true});
 }
 
 static bool is_empty(const char *directory)
@@ -124,6 +185,110 @@ static IgnoreDecision decide_by_default(FileWalk *walk, const char *whole, const
     return IGNORE_EXCLUDE;
 }
 
+/* With the user's own, a job's `uv sync` or `uv venv` would rewrite that. */
+static Treatment treat_venv(const FileWalk *walk)
+{
+    return walk->options->builds_venv ? TREAT_OMIT : TREAT_LINK;
+}
+
+static Treatment treat_asked_for(FileWalk *walk, const char *whole, const char *path, mode_t mode)
+{
+    IgnoreDecision decision = ignore_rules_match(walk->rules, path, S_ISDIR(mode));
+    bool may_link = decision == IGNORE_UNDECIDED && walk->options->kind == COPY_LINKED;
+
+    if (may_link && (S_ISDIR(mode) || S_ISLNK(mode)) && is_venv(whole))
+        return treat_venv(walk);
+    if (may_link && S_ISLNK(mode) && g_hash_table_contains(walk->by_git, path))
+        return TREAT_LINK;
+    if (decision == IGNORE_UNDECIDED)
+        decision = decide_by_default(walk, whole, path, S_ISDIR(mode));
+    return decision == IGNORE_EXCLUDE ? TREAT_OMIT : TREAT_COPY;
+}
+
+static bool has_source(const char *directory)
+{
+    g_autoptr(GDir) dir = g_dir_open(directory, 0, NULL);
+
+    for (const char *name; dir && (name = g_dir_read_name(dir));)
+        if (path_is_source(name) || g_str_equal(name, ".git"))
+            return true;
+    return false;
+}
+
+/* A large directory without code is data, which nobody has told git to ignore. */
+static bool is_data(const FileWalk *walk, const char *whole, const char *path)
+{
+    return !g_hash_table_contains(walk->tracked, path) &&
+           !path_within(path, walk->options->start) && !has_source(whole) &&
+           path_is_large(whole, NULL);
+}
+
+static bool is_bulky(const FileWalk *walk, const char *path, int64_t size)
+{
+    int64_t large = walk->options->large_file;
+
+    if (path_is_source(path))
+        return size >= LARGE_BYTES;
+    return size >= (walk->files->size < AMPLE_COPY ? large : MIN(large, MODEST_FILE));
+}
+
+/* Nothing is missing but caches, through which Python would write the copy's code into the
+ * original. */
+static Treatment treat_in_whole(FileWalk *walk, const char *whole, const char *path,
+                                const struct stat *status)
+{
+    mode_t mode = status->st_mode;
+    bool is_tracked = g_hash_table_contains(walk->tracked, path);
+
+    if (!is_tracked && path_is_code_cache(path))
+        return TREAT_OMIT;
+    if (!is_tracked && (S_ISDIR(mode) || S_ISLNK(mode)) && is_venv(whole))
+        return treat_venv(walk);
+    if (g_hash_table_contains(walk->by_git, path))
+        return TREAT_LINK;
+    if (S_ISDIR(mode))
+        return access(whole, R_OK | X_OK) < 0 || (!is_tracked && (is_data(walk, whole, path) ||
+                                                                  is_job_dir(walk, whole, path)))
+                   ? TREAT_LINK
+                   : TREAT_COPY;
+    return S_ISLNK(mode) || (S_ISREG(mode) && !is_bulky(walk, path, status->st_size) &&
+                             (is_tracked || !path_holds_secret(path)) && access(whole, R_OK) == 0)
+               ? TREAT_COPY
+               : TREAT_LINK;
+}
+
+static Treatment treat(FileWalk *walk, const char *whole, const char *path,
+                       const struct stat *status)
+{
+    const char *const *links = (const char *const *)walk->options->links;
+
+    if (links && g_strv_contains(links, path))
+        return TREAT_LINK;
+    return walk->options->kind == COPY_WHOLE ? treat_in_whole(walk, whole, path, status)
+                                             : treat_asked_for(walk, whole, path, status->st_mode);
+}
+
+/* A note such as data/README.md or data/.gitkeep does not make its directory code. */
+static void note_tracked(FileWalk *walk, const char *whole, const char *prefix)
+{
+    g_autoptr(GString) list =
+        git_run(&(Git){environ, whole, 0}, GIT_ARGS("ls-files", "-z"), NULL, NULL);
+
+    git_for_entry(entry, list) {
+        g_autofree char *path = g_strconcat(prefix, entry, NULL);
+        char *slash = strrchr(path, '/');
+
+        g_hash_table_add(walk->tracked, g_strdup(path));
+        if (slash && (g_str_has_prefix(slash, "/.git") || g_str_has_prefix(slash, "/README")))
+            continue;
+        for (; slash; slash = strrchr(path, '/')) {
+            *slash = '\0';
+            if (!g_hash_table_add(walk->tracked, g_strdup(path)))
+                break;
+        }
+    }
+}
+
 static bool visit_directory(FileWalk *walk, const char *whole, const char *prefix, Error **err);
 
 static bool visit(FileWalk *walk, const char *whole, const char *path, Error **err)
@@ -134,14 +299,14 @@ static bool visit(FileWalk *walk, const char *whole, const char *path, Error **e
         return true;
 
     bool is_directory = S_ISDIR(status.st_mode);
-    IgnoreDecision decision = ignore_rules_match(walk->rules, path, is_directory);
+    Treatment treatment = treat(walk, whole, path, &status);
 
-    if (decision == IGNORE_UNDECIDED)
-        decision = decide_by_default(walk, whole, path, is_directory);
-    if (decision == IGNORE_EXCLUDE) {
+    if (treatment == TREAT_OMIT)
         leave_out(walk, whole, path, is_directory);
+    if (treatment == TREAT_LINK)
+        link_back(walk, path);
+    if (treatment != TREAT_COPY)
         return true;
-    }
     if (is_directory && access(whole, R_OK | X_OK) < 0) {
         warn(walk, "%s/ cannot be read, and is left out", path);
         return true;
@@ -165,8 +330,13 @@ static bool visit_directory(FileWalk *walk, const char *whole, const char *prefi
     if ((!*prefix || is_repository) &&
         !git_list_ignored(walk->home, whole, prefix, walk->by_git, err))
         return false;
-    if (!ignore_rules_load(walk->rules, whole, prefix, err))
+    if (walk->options->kind == COPY_WHOLE && is_repository)
+        note_tracked(walk, whole, prefix);
+    if (walk->options->kind != COPY_WHOLE && !ignore_rules_load(walk->rules, whole, prefix, err))
         return false;
+    if (!*prefix)
+        walk->files->refuses_repository =
+            ignore_rules_match(walk->rules, ".git", true) == IGNORE_EXCLUDE;
     for (char **name = names; *name; name++) {
         g_autofree char *inner = g_build_filename(whole, *name, NULL);
         g_autofree char *path = g_strconcat(prefix, *name, NULL);
@@ -206,7 +376,22 @@ static void retarget(FileEntry *link, const char *inside, const char *outside)
     for (int i = inside ? count_parents(link->path) : 0; i > 0; i--)
         g_string_prepend(target, "../");
     g_free(link->target);
+    link->is_altered = true;
     link->target = g_string_free(target, false);
+}
+
+static void warn_of_link(FileWalk *walk, const FileEntry *link, const char *real, GHashTable *paths)
+{
+    const char *inside = real ? path_within(walk->files->root, real) : NULL;
+
+    if (!real)
+        warn(walk, "the link %s leads nowhere: %s", link->path, g_strerror(errno));
+    else if (!inside)
+        warn(walk, "the link %s leads out of the snapshot, to %s, which is not copied", link->path,
+             real);
+    else if (*inside && !g_hash_table_contains(paths, inside) &&
+             !file_list_find(walk->files, inside))
+        warn(walk, "the link %s leads to %s, which is left out", link->path, inside);
 }
 
 /* The copy is somewhere else, so a link must not depend on where the original is. */
@@ -216,13 +401,8 @@ static void review_link(FileWalk *walk, FileEntry *link, GHashTable *paths)
     g_autofree char *real = realpath(whole, NULL);
     const char *inside = real ? path_within(walk->files->root, real) : NULL;
 
-    if (!real)
-        warn(walk, "the link %s leads nowhere: %s", link->path, g_strerror(errno));
-    else if (!inside)
-        warn(walk, "the link %s leads out of the snapshot, to %s, which is not copied", link->path,
-             real);
-    else if (*inside && !g_hash_table_contains(paths, inside))
-        warn(walk, "the link %s leads to %s, which is left out", link->path, inside);
+    if (walk->options->kind != COPY_WHOLE)
+        warn_of_link(walk, link, real, paths);
     if (real && strays(link))
         retarget(link, inside, real);
 }
@@ -235,8 +415,23 @@ static void review_links(FileWalk *walk)
     for (guint i = 0; i < items->len; i++)
         g_hash_table_add(paths, g_array_index(items, FileEntry, i).path);
     for (guint i = 0; i < items->len; i++)
-        if (g_array_index(items, FileEntry, i).target)
+        if (file_at(walk->files, i)->target && !file_at(walk->files, i)->stands_in)
             review_link(walk, &g_array_index(items, FileEntry, i), paths);
+}
+
+/* One that the walk has not met: it is in a directory that is left out, or is not there yet. */
+static void add_missing_link(FileWalk *walk, const char *path)
+{
+    if (file_list_find(walk->files, path))
+        return;
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        g_autofree char *parent = g_strndup(path, slash - path);
+
+        if (!file_list_find(walk->files, parent))
+            file_list_add(walk->files, (FileEntry){g_steal_pointer(&parent), NULL, S_IFDIR | 0755,
+                                                   .source = g_strdup(".")});
+    }
+    link_back(walk, path);
 }
 
 static bool check_root(const Home *home, const char *directory, const char *root, Error **err)
@@ -273,7 +468,8 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
     g_autoptr(GArray) rules = ignore_rules_new();
     g_autoptr(GRegex) job_dirs = options->job_dir ? match_job_dirs(options->job_dir) : NULL;
     g_autofree char *workers_dir = home_of_workers(home, geteuid());
-    FileWalk walk = {home, files, by_git, rules, options, workers_dir, job_dirs, 0};
+    g_autoptr(GHashTable) tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    FileWalk walk = {home, files, by_git, tracked, rules, options, workers_dir, job_dirs, 0, 0};
 
     *files = (FileList){.root = realpath(directory, NULL),
                         .items = g_array_new(false, false, sizeof(FileEntry))};
@@ -281,6 +477,8 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
     if (!check_root(home, directory, files->root, err) ||
         !visit_directory(&walk, files->root, "", err))
         return NULL;
+    for (char **link = options->links; link && *link; link++)
+        add_missing_link(&walk, *link);
     review_links(&walk);
     return g_steal_pointer(&files);
 }

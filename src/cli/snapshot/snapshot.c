@@ -19,7 +19,7 @@ enum {
     PIPE_SIZE = 1024 * 1024,
 };
 
-static void report_left_out(const char *why, char **paths)
+void snapshot_say_paths(const char *why, char **paths)
 {
     guint count = g_strv_length(paths);
     g_autoptr(GString) names = g_string_new(NULL);
@@ -59,43 +59,55 @@ static void report_largest(const FileList *files)
         part, heaviest);
 }
 
-FileList *snapshot_list(const Spec *spec, bool was_asked_for, Error **err)
+FileList *snapshot_list_as(const char *directory, const FileListOptions *options, Error **err)
 {
     g_autoptr(Home) home = home_open(err);
-    const char *directory = spec->working_dir;
-    FileListOptions options = {was_asked_for ? G_MAXINT64 : MAX_UNASKED, spec->job_dir,
-                               !was_asked_for};
-    FileList *files = home ? file_list_new(home, directory, &options, err) : NULL;
+    FileList *files = home ? file_list_new(home, directory, options, err) : NULL;
 
-    if (!files && (*err)->code == ERROR_TOO_LARGE)
-        error_remedy(err,
-                     "leave things out with a .chipqignore, or send it all with --working-dir .");
     if (!files)
         return NULL;
     for (char **warning = files->warnings; warning && *warning; warning++)
         say("warning: %s", *warning);
-    if (files->items->len == 0 && was_asked_for)
+    if (files->items->len == 0 && !options->spares_secrets && options->kind != COPY_WHOLE)
         say("warning: the snapshot of %s is empty", directory);
     if (files->large)
-        report_left_out("ignored, and so not in the job's copy", files->large);
+        snapshot_say_paths("ignored, and so not in the job's copy", files->large);
+    if (files->large && options->kind == COPY_LINKED)
+        say("if the job needs one of them, add --link PATH");
     if (files->secrets) {
-        report_left_out("may hold secrets, and so not in the job's copy", files->secrets);
+        snapshot_say_paths("may hold secrets, and so not in the job's copy", files->secrets);
         say("to send one, put its name after a ! in .chipqignore; for a variable, use --secret");
     }
-    if (files->size > HEAVY_SNAPSHOT)
+    if (files->size > HEAVY_SNAPSHOT && options->kind != COPY_WHOLE)
         report_largest(files);
+    return files;
+}
+
+FileList *snapshot_list(const Spec *spec, bool was_asked_for, Error **err)
+{
+    FileListOptions options = {COPY_SENT, was_asked_for ? G_MAXINT64 : MAX_UNASKED, spec->job_dir,
+                               .spares_secrets = !was_asked_for};
+    FileList *files = snapshot_list_as(spec->working_dir, &options, err);
+
+    if (!files && (*err)->code == ERROR_TOO_LARGE)
+        error_remedy(err,
+                     "leave things out with a .chipqignore, or send it all with --working-dir .");
     return files;
 }
 
 static int write_list(const FileList *files, Error **err)
 {
     g_autoptr(GString) list = g_string_new(NULL);
+    const char *prefix = files->prefix ? files->prefix : "";
 
+    if (*prefix)
+        g_string_append_printf(list, "%s%c.%c%c", prefix, 0, 0, 0);
     for (guint i = 0; i < files->items->len; i++) {
-        const FileEntry *item = &g_array_index(files->items, FileEntry, i);
+        const FileEntry *item = file_at(files, i);
 
-        g_string_append_printf(list, "%s%c%s%c", item->path, 0, item->target ? item->target : "",
-                               0);
+        g_string_append_printf(list, "%s%s%s%c%s%c%s%c", prefix, *prefix ? "/" : "", item->path, 0,
+                               item->source ? item->source : item->path, 0,
+                               item->target ? item->target : "", 0);
     }
     return memory_file(list->str, list->len, err);
 }

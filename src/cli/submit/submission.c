@@ -10,7 +10,9 @@
 #include "base/tree.h"
 #include "cli/client/client.h"
 #include "cli/client/connection.h"
+#include "cli/snapshot/linked.h"
 #include "cli/snapshot/provenance.h"
+#include "cli/snapshot/repository.h"
 #include "cli/snapshot/snapshot.h"
 #include "cli/ssh/ssh.h"
 #include "cli/submit/dry_run.h"
@@ -133,6 +135,7 @@ typedef struct {
     void (*before_queueing)(void);
     const Amendment *amendment; /* or NULL */
     json_t *extras;             /* further members of the request; borrowed, or NULL */
+    Error *git_trouble;         /* why its code could not be recorded; or NULL */
     bool has_lost_connection;   /* an error is not about the job */
 } Submission;
 
@@ -140,6 +143,7 @@ static void submission_clear(Submission *submission)
 {
     g_clear_pointer(&submission->origin, origin_free);
     g_clear_pointer(&submission->files, file_list_free);
+    g_clear_pointer(&submission->git_trouble, error_free);
     g_free(submission->token);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Submission, submission_clear)
@@ -162,8 +166,7 @@ static bool collect_here(Submission *submission, Error **err)
 
     spec_anchor(spec, here ? here : submission->origin->directory);
     find_real_paths(spec, submission->origin);
-    return spec_complete(spec, err) && mounts_check_sources(mounts_due(spec), err) &&
-           (!spec->working_dir || (submission->files = snapshot_list(spec, true, err)));
+    return spec_complete(spec, err) && mounts_check_sources(mounts_due(spec), err);
 }
 
 /* Its keys and other secrets must not reach another machine by a slip. */
@@ -181,11 +184,18 @@ static bool choose_copy(Submission *submission, const char *otherwise, Error **e
     bool was_asked_for = spec->working_dir != NULL;
     g_autoptr(Spec) paths = spec_new();
 
-    if (!was_asked_for && (spec->container.image || json_get_bool(submission->extras, "machine")))
+    if (!was_asked_for &&
+        (spec->container.image || spec->in_place || json_get_bool(submission->extras, "machine")))
         return true;
 
     g_autofree char *here = realpath(".", NULL);
 
+    if (spec->links) {
+        fail(err, ERROR_INVALID,
+             "--link cannot lead from another machine to the files of this one");
+        return error_remedy(err,
+                            "leave it out; a line !PATH in .chipqignore sends an ignored path");
+    }
     if (!here) {
         fail_errno(err, "cannot find the current directory");
         return error_remedy(err, "cd to the directory that the job should get a copy of");
@@ -268,11 +278,10 @@ static bool collect(Spec *spec, char **command, Submission *submission, Error **
         !collect_origin(submission, err))
         return false;
     submission->origin->passed = g_steal_pointer(&passed);
+    submission->origin->env = environ_overlay(submission->origin->env, spec->secret_values);
     if (submission->purpose != FOR_DOCTOR && runs_local_code(submission))
         provenance_record(&submission->origin->code, spec->working_dir ? spec->working_dir : ".",
-                          NULL);
-    if (submission->files && !spec->container.image)
-        warn_of_live_code(spec, submission->origin->env, submission->files);
+                          &submission->git_trouble);
     return true;
 }
 
@@ -316,13 +325,11 @@ static bool collect_with_input(const Args *args, Submission *submission, Error *
     return true;
 }
 
-/* A request for another purpose than the submission's own is only a check, and tells of nothing. */
-static json_t *post(Submission *submission, SubmissionPurpose purpose, Error **err)
+static json_t *make_request(const Submission *submission)
 {
-    g_autoptr(json_t) body =
-        json_pack("{s:o, s:o, s:s, s:b}", "spec", spec_to_brief_json(submission->spec), "origin",
-                  origin_to_json(submission->origin), "token", submission->token, "offers_copy",
-                  !submission->has_chosen_copy);
+    json_t *body = json_pack("{s:o, s:o, s:s, s:b}", "spec", spec_to_brief_json(submission->spec),
+                             "origin", origin_to_json(submission->origin), "token",
+                             submission->token, "offers_copy", !submission->has_chosen_copy);
 
     /* On a TPU slice, a job that does not say gets all of them. */
     if (!submission->spec->has_hosts && submission->spec->hosts == 1)
@@ -331,12 +338,79 @@ static json_t *post(Submission *submission, SubmissionPurpose purpose, Error **e
         json_object_update(body, submission->extras);
     if (submission->amendment)
         submission->amendment->amend(body, submission->amendment->data);
+    return body;
+}
+
+/* A request for another purpose than the submission's own is only a check, and tells of nothing. */
+static json_t *post(Submission *submission, SubmissionPurpose purpose, Error **err)
+{
+    g_autoptr(json_t) body = make_request(submission);
+
     if (purpose == FOR_QUEUE && submission->before_queueing) {
         submission->before_queueing();
         submission->before_queueing = NULL;
     }
     return client_call(
         &(ApiCall){"POST", routes[purpose], body, .is_quiet = purpose != submission->purpose}, err);
+}
+
+/* Whether the hosts of the job's pool have this machine's files. The doctor reports any refusal. */
+static bool pool_has_files(const Submission *submission, Error **err)
+{
+    g_autoptr(json_t) body = make_request(submission);
+    g_autoptr(Error) refusal = NULL;
+
+    json_object_set_new(body, "asks_files", json_true());
+
+    g_autoptr(json_t) reply =
+        client_call(&(ApiCall){"POST", routes[FOR_DRY_RUN], body, .is_quiet = true},
+                    submission->purpose == FOR_DOCTOR ? &refusal : err);
+
+    return json_get_bool(reply, "has_files");
+}
+
+/* Members start at different times, and must not run whatever the directory has by then. */
+static bool copies_tree(const Submission *submission)
+{
+    const Spec *spec = submission->spec;
+
+    return (spec->sweep || (submission->amendment && submission->amendment->copies_tree)) &&
+           !spec->working_dir && !spec->in_place && !spec->container.image;
+}
+
+/* For a job whose paths are this machine's. */
+static bool list_files(Submission *submission, Error **err)
+{
+    Spec *spec = submission->spec;
+    Origin *origin = submission->origin;
+
+    if (submission->has_chosen_copy)
+        return true;
+    if (copies_tree(submission) && submission->git_trouble)
+        say("warning: the members will run in place, whatever becomes of the code, since: %s",
+            submission->git_trouble->message);
+    if (!spec->working_dir && !(copies_tree(submission) && origin->code.root))
+        return true;
+    if (!spec->container.image && pool_has_files(submission, err))
+        submission->files = spec->working_dir ? linked_list(spec, origin, err)
+                                              : linked_list_tree(spec, origin, false, err);
+    else if (!*err && spec->working_dir)
+        submission->files = snapshot_list(spec, true, err);
+    return !*err;
+}
+
+/* The job can do without git, so it is no reason to refuse one. */
+static void complete_copy(Submission *submission)
+{
+    FileList *files = submission->files;
+    Origin *origin = submission->origin;
+    g_autoptr(Error) error = NULL;
+
+    g_strfreev(origin->copy.left_out);
+    origin->copy.left_out = g_strdupv(files->left_out);
+    if (submission->purpose == FOR_QUEUE && origin->code.commit && !files->refuses_repository &&
+        !repository_add(files, &origin->code, origin->copy.has_links, &error))
+        say("warning: git will not work in the job's copy, since: %s", error->message);
 }
 
 static bool is_named(const Spec *spec, const char *path)
@@ -362,6 +436,8 @@ static void keep_only_programs(FileList *files, const Spec *spec)
 
 static json_t *post_with_snapshot(Submission *submission, Error **err)
 {
+    if (submission->files)
+        complete_copy(submission);
     if (!submission->files || submission->purpose == FOR_DRY_RUN)
         return post(submission, submission->purpose, err);
     if (submission->purpose == FOR_DOCTOR)
@@ -382,11 +458,30 @@ static json_t *post_with_snapshot(Submission *submission, Error **err)
     return NULL;
 }
 
+static json_t *post_frugally(Submission *submission, Error **err)
+{
+    g_clear_pointer(err, error_free);
+    g_clear_pointer(&submission->files, file_list_free);
+    submission->files = linked_list_tree(submission->spec, submission->origin, true, err);
+
+    json_t *reply = *err ? NULL : post_with_snapshot(submission, err);
+
+    if (!reply && (*err)->code == ERROR_TOO_LARGE && !submission->origin->snapshot)
+        error_remedy(err, "link a large directory with --link PATH, or add --in-place");
+    return reply;
+}
+
 /* Only the daemon knows whether the job's pool has this machine's files. */
 static json_t *offer(Submission *submission, Error **err)
 {
+    if (submission->files && !submission->spec->container.image)
+        warn_of_live_code(submission->spec, submission->files);
+
     g_autoptr(json_t) reply = post_with_snapshot(submission, err);
 
+    /* A copy that nobody has asked for must not keep the job from running. */
+    if (!reply && (*err)->code == ERROR_TOO_LARGE && submission->origin->copy.tree)
+        return post_frugally(submission, err);
     if (!json_get_bool(reply, "wants_copy"))
         return g_steal_pointer(&reply);
     submission->has_chosen_copy = true;
@@ -396,8 +491,12 @@ static json_t *offer(Submission *submission, Error **err)
 
 static json_t *queue_job(const Args *args, Submission *submission, Error **err)
 {
-    json_t *job = collect_with_input(args, submission, err) ? offer(submission, err) : NULL;
+    json_t *job = collect_with_input(args, submission, err) && list_files(submission, err)
+                      ? offer(submission, err)
+                      : NULL;
 
+    if (job && submission->files && submission->origin->copy.tree)
+        linked_tell_of_tree(job, submission->origin, submission->files);
     if (job && !remote_is_set())
         warn_of_failed_checks(job, submission->spec, submission->origin);
     return job;
@@ -406,7 +505,9 @@ static json_t *queue_job(const Args *args, Submission *submission, Error **err)
 static bool print_plan(const Args *args, Submission *submission, Error **err)
 {
     g_autoptr(json_t) plan =
-        collect_with_input(args, submission, err) ? offer(submission, err) : NULL;
+        collect_with_input(args, submission, err) && list_files(submission, err)
+            ? offer(submission, err)
+            : NULL;
 
     if (!plan)
         return false;
@@ -441,7 +542,7 @@ json_t *submit_to_doctor(Spec *spec, char **command, json_t *extras, Error **ref
 {
     g_auto(Submission) submission = {.purpose = FOR_DOCTOR, .extras = extras};
 
-    if (collect(spec, command, &submission, refusal))
+    if (collect(spec, command, &submission, refusal) && list_files(&submission, refusal))
         return offer(&submission, err);
     if (submission.has_lost_connection)
         *err = g_steal_pointer(refusal);

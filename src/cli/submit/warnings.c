@@ -1,6 +1,5 @@
 #include "cli/submit/warnings.h"
 
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +41,9 @@ void warn_of_failed_checks(const json_t *job, const Spec *spec, const Origin *or
         spec->after || spec->hold)
         return;
     if (command_is_known(spec, path))
-        probe_program(&(Invocation){spec->command, path, spec->working_dir, false}, &program);
+        probe_program(&(Invocation){spec->command, path,
+                                    origin->copy.start ? NULL : spec->working_dir, false},
+                      &program);
     if (!has_placeholder(tmpdir) && (!tmpdir || *tmpdir == '/'))
         probe_tmpdir(tmpdir, &temporary);
     tell(&program);
@@ -57,10 +58,10 @@ static char *find_in_copy(const FileList *files, const char *path)
 
     if (inside && !*inside)
         return g_strdup(".");
-    for (guint i = 0; inside && i < files->items->len; i++)
-        if (g_str_equal(g_array_index(files->items, FileEntry, i).path, inside))
-            return g_strdup(inside);
-    return NULL;
+
+    const FileEntry *item = inside ? file_list_find(files, inside) : NULL;
+
+    return item && !item->stands_in && g_str_equal(item->path, inside) ? g_strdup(inside) : NULL;
 }
 
 /* The first such among the words of a text. */
@@ -74,43 +75,8 @@ static char *find_in_text(const FileList *files, const char *text, const char *s
     return found;
 }
 
-/* pip writes the path into a .pth file, or into the finder that one imports. */
-static void warn_of_editables(const FileList *files, const char *prefix)
+void warn_of_live_code(const Spec *spec, const FileList *files)
 {
-    g_autofree char *pattern =
-        g_strconcat(prefix, "/lib/python*/site-packages/{*.pth,__editable__*.py}", NULL);
-    glob_t paths;
-
-    if (glob(pattern, GLOB_BRACE, NULL, &paths) != 0)
-        return;
-    for (size_t i = 0; i < paths.gl_pathc; i++) {
-        g_autofree char *text = NULL;
-
-        g_file_get_contents(paths.gl_pathv[i], &text, NULL, NULL);
-
-        g_autofree char *inside = find_in_text(files, text, "\r\n'");
-        bool is_package = g_str_has_suffix(paths.gl_pathv[i], ".py");
-        g_autofree char *directory =
-            inside && is_package ? g_path_get_dirname(inside) : g_strdup(inside);
-
-        if (directory) {
-            say("warning: %s imports from %s itself, not from the job's copy; add --env "
-                "PYTHONPATH=%s",
-                prefix, files->root, directory);
-            break;
-        }
-    }
-    globfree(&paths);
-}
-
-void warn_of_live_code(const Spec *spec, char **inherited, const FileList *files)
-{
-    const char *own = g_environ_getenv(spec->env, "PYTHONPATH");
-    const char *venv = g_environ_getenv(inherited, "VIRTUAL_ENV");
-    const char *prefix = venv ? venv : g_environ_getenv(inherited, "CONDA_PREFIX");
-    g_autofree char *imported =
-        find_in_text(files, own ? own : g_environ_getenv(inherited, "PYTHONPATH"), ":");
-
     for (char **word = spec->command; *word; word++) {
         g_autofree char *inside = find_in_text(files, *word, spec->shell ? " =\n" : "=");
 
@@ -119,10 +85,4 @@ void warn_of_live_code(const Spec *spec, char **inherited, const FileList *files
                 "relative",
                 inside, files->root);
     }
-    if (imported)
-        say("warning: PYTHONPATH leads into %s itself, not into the job's copy; add --env "
-            "PYTHONPATH=%s",
-            files->root, imported);
-    else if (prefix && !own && !spec->conda_env)
-        warn_of_editables(files, prefix);
 }

@@ -11,8 +11,5 @@
  */
 void warn_of_failed_checks(const json_t *job, const Spec *spec, const Origin *origin);
 
-/*
- * Ways in which a plain process would get past its snapshot, to the files that are being edited:
- * its arguments, and the PYTHONPATH and editable installs of what it inherits.
- */
-void warn_of_live_code(const Spec *spec, char **inherited, const FileList *files);
+/* Absolute paths in its command that get past its snapshot, to the files that are being edited. */
+void warn_of_live_code(const Spec *spec, const FileList *files);

@@ -30,6 +30,7 @@ typedef struct {
     bool is_running;
     bool is_dropped;
     bool is_prefetch; /* what is running, or has run, is only that */
+    bool is_early;    /* it is a member that its sweep had not let into the line when this began */
     bool is_new;      /* the job had only just been submitted when this began */
     int lost_workers;
     int64_t outage_us;  /* when it began, or 0 */
@@ -49,6 +50,7 @@ struct Staging {
     Server *server;
     GHashTable *by_job;
     int running;
+    GArray *successors; /* members that are to take the places of those that have just started */
 };
 
 static void stop_listening(StagingJob *stage)
@@ -136,6 +138,8 @@ static void take_reply(StagingJob *stage, json_t *reply, const Error *error)
         message_from_json(staged_members, &stage->result, reply);
         g_hash_table_insert(server->staged, &stage->job_id, &stage->result);
         stage->is_done = true;
+    } else if (stage->is_early) {
+        /* It is tried again, and judged, once it is in line. */
     } else if (worker_is_at_fault(error) && ++stage->lost_workers <= MAX_LOST_WORKERS) {
         dispatch_pause(server, error);
     } else if (error->code == ERROR_NO_SPACE) {
@@ -199,13 +203,14 @@ static void begin(StagingJob *stage, TaskKind kind)
 
     task.handle = handle;
     stage->is_prefetch = kind == TASK_PREFETCH;
+    stage->is_early = job->throttled && !stage->is_prefetch;
     stage->is_new =
         !stage->outage_us &&
         job->submitted_ms >= MAX(server->started_ms, wall_clock_ms() - JUST_SUBMITTED_MS);
     job_task_add_devices(&task, allocator, job->need, &(Assignment){0});
     if (job_task_load(&task, server->store, job, &error) && ask_worker(stage, &task, &error))
         return;
-    if (stage->is_prefetch)
+    if (stage->is_prefetch || stage->is_early)
         return;
     dispatch_pause(server, error);
     if (!error_is_internal(error))
@@ -240,6 +245,37 @@ static void consider_backfill(Staging *staging)
         consider(staging, job->id, TASK_STAGE);
 }
 
+static bool is_throttled(const Job *job)
+{
+    return job->state == STATE_QUEUED && job->throttled && !job->held && !job->blocked;
+}
+
+/* Under --max-running a member's turn comes as it enters the line, which is too late for its copy. */
+static void consider_successors(Staging *staging)
+{
+    g_autoptr(GArray) ids = g_steal_pointer(&staging->successors);
+
+    staging->successors = id_list_new();
+    for (guint i = 0; i < ids->len; i++) {
+        g_autoptr(Job) job = store_load(staging->server->store, id_at(ids, i));
+
+        if (job && is_throttled(job))
+            consider(staging, job->id, TASK_STAGE);
+    }
+}
+
+static void note_successor(Staging *staging, const Job *member)
+{
+    g_autoptr(Job) sweep = member->sweep && member->state == STATE_STARTING &&
+                                   member->spec->working_dir && !pool_of_need(member->need)
+                               ? store_load(staging->server->store, member->sweep)
+                               : NULL;
+    int64_t next = sweep ? member->id + sweep->spec->max_running : 0;
+
+    if (next > member->id && next <= sweep->id + sweep->members)
+        g_array_append_val(staging->successors, next);
+}
+
 /* Starts what is due. */
 static void review(Staging *staging)
 {
@@ -254,6 +290,8 @@ static void review(Staging *staging)
         if (g_array_index(heads, PendingJob, i).is_unready)
             consider(staging, g_array_index(heads, PendingJob, i).job_id, TASK_STAGE);
     consider_backfill(staging);
+    if (staging->successors->len > 0)
+        consider_successors(staging);
     for (guint i = 0; i < blocked->len; i++)
         consider(staging, id_at(blocked, i), TASK_PREFETCH);
 }
@@ -277,8 +315,12 @@ static void forget_unless_in_line(Staging *staging, int64_t job_id)
     const StagingJob *stage = find(staging, job_id);
     g_autoptr(Job) job = stage ? store_load(staging->server->store, job_id) : NULL;
 
-    if (!job || !(job_is_in_line(job) || (job->blocked && stage->is_prefetch)))
-        forget(staging, job_id);
+    if (job && (job_is_in_line(job) || (job->blocked && stage->is_prefetch) ||
+                (stage->is_early && is_throttled(job))))
+        return;
+    if (job)
+        note_successor(staging, job);
+    forget(staging, job_id);
 }
 
 static void on_event(void *staging, ServerEvent event, int64_t job_id)
@@ -295,7 +337,7 @@ Staging *staging_new(Server *server)
 {
     Staging *staging = g_new(Staging, 1);
 
-    *staging = (Staging){server, .by_job = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    *staging = (Staging){server, .by_job = g_hash_table_new(g_int64_hash, g_int64_equal), .successors = id_list_new()};
     server_listen(server, on_event, staging);
     return staging;
 }

@@ -3,6 +3,8 @@
 import hashlib
 import os
 
+from projects import Project
+
 NAMES = [
     "-dash",
     "new\nline",
@@ -52,3 +54,22 @@ def test_a_large_snapshot_reaches_every_rank_before_its_setup(q, engine):
     for rank in range(2):
         digest = hashlib.sha256(data).hexdigest()
         assert q.logs(1, "--rank", rank) == f"rank {rank}\nSUM={digest}  -\nsub\n"
+
+
+def test_a_copy_knows_its_commit(q, engine):
+    p = Project(q, {"a": "1\n", "b": "", "left": "hunter2", ".chipqignore": "left\n"}, "p")
+    p.git("tag", "-am", "first", "v1")
+    commit = p.commit({"a": "2\n"})
+    p.write({"a": "3\n"})
+    script = "git rev-parse HEAD; git describe --dirty; git diff HEAD; git status --short"
+    # An image may have no git, so the repository is also brought home.
+    keep = "echo $CHIPQ_GIT_COMMIT; tar cf $CHIPQ_JOB_DIR/copy.tar ."
+    assert engine.run("--working-dir=p", "sh", "-c", keep).stdout.strip() == commit
+    q("cp", "1:copy.tar", ".")
+    expected = p.run("sh", "-c", script, user=p.dir.stat().st_uid)
+    copy = q.dir / "copy"
+    copy.mkdir()
+    p.run("tar", "xof", q.dir / "copy.tar", cwd=copy)
+    if not (copy / ".git/objects/info/alternates").exists():
+        assert "hunter2" not in p.run("git", "cat-file", "--batch-all-objects", "--batch", cwd=copy, errors="replace")
+    assert p.run("sh", "-c", script, cwd=copy) == expected
