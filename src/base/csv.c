@@ -163,7 +163,7 @@ static GStrv fit_to_header(char **row, char **header, Error **err)
     return g_strv_builder_end(kept);
 }
 
-GPtrArray *csv_parse(const char *text, guint max_rows, Error **err)
+GPtrArray *csv_parse(const char *text, guint max_rows, GArray *lines, Error **err)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
     g_auto(GStrv) header = NULL;
@@ -184,6 +184,8 @@ GPtrArray *csv_parse(const char *text, guint max_rows, Error **err)
             return NULL;
         }
         g_ptr_array_add(rows, kept);
+        if (lines)
+            g_array_append_val(lines, line);
         if (rows->len > max_rows + 1) {
             fail(err, ERROR_TOO_LARGE, "it has more than %u rows", max_rows);
             error_remedy(err, "split it");

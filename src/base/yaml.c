@@ -19,7 +19,7 @@ typedef struct {
 } Loader;
 
 /* The descriptor is -1, with errno set, if the file could not be opened. */
-static GString *read_limited(int fd, const char *path, Error **err)
+GString *yaml_read_open(int fd, const char *path, Error **err)
 {
     g_autoptr(GString) text = g_string_new(NULL);
 
@@ -398,7 +398,7 @@ static YamlFile *parse(GString *text, const char *path, bool is_strict, Error **
 YamlFile *yaml_file_load(const char *path, Error **err)
 {
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    g_autoptr(GString) text = read_limited(fd, path, err);
+    g_autoptr(GString) text = yaml_read_open(fd, path, err);
 
     return text ? parse(text, path, true, err) : NULL;
 }
@@ -406,11 +406,11 @@ YamlFile *yaml_file_load(const char *path, Error **err)
 GString *yaml_read_named(const char *path, Error **err)
 {
     if (g_str_equal(path, "-"))
-        return read_limited(STDIN_FILENO, YAML_STDIN, err);
+        return yaml_read_open(STDIN_FILENO, YAML_STDIN, err);
 
     AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    return read_limited(fd, path, err);
+    return yaml_read_open(fd, path, err);
 }
 
 YamlFile *yaml_file_parse_all(GString *text, const char *path, Error **err)

@@ -51,6 +51,8 @@ YamlFile *yaml_file_load_all(const char *path, Error **err);
 /* The same in two steps, for a file that may turn out to be no YAML. The text is changed. */
 GString *yaml_read_named(const char *path, Error **err);
 YamlFile *yaml_file_parse_all(GString *text, const char *path, Error **err);
+/* The first step for a file that is open; or, with errno set, that could not be opened. */
+GString *yaml_read_open(int fd, const char *path, Error **err);
 void yaml_file_free(YamlFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(YamlFile, yaml_file_free)
 

@@ -171,6 +171,32 @@ char *fuse_find_program(const Strings *env, const char *name)
     return NULL;
 }
 
+static bool has_program(const Strings *env, const char *name)
+{
+    char *program = fuse_find_program(env, name);
+    bool found = program != NULL;
+
+    free(program);
+    return found;
+}
+
+/* With the tool, all else that it would go on to miss, so that one round of installing does. */
+static void explain_missing(bool is_google, const Strings *env, Outcome *failure)
+{
+    bool lacks_helper = !has_program(env, "fusermount3") && !has_program(env, "fusermount");
+    bool lacks_device = access("/dev/fuse", R_OK | W_OK) < 0;
+    AUTO_BUFFER remedy = {0};
+
+    buffer_printf(&remedy, "install %s, as from conda-forge, %s%sand submit again",
+                  is_google ? "gcsfuse or rclone" : "rclone",
+                  lacks_helper ? "install the package fuse3, " : "",
+                  lacks_device ? "get access to /dev/fuse, " : "");
+    outcome_explain(failure, remedy.data, "%s on the PATH%s%s",
+                    is_google ? "neither gcsfuse nor rclone is" : "rclone is not",
+                    lacks_helper ? ", nor is fusermount3" : "",
+                    lacks_device ? ", and /dev/fuse cannot be opened" : "");
+}
+
 const FuseTool *fuse_choose(const char *url, const Strings *env, Strings *argv, Outcome *failure)
 {
     static const FuseTool tools[] = {{"gcsfuse", gcsfuse_mount, NULL},
@@ -186,11 +212,7 @@ const FuseTool *fuse_choose(const char *url, const Strings *env, Strings *argv, 
             return &tools[i];
         }
     }
-    outcome_explain(failure,
-                    is_google ? "install one of them, as from conda-forge, and submit again"
-                              : "install it, as from conda-forge, and submit again",
-                    "%s on the PATH",
-                    is_google ? "neither gcsfuse nor rclone is" : "rclone is not");
+    explain_missing(is_google, env, failure);
     return NULL;
 }
 

@@ -30,6 +30,8 @@ struct Draft {
     Spec *spec;
     char *directory;
     json_t *flags;
+    json_t *given;
+    bool is_over_job;
     bool has_applied_flags;
     GPtrArray *notes;
     GPtrArray *mistakes;
@@ -47,12 +49,7 @@ static void diagnostic_free(void *data)
     g_free(diagnostic);
 }
 
-Draft *draft_new(const char *directory, const json_t *flags)
-{
-    return draft_new_over(spec_new(), directory, flags);
-}
-
-Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags)
+static Draft *create(Spec *base, const char *directory, const json_t *flags)
 {
     Draft *draft = g_new(Draft, 1);
 
@@ -60,6 +57,7 @@ Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags)
         .spec = base,
         .directory = g_strdup(directory),
         .flags = json_incref((json_t *)flags),
+        .given = json_object(),
         .notes = g_ptr_array_new_with_free_func(diagnostic_free),
         .mistakes = g_ptr_array_new_with_free_func(diagnostic_free),
         .said = g_hash_table_new(g_str_hash, g_str_equal),
@@ -69,11 +67,25 @@ Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags)
     return draft;
 }
 
+Draft *draft_new(const char *directory, const json_t *flags)
+{
+    return create(spec_new(), directory, flags);
+}
+
+Draft *draft_new_over(Spec *base, const char *directory, const json_t *flags)
+{
+    Draft *draft = create(base, directory, flags);
+
+    draft->is_over_job = true;
+    return draft;
+}
+
 void draft_free(Draft *draft)
 {
     g_clear_pointer(&draft->spec, spec_free);
     g_free(draft->directory);
     json_decref(draft->flags);
+    json_decref(draft->given);
     g_ptr_array_unref(draft->notes);
     g_ptr_array_unref(draft->mistakes);
     g_hash_table_unref(draft->said);
@@ -105,14 +117,17 @@ GStrv draft_flag_values(const Draft *draft, const char *field)
 
 bool draft_flag_sets_variable(const Draft *draft, const char *name)
 {
-    for (const char *const *field = (const char *[]){"env", "secret", NULL}; *field; field++) {
-        g_auto(GStrv) entries = draft_flag_values(draft, *field);
+    return flags_set_variable(draft->flags, name);
+}
 
-        for (char **entry = entries; entry && *entry; entry++)
-            if (strcspn(*entry, "=") == strlen(name) && g_str_has_prefix(*entry, name))
-                return true;
-    }
-    return false;
+const json_t *draft_given(const Draft *draft)
+{
+    return draft->given;
+}
+
+void draft_set_empty(Draft *draft, const char *field)
+{
+    json_object_set_new(draft->given, field, json_true());
 }
 
 const char *draft_directory(const Draft *draft)
@@ -159,6 +174,7 @@ void draft_set(Draft *draft, const YamlNode *at, const char *name, const char *f
     const Field *field = field_find(name, NULL);
 
     g_assert(field);
+    json_object_set_new(draft->given, name, json_true());
     /* A type that is no more is just what --tpu is given for. */
     if (!field->type->parse(field, draft->spec, text, &error) &&
         !(g_str_equal(name, "tpu") && draft_has_flag(draft, name)))
@@ -172,6 +188,20 @@ void draft_set_words(Draft *draft, const char *const *words)
     g_strfreev(draft->spec->command);
     draft->spec->command = command;
     draft->spec->shell = false;
+    json_object_set_new(draft->given, "command", json_true());
+}
+
+void draft_presume(Draft *draft, const char *image, bool shell)
+{
+    draft->spec->container.image = g_strdup(image);
+    draft->spec->shell = shell;
+}
+
+void draft_presume_command(Draft *draft, const Spec *defaults)
+{
+    g_strfreev(draft->spec->command);
+    draft->spec->command = g_strdupv(defaults->command);
+    draft->spec->shell |= defaults->shell;
 }
 
 void draft_set_script(Draft *draft, const char *script)
@@ -316,7 +346,9 @@ void draft_apply_flags(Draft *draft)
 {
     g_autoptr(Error) error = NULL;
 
-    if (!draft->has_applied_flags && !flags_apply(draft->flags, draft->spec, &error))
+    if (!draft->has_applied_flags &&
+        !(draft->is_over_job ? flags_apply_adding_secrets : flags_apply)(draft->flags, draft->spec,
+                                                                         &error))
         draft_refuse(draft, NULL, error->remedy, "%s", error->message);
     draft->has_applied_flags = true;
 }

@@ -32,13 +32,21 @@ GStrv draft_flag_values(const Draft *draft, const char *field);
 /* Whether --env or --secret gives that variable. */
 bool draft_flag_sets_variable(const Draft *draft, const char *name);
 const char *draft_directory(const Draft *draft);
+/* Has the name of each field that has been set, other than by a flag, as a key. */
+const json_t *draft_given(const Draft *draft);
 
 /* Sets a field of job/fields.h as its flag would, or adds to it. A bad value is a mistake. */
 void draft_set(Draft *draft, const YamlNode *at, const char *field, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
+/* Says that a list which has not been set is meant to be empty, whatever the defaults have. */
+void draft_set_empty(Draft *draft, const char *field);
 /* The command, as exact words or as a script for the shell. */
 void draft_set_words(Draft *draft, const char *const *words);
 void draft_set_script(Draft *draft, const char *script);
+
+/* From a project's defaults, for a reader to go by. None of it counts as given. */
+void draft_presume(Draft *draft, const char *image, bool shell);
+void draft_presume_command(Draft *draft, const Spec *defaults);
 
 /* For what has no effect, or has been changed in a way that the user should know of. */
 void draft_note(Draft *draft, const YamlNode *at, const char *format, ...) G_GNUC_PRINTF(3, 4);
@@ -75,6 +83,6 @@ GStrv draft_notes(const Draft *draft);
 void draft_apply_flags(Draft *draft);
 /*
  * The job, with the flags applied and its paths as they were given; or else a chain of errors with
- * every mistake. After this, only the notes and the directory may be asked for.
+ * every mistake. After this, only the notes, the directory and what was given may be asked for.
  */
 Spec *draft_finish(Draft *draft, Error **err);

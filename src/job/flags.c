@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "job/fields.h"
 #include "job/grid.h"
 
@@ -19,7 +20,23 @@ static bool have_same_name(const char *one, const char *other)
     return len == strcspn(other, "=") && strncmp(one, other, len) == 0;
 }
 
-static void remove_named(char **list, const char *entry)
+bool list_has_named(char **list, const char *entry)
+{
+    for (; list && *list; list++)
+        if (have_same_name(*list, entry))
+            return true;
+    return false;
+}
+
+bool flags_set_variable(const json_t *flags, const char *name)
+{
+    g_auto(GStrv) variables = json_dup_bytes_list(json_object_get(flags, "env"));
+    g_auto(GStrv) secrets = json_dup_bytes_list(json_object_get(flags, "secret"));
+
+    return list_has_named(variables, name) || list_has_named(secrets, name);
+}
+
+void list_remove_named(char **list, const char *entry)
 {
     char **kept = list;
 
@@ -65,13 +82,13 @@ static bool apply_field(const Field *field, Spec *spec, char **texts, Error **er
 {
     void *slot = G_STRUCT_MEMBER_P(spec, field->offset);
 
-    if (slot == &spec->sweep)
+    if (slot == &spec->sweep && *texts)
         return apply_sweep(field, spec, texts, err);
     if (field->type->shape == JSON_ARRAY || field->type == &type_script)
         field->type->clear(slot);
     for (char **text = texts; *text; text++) {
         if (field->type == &type_variables)
-            remove_named(*(GStrv *)slot, *text);
+            list_remove_named(*(GStrv *)slot, *text);
         if (!field->type->parse(field, spec, *text, err))
             return false;
     }
@@ -89,9 +106,9 @@ static void make_way(const json_t *flags, Spec *spec)
         resources_remove(spec->resources, "tpu");
     }
     for (char **name = secrets; name && *name; name++)
-        remove_named(spec->env, *name);
+        list_remove_named(spec->env, *name);
     for (char **entry = variables; entry && *entry; entry++)
-        remove_named(spec->secrets, *entry);
+        list_remove_named(spec->secrets, *entry);
 }
 
 bool flags_apply(const json_t *flags, Spec *spec, Error **err)
@@ -104,6 +121,49 @@ bool flags_apply(const json_t *flags, Spec *spec, Error **err)
             return error_context(err, "%s", field->name);
     }
     return true;
+}
+
+bool flags_apply_adding_secrets(const json_t *flags, Spec *spec, Error **err)
+{
+    g_auto(GStrv) earlier = g_steal_pointer(&spec->secrets);
+    const json_t *given = json_object_get(flags, "secret");
+
+    if (!flags_apply(flags, spec, err))
+        return false;
+    /* An empty list asks for none. */
+    for (char **name = given && json_array_size(given) == 0 ? NULL : earlier; name && *name; name++)
+        if (!flags_set_variable(flags, *name))
+            strv_append(&spec->secrets, *name);
+    return true;
+}
+
+static json_t *texts_of(const Field *field, const Spec *spec)
+{
+    if (field->type->shape != JSON_STRING && field->type->clear)
+        return json_bytes_list(G_STRUCT_MEMBER(const char *const *, spec, field->offset));
+
+    g_autoptr(json_t) value = field->type->to_json(field, spec);
+    g_autofree char *text = field_text_from_json(value);
+    json_t *texts = json_array();
+
+    if (text)
+        json_array_append_new(texts, json_bytes(text));
+    json_for_member(name, item, value) {
+        g_autofree char *amount = field_text_from_json(item);
+
+        json_array_append_new(texts, json_sprintf("%s=%s", name, amount));
+    }
+    return texts;
+}
+
+json_t *flags_from_spec(const Spec *spec, const json_t *given)
+{
+    json_t *flags = json_object();
+
+    for (const Field *field = job_fields; field->name; field++)
+        if (field_is_given(field, spec) || json_has(given, field->name))
+            json_object_set_new(flags, field->name, texts_of(field, spec));
+    return flags;
 }
 
 bool flags_unset(const json_t *flags, const char *option, Spec *spec, Error **err)

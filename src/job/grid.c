@@ -5,9 +5,10 @@
 
 #include "base/csv.h"
 #include "base/text.h"
+#include "job/sweep_slips.h"
 
 #define CONTENT_MARK "@\n"
-#define PROTECTED ",\\.\" "
+#define PROTECTED ",\\.\" -"
 #define NUMBER "(-?\\d{1,9}(?:\\.\\d{1,9})?)"
 
 enum {
@@ -177,7 +178,7 @@ static bool read_list(const SweepGrid *grid, Axis *axis, const char *item, Error
 
 static bool read_table(Axis *axis, const char *text, Error **err)
 {
-    g_autoptr(GPtrArray) rows = csv_parse(text, GRID_MAX_SIZE, err);
+    g_autoptr(GPtrArray) rows = csv_parse(text, GRID_MAX_SIZE, NULL, err);
 
     if (!rows)
         return false;
@@ -323,7 +324,7 @@ bool spec_import_rows(Spec *spec, Error **err)
             continue;
         if (!text && access(path, F_OK) < 0)
             error_remedy(err, "give NAME=A,B or the path of a CSV file");
-        if (!text || !check_axis(content, err))
+        if (!text || !sweep_check_table(text, err) || !check_axis(content, err))
             return error_context(err, "--sweep %s", path);
         g_free(*item);
         *item = g_steal_pointer(&content);

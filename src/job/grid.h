@@ -2,7 +2,7 @@
  * The members of a sweep. Each item of a spec's `sweep` is an axis, and there is a member for every
  * way of taking one row from each; the last axis changes fastest.
  *
- *     NAME=a,b,c    values, of which a backslash protects any of , \ . " and space; "" is empty
+ *     NAME=a,b,c    values, of which a backslash protects any of , \ . - " and space; "" is empty
  *     NAME=1..5     a range, which includes its ends; 0..1:0.25 has a step. It may be in a list
  *     PATH, @PATH   a CSV file with a header, until spec_import_rows()
  *     @\nTEXT       such a file's content

@@ -48,6 +48,7 @@ fuzz_targets = {
     'sources': [src / 'server/config/config.c', src / 'server/config/value_types.c'],
   },
   'container': {},
+  'env_file': {},
   'job_file': {},
   'metadata': {'sources': [src / 'cloud/context.c', src / 'cloud/vm.c']},
   'node': {

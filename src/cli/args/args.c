@@ -10,13 +10,15 @@
 #include "base/text.h"
 #include "cli/term/report.h"
 #include "job/flags.h"
+#include "job/sweep_slips.h"
 
 const CliOption json_only[] = {OPTION_JSON, {0}};
 
 /* Of every command that describes a job. */
 static const CliOption file_options[] = {
     {"--file", 'f', "FILE", "Read the job from it, or from -; other options override it"},
-    {"--unset", 0, "OPTION", "Leave out what the file has for that option; may be repeated"},
+    {"--unset", 0, "OPTION", "Leave out what a file has for that option; may be repeated"},
+    {"--no-defaults", 0, NULL, "Do not read the project's " DEFAULTS_FILE},
     {0},
 };
 
@@ -102,7 +104,7 @@ static const char *const job_habits[][2] = {
     {" -a --array ", "use --sweep, as in --sweep i=0..9 with {{i}} in the command, and "
                      "--max-running for a %N"},
     {" --dependency ", "use --after JOB for afterok, or --after-any JOB for afterany"},
-    {" --time --time-limit --walltime ", "use --timeout, as in --timeout 2h"},
+    {" --time-limit --walltime ", "use --timeout, as in --timeout 2h"},
     {" --partition --queue ", "use --pool, or --sbatch-arg=--partition=NAME on Slurm"},
     {" -A --account -q --qos -C --constraint --reservation --exclude --exclusive ",
      "pass it on to a Slurm pool, as in --sbatch-arg=--account=NAME"},
@@ -178,6 +180,33 @@ static void remember(Args *args, const CliOption *option, const char *value)
     g_hash_table_insert(args->given, (char *)option->name, values);
 }
 
+/* A shell has parted `lr=0.1 0.01`, or made seed=1 seed=2 of seed={1,2}. */
+static bool check_axis_is_whole(const char *item, const char *next, Error **err)
+{
+    int len = (int)strcspn(item, "=");
+    bool is_repeated = next && item[len] && strncmp(item, next, len + 1) == 0;
+
+    if (!is_repeated && !(next && item[len] && text_matches("^-?\\.?\\d[\\d.,e-]*$", next) &&
+                          text_matches("=-?[\\d.][\\d.,e-]*$", item)))
+        return true;
+    fail(err, ERROR_INVALID, "'%s' would be taken for the command, and not for a value of %.*s",
+         next, len, item);
+    return error_remedy(err, "write %s,%s with no space or braces, or a range such as %.*s=1..5",
+                        item, is_repeated ? next + len + 1 : next, len, item);
+}
+
+/* `next` is the word after the value, or NULL. */
+static bool set_field(Args *args, const Field *field, const char *value, const char *next,
+                      Error **err)
+{
+    /* There the next word may be the JOB. */
+    const char *stray = args->command->changes_job ? NULL : next;
+
+    return field->type->parse(field, args->spec, value, err) &&
+           (!g_str_equal(field->name, "sweep") ||
+            (sweep_check_spelling(value, err) && check_axis_is_whole(value, stray, err)));
+}
+
 /* Reads the option at *words, and leaves *words at the last word that it used. */
 static bool take_option(Args *args, const GArray *infos, char ***words, Error **err)
 {
@@ -209,7 +238,7 @@ static bool take_option(Args *args, const GArray *infos, char ***words, Error **
         flags_add(args->flags, field->name, value);
     else
         remember(args, &info->option, value);
-    return !field || field->type->parse(field, args->spec, value, err) ||
+    return !field || set_field(args, field, value, (*words)[1], err) ||
            error_context(err, "%s", name);
 }
 
@@ -308,6 +337,7 @@ void args_clear(Args *args)
     g_clear_pointer(&args->spec, spec_free);
     g_clear_pointer(&args->flags, json_decref);
     g_clear_pointer(&args->notes, g_strfreev);
+    g_clear_pointer(&args->defaults, defaults_free);
 }
 
 bool args_has(const Args *args, const char *option)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/fields.h"
+#include "job/file/defaults.h"
 
 typedef struct {
     const char *name;       /* with its dashes */
@@ -37,10 +38,12 @@ typedef struct {
     const CliOption *options; /* ends with a row that has no name */
     bool describes_job;       /* it also takes a job's fields */
     bool changes_job;         /* with that: they go over a job that exists, so there is no file */
-    bool shows_notes;         /* of the job's file, which otherwise go to standard error */
+    bool shows_notes;         /* of the job's file; it also leaves an --env-file unread */
     bool reads_own_words;     /* all that follows its name is an operand, even --help */
     bool needs_its_host;      /* with CHIPQ_HOST, all of it is run there */
     int command_at;           /* from this operand on, counted from 1, nothing is an option; or 0 */
+    /* Whether this call is about a job that .chipq.yaml bears on. NULL if every call is. */
+    bool (*takes_defaults)(const Args *args);
     /* Returns the exit code, which is ignored if there is an error. */
     int (*run)(const Args *args, Error **err);
 } Command;
@@ -71,10 +74,11 @@ struct Args {
     const Command *command;
     GHashTable *given; /* by option name: a GStrv of its values */
     GStrv operands;
-    char **words;  /* borrowed: all that was typed, from the command's name on */
-    Spec *spec;    /* for a command that describes a job; the operands are not in it */
-    json_t *flags; /* the job's fields that were given, as job/flags.h describes */
-    GStrv notes;   /* about the job's file, or NULL */
+    char **words;       /* borrowed: all that was typed, from the command's name on */
+    Spec *spec;         /* for a command that describes a job; the operands are not in it */
+    json_t *flags;      /* the job's fields that were given, as job/flags.h describes */
+    GStrv notes;        /* about the job's file, or NULL */
+    Defaults *defaults; /* of its project, or NULL */
     bool wants_help;
 };
 

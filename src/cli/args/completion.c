@@ -174,6 +174,14 @@ static void offer_shells(const CompletionState *state)
         offer(state->found, strrchr(file->name, '.') + 1, NULL);
 }
 
+static void offer_states(const CompletionState *state)
+{
+    for (const char *const *name =
+             (const char *[]){"queued", "running", "succeeded", "failed", "stopped", NULL};
+         *name; name++)
+        offer(state->found, *name, NULL);
+}
+
 /* By the name that a value or an operand has in help. */
 static const struct {
     const char *name;
@@ -186,6 +194,7 @@ static const struct {
     {"POOL", CANDIDATES_WORDS, offer_pools},
     {"DEVICE", CANDIDATES_WORDS, offer_devices},
     {"OPTION", CANDIDATES_WORDS, offer_fields},
+    {"STATE", CANDIDATES_WORDS, offer_states},
     {"SHELL", CANDIDATES_WORDS, offer_shells},
     {"FILE", CANDIDATES_FILES, NULL},
     {"PATH", CANDIDATES_FILES, NULL},

@@ -9,6 +9,7 @@
 #include "cli/ssh/ssh.h"
 #include "cli/term/report.h"
 #include "job/batch_script.h"
+#include "job/env_file.h"
 #include "job/file/job_file.h"
 #include "job/flags.h"
 #include "job/grid.h"
@@ -42,12 +43,25 @@ static void rebase_mount(char **text, const char *directory)
     *text = mount_format(&mount);
 }
 
+/* For a file that this process reads. */
+static char *find_here(const char *given, const char *directory)
+{
+    return g_str_has_prefix(given, "~/") ? g_build_filename(g_get_home_dir(), given + 1, NULL)
+                                         : g_canonicalize_filename(given, directory);
+}
+
+static void rebase_list(char **paths, const char *directory)
+{
+    for (; paths && *paths; paths++) {
+        g_autofree char *given = *paths;
+
+        *paths = find_here(given, directory);
+    }
+}
+
 static void rebase_rows(char **item, const char *directory)
 {
-    const char *given = axis_path(*item);
-    g_autofree char *path = g_str_has_prefix(given, "~/")
-                                ? g_build_filename(g_get_home_dir(), given + 1, NULL)
-                                : g_canonicalize_filename(given, directory);
+    g_autofree char *path = find_here(axis_path(*item), directory);
 
     g_free(*item);
     *item = g_strconcat(strchr(path, '=') ? "@" : "", path, NULL);
@@ -62,6 +76,10 @@ void job_args_anchor_paths(Spec *spec, const char *directory, const json_t *flag
     for (char **item = spec->sweep; item && *item; item++)
         if (axis_path(*item) && !(axes && g_strv_contains((const char *const *)axes, *item)))
             rebase_rows(item, directory);
+    if (!json_has(flags, "env_file"))
+        rebase_list(spec->env_files, directory);
+    if (flags && !json_has(flags, "link"))
+        rebase_list(spec->links, directory);
     /* The others are then paths of the other machine, where the file is not. */
     if (remote_is_named())
         return;
@@ -82,6 +100,87 @@ static bool apply_unset(const Args *args, Spec *spec, Error **err)
     return true;
 }
 
+static void say_all(char **notes)
+{
+    for (; notes && *notes; notes++)
+        say("%s", *notes);
+}
+
+static bool import_env_files(const Args *args, Spec *spec, Error **err)
+{
+    g_auto(GStrv) notes = NULL;
+
+    if (!args->command->shows_notes && !spec_import_env_files(spec, args->flags, &notes, err))
+        return false;
+    say_all(notes);
+    return true;
+}
+
+static bool load_defaults(Args *args, Error **err)
+{
+    const Command *command = args->command;
+    g_auto(GStrv) notes = NULL;
+    g_autoptr(json_t) no_flags = json_object();
+
+    if (args_has(args, "--no-defaults") ||
+        (command->takes_defaults && !command->takes_defaults(args)))
+        return true;
+    args->defaults = defaults_load(&notes, err);
+    say_all(notes);
+    if (!args->defaults)
+        return !*err;
+
+    Spec *spec = args->defaults->spec;
+
+    job_args_anchor_paths(spec, args->defaults->directory, no_flags);
+    /* Early, since other defaults may be idle without it. What is wrong is reported later. */
+    for (const char *const *option = args_values(args, "--unset"); option && *option; option++)
+        flags_unset(args->flags, *option, spec, NULL);
+    return true;
+}
+
+/* What a reader makes of a job depends on these two. */
+static Draft *start_draft(const Args *args, const char *directory)
+{
+    const Spec *defaults = args->defaults ? args->defaults->spec : &spec_defaults;
+    Draft *draft = draft_new(directory, args->flags);
+
+    draft_presume(draft, defaults->container.image,
+                  defaults->shell && !defaults->command && !args->spec->tty);
+    return draft;
+}
+
+Draft *job_args_start_draft(Args *args, Error **err)
+{
+    return load_defaults(args, err) ? start_draft(args, ".") : NULL;
+}
+
+/* A file that has an image and no command means the image's own. */
+static bool takes_default_command(const Args *args, const Draft *draft)
+{
+    return args->defaults && args->defaults->spec->command && !args->spec->tty &&
+           !draft_has_flag(draft, "command") && !json_has(draft_given(draft), "command") &&
+           !json_has(draft_given(draft), "image");
+}
+
+static bool put_over_defaults(Args *args, const Draft *draft, Error **err)
+{
+    g_autoptr(json_t) given = json_deep_copy(draft_given(draft));
+
+    json_object_update(given, args->flags);
+    if (!takes_default_command(args, draft))
+        json_object_set_new(given, "command", json_true());
+    if (!(args->spec = defaults_apply(args->defaults, args->spec, given, err)))
+        return false;
+
+    g_autofree char *keys = defaults_kept(args->defaults, args->spec, given);
+    g_autofree char *note = g_strconcat("from ", args->defaults->path, ": ", keys, NULL);
+
+    if (keys)
+        strv_append(&args->notes, note);
+    return true;
+}
+
 bool job_args_from_draft(Args *args, Draft *draft, Error **err)
 {
     Spec *spec = draft_finish(draft, err);
@@ -95,14 +194,15 @@ bool job_args_from_draft(Args *args, Draft *draft, Error **err)
         job_args_anchor_paths(spec, directory, args->flags);
     spec_free(args->spec);
     args->spec = spec;
-    if (!apply_unset(args, spec, err))
+    args->notes = draft_notes(draft);
+    if (!apply_unset(args, spec, err) || (args->defaults && !put_over_defaults(args, draft, err)))
         return false;
     g_strfreev(args->operands);
-    args->operands = spec->command ? g_steal_pointer(&spec->command) : g_new0(char *, 1);
-    args->notes = draft_notes(draft);
-    for (char **note = args->notes; *note && !args->command->shows_notes; note++)
-        say("%s", *note);
-    return true;
+    args->operands =
+        args->spec->command ? g_steal_pointer(&args->spec->command) : g_new0(char *, 1);
+    if (!args->command->shows_notes)
+        say_all(args->notes);
+    return import_env_files(args, args->spec, err);
 }
 
 static bool mentions_xla_dist(char **words)
@@ -181,7 +281,7 @@ static char *find_batch_script(const Spec *spec, char **command, const char *bas
 static bool read_batch_file(Args *args, const char *path, const GString *text, Error **err)
 {
     const char *name = g_str_equal(path, "-") ? YAML_STDIN : path;
-    g_autoptr(Draft) draft = draft_new(".", args->flags);
+    g_autoptr(Draft) draft = start_draft(args, ".");
     g_auto(GStrv) command = NULL;
 
     strv_append(&command, batch_script_locate((char *[]){(char *)name, NULL}) ? "script" : name);
@@ -199,6 +299,8 @@ static void fill_draft(Draft *draft, const Args *args, const YamlFile *file)
         job_file_read(draft, file);
     if (args->operands[0])
         replace_command(draft, args, args->operands);
+    if (takes_default_command(args, draft))
+        draft_presume_command(draft, args->defaults->spec);
     draft_apply_flags(draft);
 }
 
@@ -207,7 +309,7 @@ static bool read_job(Args *args, const YamlFile *file, const char *directory, Er
     for (char **word = args->operands; *word; word++)
         flags_add(args->flags, "command", *word);
 
-    g_autoptr(Draft) draft = draft_new(directory, args->flags);
+    g_autoptr(Draft) draft = start_draft(args, directory);
 
     fill_draft(draft, args, file);
 
@@ -220,7 +322,7 @@ static bool read_job(Args *args, const YamlFile *file, const char *directory, Er
         return job_args_from_draft(args, draft, err);
 
     /* The script's directives go beneath all else. */
-    g_autoptr(Draft) whole = draft_new(directory, args->flags);
+    g_autoptr(Draft) whole = start_draft(args, directory);
     g_autoptr(GString) text = yaml_read_named(path, err);
 
     if (!text)
@@ -229,6 +331,26 @@ static bool read_job(Args *args, const YamlFile *file, const char *directory, Er
     fill_draft(whole, args, file);
     draft_set_words(whole, (const char *const *)command);
     return job_args_from_draft(args, whole, err);
+}
+
+static bool read_without_file(Args *args, Error **err)
+{
+    const char *program = args->operands[0];
+    g_auto(GStrv) command = literal_words(args->spec, args->operands);
+    g_autofree char *script = find_batch_script(args->spec, command, ".");
+
+    if (program && !args->spec->container.image &&
+        !(args->defaults && args->defaults->spec->container.image) &&
+        text_matches("^[^ ]+\\.(ya?ml|json)$", program) && access(program, R_OK) == 0 &&
+        access(program, X_OK) < 0) {
+        g_autofree char *quoted = text_quote(program);
+
+        fail(err, ERROR_INVALID, "%s is not a program", program);
+        return error_remedy(err, "if it is a job file, write -f %s", quoted);
+    }
+    if (script || args->defaults || mentions_xla_dist(args->operands))
+        return read_job(args, NULL, ".", err);
+    return import_env_files(args, args->spec, err);
 }
 
 bool job_args_read(Args *args, Error **err)
@@ -241,12 +363,10 @@ bool job_args_read(Args *args, Error **err)
         return error_context(err, "--job-dir");
     if (args->command->changes_job)
         return true;
-    if (!paths) {
-        g_auto(GStrv) command = literal_words(args->spec, args->operands);
-        g_autofree char *script = find_batch_script(args->spec, command, ".");
-
-        return (!script && !mentions_xla_dist(args->operands)) || read_job(args, NULL, ".", err);
-    }
+    if (!load_defaults(args, err))
+        return false;
+    if (!paths)
+        return read_without_file(args, err);
     if (paths[1]) {
         fail(err, ERROR_INVALID, "--file is given twice, and a job has one file");
         return error_remedy(err, "give one, and override it with options");
@@ -285,7 +405,7 @@ static bool settle_batch_script(Spec *spec, const Args *args, char **words, Erro
 
 Spec *job_args_read_over(const Args *args, Spec *base, Error **err)
 {
-    char **words = args->operands + 1;
+    char **words = args->operands + (args->command->changes_job ? 1 : 0);
     g_autoptr(Draft) draft = draft_new_over(base, ".", args->flags);
 
     if (*words && !settle_batch_script(base, args, words, err))
@@ -298,7 +418,6 @@ Spec *job_args_read_over(const Args *args, Spec *base, Error **err)
 
     if (!spec || !apply_unset(args, spec, err))
         return NULL;
-    for (char **note = notes; *note; note++)
-        say("%s", *note);
-    return g_steal_pointer(&spec);
+    say_all(notes);
+    return import_env_files(args, spec, err) ? g_steal_pointer(&spec) : NULL;
 }

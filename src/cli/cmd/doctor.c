@@ -19,6 +19,12 @@ static bool describes_nothing(const Args *args)
     return !args->operands[0];
 }
 
+/* Alone, it checks the machine, in whatever project it is called. */
+static bool takes_defaults(const Args *args)
+{
+    return args_has(args, "--file") || !describes_nothing(args);
+}
+
 static json_t *report_of_refusal(const Error *refusal)
 {
     json_t *checks = json_array();
@@ -101,5 +107,6 @@ const Command doctor_command = {
     .options = json_only,
     .describes_job = true,
     .command_at = 1,
+    .takes_defaults = takes_defaults,
     .run = doctor,
 };

@@ -143,12 +143,12 @@ static bool describe(Args *job, char **program_args, Error **err)
 {
     const char *path = args_last(job, "--config");
     g_autoptr(GHashTable) flags = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(Draft) draft = draft_new(".", job->flags);
+    g_autoptr(Draft) draft = job_args_start_draft(job, err);
     g_autoptr(YamlFile) config = NULL;
     GcloudLine line = {.flags = flags,
                        .args = *program_args ? (const char *const *)program_args : NULL};
 
-    if (!find_service(&line, job->operands, err) || !check_flags(job, err) ||
+    if (!draft || !find_service(&line, job->operands, err) || !check_flags(job, err) ||
         (path && !(config = yaml_file_load(path, err))))
         return false;
     for (const CliOption *option = options; option->name; option++)

@@ -5,6 +5,8 @@
 
 /* Reads the file as the importer that recognises it does, or else as one of chipq's own. */
 void job_file_read(Draft *draft, const YamlFile *file);
+/* As one of chipq's own, whatever it looks like. It has a document. */
+void job_file_read_own(Draft *draft, const YamlFile *file);
 
 /*
  * The file that has this job, with only what is set, under the notes as comments. The notes may be

@@ -3,11 +3,17 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "job/fields.h"
 #include "job/grid.h"
 #include "job/import/importer.h"
 #include "job/import/xla_dist/xla_dist.h"
 #include "job/mount.h"
+#include "job/sweep_slips.h"
+
+enum {
+    MAX_TELLING_KEYS = 64 /* that are looked at to tell whose file it is */
+};
 
 /* In a list, a word such as null or ~ is meant as it was typed. */
 static bool is_word(Draft *draft, const YamlNode *node, const char *list)
@@ -117,10 +123,22 @@ static void read_pairs(Draft *draft, const char *name, const YamlNode *map)
     }
 }
 
+static void read_typed_axis(Draft *draft, const YamlNode *at, const char *item)
+{
+    g_autoptr(Error) error = NULL;
+
+    if (check_axis(item, NULL) && !sweep_check_spelling(item, &error))
+        draft_refuse(draft, at, error->remedy, "sweep: %s", error->message);
+    else
+        draft_set(draft, at, "sweep", "%s", item);
+}
+
 static void read_axis(Draft *draft, const YamlNode *key, const YamlNode *value)
 {
     if (value->kind == YAML_SCALAR) {
-        draft_set(draft, key, "sweep", "%s=%s", key->text, value->text);
+        g_autofree char *item = g_strconcat(key->text, "=", value->text, NULL);
+
+        read_typed_axis(draft, key, item);
     } else if (value->kind == YAML_LIST && value->items->len == 0) {
         draft_refuse(draft, value, "give it some, or leave it out", "sweep: %s has no values",
                      key->text);
@@ -135,8 +153,9 @@ static void read_axis(Draft *draft, const YamlNode *key, const YamlNode *value)
 
 static void read_sweep(Draft *draft, const char *name, const YamlNode *value)
 {
-    if (value->kind != YAML_LIST && value->kind != YAML_MAP)
-        read_single(draft, name, value);
+    if (value->kind != YAML_LIST && value->kind != YAML_MAP &&
+        draft_expect(draft, value, YAML_SCALAR, name))
+        read_typed_axis(draft, value, value->text);
     for (guint i = 0; i < value->items->len; i++) {
         if (value->kind == YAML_LIST)
             read_sweep(draft, name, value->items->pdata[i]);
@@ -150,7 +169,10 @@ static void read_field(Draft *draft, const Field *field, const YamlNode *value)
     g_autofree char *text = value->kind == YAML_SCALAR ? flag_text(field, value) : NULL;
     g_autoptr(Error) error = NULL;
 
-    if (g_str_equal(field->name, "sweep"))
+    if (value->kind == YAML_LIST && value->items->len == 0 && field->type->clear &&
+        (field->type->shape == JSON_ARRAY || field->type == &type_script))
+        draft_set_empty(draft, field->name);
+    else if (g_str_equal(field->name, "sweep"))
         read_sweep(draft, field->name, value);
     else if (field->type->shape == JSON_OBJECT)
         read_pairs(draft, field->name, value);
@@ -202,11 +224,64 @@ static void pass_over_extensions(Draft *draft, const YamlNode *root)
     }
 }
 
+/* Files that are easily taken for a job's, and that no importer reads. The first that fits counts.
+ */
+static const struct {
+    const char *keys; /* a pattern for a KEY=VALUE at the top that no job file has */
+    const char *kind;
+    const char *remedy;
+} foreign_files[] = {
+    {"^type=(task|service|dev-environment|fleet|volume|gateway)$", "a dstack configuration",
+     "write it as a job file: `commands` becomes `command`, the `gpu` of `resources` becomes "
+     "`gpus`, `nodes` becomes `hosts`, and `name`, `image` and `env` stay"},
+    {"^(env_vars|pip|uv|conda|py_modules|py_executable|excludes|image_uri)=",
+     "a runtime environment of Ray's",
+     "give it to `ray job submit --runtime-env FILE`, which can submit to chipq; or say the same "
+     "with --working-dir, --env, --conda-env and --setup"},
+    {"^(num_nodes|file_mounts)=", "a SkyPilot task",
+     "write it as a job file: `run` becomes `command`, `accelerators` becomes `gpus`, `num_nodes` "
+     "becomes `hosts`, and `envs` becomes `env`"},
+    {"^services=", "a Docker Compose file",
+     "write one service as a job file: `volumes` becomes `mount`, `environment` becomes `env`, and "
+     "`image` and `command` stay"},
+    {"^(dependencies|channels)=", "a conda environment",
+     "create it with `conda env create -f FILE`, and name it with --conda-env"},
+};
+
+static bool has_key_like(const YamlNode *map, const char *pattern)
+{
+    for (guint i = 0; i < MIN(map->keys->len, MAX_TELLING_KEYS); i++) {
+        const YamlNode *key = map->keys->pdata[i];
+        const YamlNode *value = map->items->pdata[i];
+        g_autofree char *pair = g_strconcat(key->text, "=", value->text, NULL);
+
+        if (text_matches(pattern, pair))
+            return true;
+    }
+    return false;
+}
+
+/* With a command or a count of devices, it is a job file that has a stray key. */
+static bool refuse_foreign(Draft *draft, const YamlNode *root)
+{
+    if (yaml_get(root, "command") || yaml_get(root, "gpus"))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(foreign_files); i++) {
+        if (has_key_like(root, foreign_files[i].keys)) {
+            draft_refuse(draft, NULL, foreign_files[i].remedy, "%s is %s, and not a job file",
+                         root->file, foreign_files[i].kind);
+            draft_accept(draft, root);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_native(Draft *draft, const GPtrArray *documents)
 {
     const YamlNode *root = draft_only_document(draft, documents);
 
-    if (!draft_expect(draft, root, YAML_MAP, "a job file"))
+    if (!draft_expect(draft, root, YAML_MAP, "a job file") || refuse_foreign(draft, root))
         return;
     for (const Field *field = job_fields; field->name; field++) {
         const YamlNode *value = draft_take_any(draft, root, field->name);
@@ -237,6 +312,21 @@ static void refuse_duplicates(Draft *draft, const YamlFile *file)
     }
 }
 
+static void read_with(Draft *draft, const YamlFile *file, const Importer *importer)
+{
+    const GPtrArray *documents = file->documents;
+
+    refuse_duplicates(draft, file);
+    (importer ? importer->read : read_native)(draft, documents);
+    for (guint i = 0; i < documents->len; i++)
+        draft_refuse_rest(draft, documents->pdata[i]);
+}
+
+void job_file_read_own(Draft *draft, const YamlFile *file)
+{
+    read_with(draft, file, NULL);
+}
+
 void job_file_read(Draft *draft, const YamlFile *file)
 {
     const GPtrArray *documents = file->documents;
@@ -246,11 +336,5 @@ void job_file_read(Draft *draft, const YamlFile *file)
                      "%s is empty", file->path);
         return;
     }
-
-    const Importer *importer = recognise(documents);
-
-    refuse_duplicates(draft, file);
-    (importer ? importer->read : read_native)(draft, documents);
-    for (guint i = 0; i < documents->len; i++)
-        draft_refuse_rest(draft, documents->pdata[i]);
+    read_with(draft, file, recognise(documents));
 }

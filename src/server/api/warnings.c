@@ -1,4 +1,5 @@
 /* What in a submission would run, but probably not as it was meant. */
+#include "base/text.h"
 #include "base/tree.h"
 #include "job/grid.h"
 #include "job/tpu.h"
@@ -17,7 +18,7 @@ static void warn_of_strays(json_t *warnings, const Spec *spec, char **values)
          g_match_info_next(match, NULL)) {
         g_autofree char *name = g_match_info_fetch(match, 1);
 
-        if (!g_environ_getenv(values, name))
+        if (!g_environ_getenv(values, name) && !g_environ_getenv(spec->params, name))
             json_append_text(warnings, "the sweep has no parameter '%s', so {{%s}} stays as it is",
                              name, name);
     }
@@ -47,12 +48,68 @@ static void warn_of_parameter(json_t *warnings, const Spec *spec, const Origin *
                          placeholder);
 }
 
+/* All in which a placeholder is replaced, or a shell may read a variable. */
+static char *text_of_program(const Spec *spec)
+{
+    g_autofree char *command = g_strjoinv(" ", spec->command);
+    g_autofree char *variables = spec->env ? g_strjoinv(" ", spec->env) : g_strdup("");
+
+    return g_strjoin(" ", command, variables, spec->setup ? spec->setup : "",
+                     spec->batch_script ? spec->batch_script : "", NULL);
+}
+
+/* A name in capitals is most likely meant as a variable. One in quotes may be for getenv(). */
+static bool is_used(const char *name, const char *program)
+{
+    g_autofree char *pattern = g_strdup_printf(
+        "{{\\Q%s\\E}}|(\\$\\{?|printenv )\\Q%s\\E(?!\\w)|['\"]\\Q%s\\E['\"]", name, name, name);
+
+    return !strpbrk(name, G_CSET_a_2_z) || text_matches(pattern, program);
+}
+
+static void warn_of_unused(json_t *warnings, const Spec *spec, const SweepGrid *grid)
+{
+    g_autofree char *program = text_of_program(spec);
+    g_auto(GStrv) unused = NULL;
+
+    for (guint i = 0; i < grid->axes->len; i++)
+        for (char **name = ((Axis *)grid->axes->pdata[i])->names; *name; name++)
+            if (!is_used(*name, program))
+                strv_append(&unused, *name);
+    if (!unused || strstr(program, "CHIPQ_SWEEP_INDEX"))
+        return;
+
+    g_autofree char *names = g_strjoinv(", ", unused);
+
+    json_append_text(warnings,
+                     unused[1] ? "%s reach the job only as variables; for an argument, put {{%s}} "
+                                 "in the command"
+                               : "%s reaches the job only as a variable; for an argument, put "
+                                 "{{%s}} in the command",
+                     names, unused[0]);
+}
+
+/* Such as 'adam sgd' or 0:5, which may also be just what it is. */
+static void warn_of_single_value(json_t *warnings, const char *item, const Axis *axis)
+{
+    const char *value = ((GStrv)axis->rows->pdata[0])[0];
+
+    if (axis->rows->len == 1 && *item != '@' && !strchr(item, '\\') &&
+        text_matches("^([\\w.-]+([\\s;|]+[\\w.-]+)+|[\\d.]+(:[\\d.]+)+)$", value))
+        json_append_text(warnings,
+                         "%s has the one value '%s'; for several, write A,B or a range such as 1..5",
+                         axis->names[0], value);
+}
+
 static void warn_of_sweep(json_t *warnings, const Spec *spec, const Origin *origin)
 {
     g_autoptr(SweepGrid) grid = grid_parse(spec->sweep, NULL);
     g_auto(GStrv) values = grid_member(grid, 0);
 
     warn_of_strays(warnings, spec, values);
+    warn_of_unused(warnings, spec, grid);
+    for (guint i = 0; i < grid->axes->len; i++)
+        warn_of_single_value(warnings, spec->sweep[i], grid->axes->pdata[i]);
     for (char **value = values; *value; value++) {
         g_autofree char *name = g_strndup(*value, strcspn(*value, "="));
 
@@ -69,6 +126,33 @@ static void warn_of_driver(json_t *warnings, const Monitor *monitor,
         !monitor_check(monitor, resource, &trouble))
         json_append_text(warnings, "%s, so it is not known yet whether the job fits",
                          trouble->message);
+}
+
+/* Whether the command has such as --gpus 1 or --num_gpus=2, and not for none. */
+static bool command_counts(const Spec *spec, const char *kind)
+{
+    g_autofree char *command = g_strjoinv(" ", spec->command);
+    g_autofree char *pattern = g_strdup_printf(" --(n|n[-_]|num[-_])?%ss?(?![\\w-]|[ =]0( |$))", kind);
+
+    return strstr(command, kind) && text_matches(pattern, command);
+}
+
+/* Options that follow the command's first word are the command's. */
+static void warn_of_late_option(json_t *warnings, const JobSubmission *submission)
+{
+    static const char *const kinds[] = {"gpu", "tpu", "ipu", NULL};
+    const Spec *spec = submission->spec;
+
+    for (const char *const *kind = kinds; *kind && !spec->tpu_name; kind++) {
+        const Capacity *here = allocator_capacity(submission->idle, *kind);
+
+        if (!resources_find(spec->resources, *kind) && command_counts(spec, *kind) &&
+            (submission->pool->engine->is_remote || (here && here->total > 0)))
+            json_append_text(warnings,
+                             "the job asks for no %s: options after the command's name go to the "
+                             "command; put --%ss N before it",
+                             *kind, *kind);
+    }
 }
 
 /* A path beside the code was most likely meant as one on this machine. */
@@ -103,6 +187,7 @@ json_t *submission_warnings(const Call *call, const JobSubmission *submission, b
             "--memory is counted but not enforced, since chipq has no memory cgroup here");
     if (spec->sweep)
         warn_of_sweep(warnings, spec, submission->origin);
+    warn_of_late_option(warnings, submission);
     warn_of_job_dir(warnings, submission);
     if (submission->taken_job_dir)
         json_append_text(warnings,

@@ -200,11 +200,12 @@ static void set_command(GcloudReader *reader, const GcloudProgram *program, bool
         xla_dist_set_words(reader->draft, NULL, words);
 }
 
-static void find_buckets(const char *const *texts, GStrv *buckets)
+static void find_buckets(const char *const *texts, bool in_urls, GStrv *buckets)
 {
-    g_autoptr(GRegex) pattern =
-        g_regex_new("(?<![\\w./-])(?:gs://|/gcs/)([a-z0-9][a-z0-9._-]*[a-z0-9])(?![\\w${-])",
-                    G_REGEX_RAW, 0, NULL);
+    g_autofree char *form =
+        g_strdup_printf("(?<![\\w./-])(?:%s/gcs/)([a-z0-9][a-z0-9._-]*[a-z0-9])(?![\\w${-])",
+                        in_urls ? "gs://|" : "");
+    g_autoptr(GRegex) pattern = g_regex_new(form, G_REGEX_RAW, 0, NULL);
 
     for (; texts && *texts; texts++) {
         g_autoptr(GMatchInfo) match = NULL;
@@ -219,15 +220,15 @@ static void find_buckets(const char *const *texts, GStrv *buckets)
     }
 }
 
-static const char *const *named_buckets(GcloudReader *reader, const Request *request)
+static const char *const *named_buckets(GcloudReader *reader, const Request *request, bool in_urls)
 {
     const GcloudProgram *program = &request->pools[DUTY_LEAD].program;
     GStrv buckets = g_new0(char *, 1);
 
-    find_buckets((const char *[]){request->output.text, NULL}, &buckets);
-    find_buckets(program->command.items, &buckets);
-    find_buckets(program->args.items, &buckets);
-    find_buckets(program->env.items, &buckets);
+    find_buckets((const char *[]){request->output.text, NULL}, in_urls, &buckets);
+    find_buckets(program->command.items, in_urls, &buckets);
+    find_buckets(program->args.items, in_urls, &buckets);
+    find_buckets(program->env.items, in_urls, &buckets);
     return reader_keep(reader, buckets);
 }
 
@@ -244,11 +245,17 @@ static void mount_bucket(Draft *draft, const char *bucket)
     draft_set(draft, NULL, "mount", "gs://%s:/gcs/%s", name, bucket);
 }
 
-/* The services have every bucket there. Ours are mounts, so they must be known beforehand. */
+/*
+ * Vertex AI has every bucket there, and its programs turn a gs:// URL into such a path. Those for
+ * AI Platform mostly open the URL itself, so only a path counts. Ours are mounts, so they must be
+ * known beforehand.
+ */
 static void mount_buckets(GcloudReader *reader, const Request *request, bool has_image)
 {
+    bool is_vertex = g_str_equal(request->framework, "vertex");
     Words chosen = read_words(reader, NULL, "gcs", "--gcs");
-    const char *const *buckets = chosen.items ? chosen.items : named_buckets(reader, request);
+    const char *const *buckets =
+        chosen.items ? chosen.items : named_buckets(reader, request, is_vertex);
     g_autofree char *names = g_strjoinv(", ", (char **)buckets);
 
     if (!has_image && !chosen.items) {
@@ -264,7 +271,11 @@ static void mount_buckets(GcloudReader *reader, const Request *request, bool has
                    "/gcs has only the buckets that the job names, which must be writable: %s; "
                    "`chipq gcloud` takes others, or none, as --gcs=BUCKET[:ro],...",
                    names);
-    else if (!chosen.items && g_str_equal(request->framework, "vertex"))
+    else if (!chosen.items && *named_buckets(reader, request, true))
+        draft_note(reader->draft, NULL,
+                   "the program gets gs:// URLs as typed; if it also opens /gcs/BUCKET, give "
+                   "`chipq gcloud` --gcs=BUCKET");
+    else if (!chosen.items && is_vertex)
         draft_note(reader->draft, NULL,
                    "there is no /gcs, since the job names no bucket; to have one, add --mount "
                    "gs://BUCKET:/gcs/BUCKET");
@@ -274,7 +285,8 @@ void request_program(GcloudReader *reader, const Request *request)
 {
     Draft *draft = reader->draft;
     const GcloudProgram *program = &request->pools[DUTY_LEAD].program;
-    bool has_image = program->image.text || draft_has_flag(draft, "image");
+    bool has_image =
+        program->image.text || draft_spec(draft)->container.image || draft_has_flag(draft, "image");
 
     refuse_differences(draft, request->pools);
     draft_set(draft, NULL, "framework", "%s", request->framework);
