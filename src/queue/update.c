@@ -16,7 +16,8 @@ typedef struct {
     const char *reason;
 } UpdateRule;
 
-#define AT_ANY_TIME "timeout", "retries", "priority", "notify", "name", "max_running", "preemptible"
+#define OF_THE_QUEUE "retries", "priority", "notify", "name", "max_running", "preemptible"
+#define AT_ANY_TIME "timeout", OF_THE_QUEUE
 
 static const UpdateRule always = {
     (const char *const[]){"working_dir", "link", "in_place", "sweep", "tty", NULL}, false,
@@ -33,10 +34,22 @@ static const UpdateRule sweep_has_run = {
                           "stall_timeout", "grace", NULL},
     true, "some of its members have run, and all are to be alike"};
 
-bool update_is_under_way(Store *store, const Job *job)
+GArray *update_list_under_way(Store *store, const Job *job)
 {
-    return job->members ? members_count(store, job, STATE_STARTING) > 0
-                        : job->state != STATE_QUEUED;
+    if (job->members)
+        return members_list(store, job, STATE_STARTING, 0, job->members);
+
+    GArray *ids = id_list_new();
+
+    return job->state == STATE_STARTING ? g_array_append_val(ids, job->id) : ids;
+}
+
+bool update_concerns_attempt(const json_t *changes)
+{
+    json_for_member(name, value, changes)
+        if (!g_strv_contains((const char *const[]){OF_THE_QUEUE, NULL}, name))
+            return true;
+    return false;
 }
 
 static bool check_rule(const UpdateRule *rule, const Job *job, const json_t *changed, Error **err)
@@ -78,15 +91,15 @@ static json_t *list_changes(const Spec *before, const Spec *after)
     return spec_json_diff(old, new);
 }
 
-bool update_check(Store *store, const Job *job, const Spec *spec, Error **err)
+bool update_check(Store *store, const Job *job, const Spec *spec, bool is_under_way, Error **err)
 {
     g_autoptr(json_t) changed = list_changes(job->spec, spec);
-    bool has_begun = job->members ? members_have_begun(store, job) : job->attempts > 0;
 
     return check_rule(&always, job, changed, err) &&
            (!job->members || check_rule(&any_sweep, job, changed, err)) &&
-           (!update_is_under_way(store, job) || check_rule(&under_way, job, changed, err)) &&
-           (!has_begun || check_rule(job->members ? &sweep_has_run : &has_run, job, changed, err)) &&
+           (!is_under_way || check_rule(&under_way, job, changed, err)) &&
+           (!store_has_ended_attempt(store, job) ||
+            check_rule(job->members ? &sweep_has_run : &has_run, job, changed, err)) &&
            check_follows_older(job, spec->after, err) &&
            check_follows_older(job, spec->after_any, err);
 }

@@ -21,6 +21,7 @@ server_sources = files(
   'api/update.c',
   'api/upload.c',
   'api/warnings.c',
+  'api/withdrawal.c',
   'config/config.c',
   'config/value_types.c',
   'core/attempt.c',

@@ -87,7 +87,8 @@ static ClusterAction give_back(const char *why)
     return action;
 }
 
-#define MAKING_WAY "making way for a job that is earlier in line"
+#define MAKING_WAY \
+    "being taken back from its cluster, for a change or for a job that is earlier in line"
 
 static ClusterAction submit(Reconciler *reconciler, const Facts *facts)
 {

@@ -4,10 +4,12 @@
 
 #define ALL_ROWS " WHERE id BETWEEN ?1 AND ?2"
 
-bool members_have_begun(Store *store, const Job *sweep)
+bool store_has_ended_attempt(Store *store, const Job *job)
 {
-    return db_number(store->db, "SELECT EXISTS (SELECT 1 FROM attempts WHERE job BETWEEN ? AND ?)",
-                     VALUES(INT(sweep->id), INT(sweep->id + sweep->members)));
+    return db_number(
+        store->db,
+        "SELECT EXISTS (SELECT 1 FROM attempts WHERE job BETWEEN ? AND ? AND ended_ms > 0)",
+        VALUES(INT(job->id), INT(job->id + job->members)));
 }
 
 static void release_files(Store *store, int64_t id)
@@ -26,7 +28,8 @@ static void rename_members(Store *store, const Job *sweep)
     for (int64_t index = 0; index < sweep->members; index++) {
         g_autofree char *name = job_member_name(sweep->spec, index);
 
-        if (!db_number(store->db, "UPDATE jobs SET name = ?1 WHERE id = ?2 AND name != ?1 RETURNING 1",
+        if (!db_number(store->db,
+                       "UPDATE jobs SET name = ?1 WHERE id = ?2 AND name != ?1 RETURNING 1",
                        VALUES(TEXT(name), INT(sweep->id + 1 + index))))
             return;
     }
@@ -57,7 +60,8 @@ bool store_rewrite(Store *store, const Job *job, const Origin *origin, Error **e
            "UPDATE attempts SET used = need FROM jobs"
            " WHERE id = job AND job BETWEEN ?1 AND ?2 AND used IS NULL AND need != ?3",
            VALUES(first, last, TEXT(need)));
-    db_run(store->db, "UPDATE jobs SET need = ?3" ALL_ROWS " AND NOT in_line AND state != 'starting'",
+    db_run(store->db,
+           "UPDATE jobs SET need = ?3" ALL_ROWS " AND NOT in_line AND state != 'starting'",
            VALUES(first, last, TEXT(need)));
     db_run(store->db, "UPDATE jobs SET needs_staging = ?3, span_ms = ?4, preemptible = ?5" ALL_ROWS,
            VALUES(first, last, INT(job_needs_staging(job)), INT(job_span_ms(job)),

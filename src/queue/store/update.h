@@ -3,8 +3,8 @@
 
 #include "queue/store/store.h"
 
-/* Whether any member has had an attempt. */
-bool members_have_begun(Store *store, const Job *sweep);
+/* Of the job, or of one of its members. */
+bool store_has_ended_attempt(Store *store, const Job *job);
 
 /*
  * Stores the job's spec, with its env, and its need and origin; for a sweep, also in its members.

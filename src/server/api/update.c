@@ -3,10 +3,10 @@
 
 #include "job/validate.h"
 #include "queue/queue.h"
-#include "queue/store/members.h"
 #include "queue/update.h"
 #include "server/api/changes.h"
 #include "server/api/handlers.h"
+#include "server/api/withdrawal.h"
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
 #include "server/core/users.h"
@@ -123,12 +123,9 @@ static bool extend(const Call *call, const Job *job, const JobSubmission *submis
                    json_t *extended, Error **err)
 {
     Server *server = call->server;
-    g_autoptr(GArray) ids = job->members
-                                ? members_list(server->store, job, STATE_STARTING, 0, job->members)
-                                : id_list_new();
+    g_autoptr(GArray) ids = update_list_under_way(server->store, job);
     g_autoptr(json_t) ranks = json_array();
 
-    g_array_append_val(ids, job->id);
     for (guint i = 0; i < ids->len; i++) {
         const ActiveAttempt *attempt = attempts_find(server->attempts, id_at(ids, i));
 
@@ -158,7 +155,7 @@ static bool check_under_way(const Call *call, const Job *job, JobSubmission *sub
     const PoolConfig *pool = pools_of_job(call->server->config, job);
     Spec *spec = submission->spec;
 
-    return spec_complete(spec, err) && update_check(call->server->store, job, spec, err) &&
+    return spec_complete(spec, err) && update_check(call->server->store, job, spec, true, err) &&
            (!pool ||
             engine_kind_accepts(pool->engine, spec, pool->settings.container_runtime, err)) &&
            (spec->priority <= MAX(job->spec->priority, 0) || call_may_raise_priority(call, err)) &&
@@ -169,7 +166,34 @@ static bool check_under_way(const Call *call, const Job *job, JobSubmission *sub
 static bool check_waiting(const Call *call, const Job *job, JobSubmission *submission, Error **err)
 {
     return admit(call, job, submission, err) &&
-           update_check(call->server->store, job, submission->spec, err);
+           update_check(call->server->store, job, submission->spec, false, err);
+}
+
+static json_t *on_withdrawn(Call *call, json_t *reply, Error **err)
+{
+    json_t *job = reply ? api_update(call, err) : NULL;
+
+    if (g_strcmp0(json_get_string(job, "state"), state_name(STATE_QUEUED)) == 0)
+        json_append_text(json_object_get(job, "warnings"),
+                         "the job has been taken back from its cluster, and joins that queue anew");
+    return job;
+}
+
+/* Returns false without an error if the request will be answered later. */
+static bool check_change(const Call *call, const Job *job, JobSubmission *submission,
+                         json_t *extended, Error **err)
+{
+    g_autoptr(GArray) under_way = update_list_under_way(call->server->store, job);
+
+    if (under_way->len == 0)
+        return check_waiting(call, job, submission, err);
+    if (!update_concerns_attempt(json_object_get(call->request->body, "spec")) ||
+        !withdrawal_is_possible(call->server, job))
+        return check_under_way(call, job, submission, extended, err);
+    /* First, so that a slip does not cost it its place in the cluster's queue. */
+    if (check_waiting(call, job, submission, err))
+        withdrawal_start(call, job, on_withdrawn);
+    return false;
 }
 
 /* What has been prepared for it was for its old options. */
@@ -188,9 +212,7 @@ static json_t *update(Call *call, json_t *extended, Error **err)
     g_auto(JobSubmission) submission = {0};
 
     if (!job || !check_state(job, patch, err) || !changes_apply(call, job, &submission, err) ||
-        !(update_is_under_way(server->store, job)
-              ? check_under_way(call, job, &submission, extended, err)
-              : check_waiting(call, job, &submission, err)))
+        !check_change(call, job, &submission, extended, err))
         return NULL;
 
     g_autoptr(json_t) warnings =

@@ -134,3 +134,11 @@ def test_a_gang_keeps_its_nodes_while_the_cluster_adds_the_rest(q, gke, namespac
         until(lambda: unplaced() != pod, "the gang to give its node back")
     q("stop", holder)
     q("wait", gang)
+
+
+def test_a_job_that_no_node_matches_can_be_updated(q, gke):
+    job = gke.submit("--node-selector=pool=misspelt", "true")
+    q.await_reason(job, "no node matches")
+    q("update", job, "--unset=node-selector")
+    q("wait", job)
+    assert len(q.show(job)["attempts"]) == 1

@@ -149,3 +149,23 @@ def test_an_sbatch_that_takes_longer_than_a_lease_loses_no_rank(q, slurm):
     busy = "echo 'Socket timed out' >&2; exit 1"
     wrap(q, sbatch=f'mkdir {q.dir}/once 2>/dev/null && {{ {busy}; }}; sleep 4; exec $real "$@"')
     assert q("run", "--grace=1s", "echo", "ran").stdout == "ran\n"
+
+
+def test_a_job_or_a_sweep_that_waits_in_slurm_can_be_updated(q, slurm):
+    holder = q.submit("--hosts=2", "--cpus=3", *FOREVER)
+    q.await_state(holder, "running")
+    job = q.submit("--cpus=4", "echo", "old")
+    sweep = q.submit("--cpus=4", "--sweep=a=1,2", "echo", "{{a}}")
+    for waiting in (job, sweep + 1, sweep + 2):
+        until(lambda id=waiting: "is pending in" in q("why", id).stdout, "it to be pending")
+    handed = q.show(job)["attempts"][0]["cluster"]["id"]
+
+    assert "settled at submission" in q.refused("update", job, "--sweep=b=1,2")
+    assert "taken back" not in q("update", job, "--retries=1").stderr
+    assert q.show(job)["attempts"][0]["cluster"]["id"] == handed
+
+    assert "taken back" in q("update", job, "--cpus=1", "--timeout=1h", "echo", "new").stderr
+    q("update", sweep, "--cpus=1")
+    q("wait", job, sweep)
+    assert (q.logs(job), len(q.show(job)["attempts"])) == ("new\n", 1)
+    assert q.show(holder)["state"] == "running"
