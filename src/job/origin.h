@@ -41,11 +41,12 @@ typedef struct {
     char *cpus; /* the numbers of those it may run on, with commas between; NULL for all */
     int64_t limits[ORIGIN_LIMIT_COUNT]; /* soft limits, in the order of origin_limits */
     GStrv env;
-    char *snapshot;  /* the key of its --working-dir, or NULL */
-    char *input;     /* the job's standard input, in base64; or NULL */
-    GStrv passed;    /* the names of its --env whose values were not typed, and are never shown */
-    Code code;       /* of the working_dir, or else of the directory */
-    CopyLayout copy; /* goes with the snapshot */
+    char *snapshot;   /* the key of its --working-dir, or NULL */
+    char *input;      /* the job's standard input, in base64; or NULL */
+    GStrv passed;     /* the names of its --env whose values were not typed, and are never shown */
+    Code code;        /* of the working_dir, or else of the directory */
+    CopyLayout copy;  /* goes with the snapshot */
+    int64_t rerun_of; /* the job that it was made from, or 0 */
     ResumedJob resumes;
     /* Where the paths that the job names really are, if links lead elsewhere. Not stored. */
     char *real_job_dir;
