@@ -15,6 +15,7 @@ cli_sources = files(
   'cmd/cp.c',
   'cmd/dashboard.c',
   'cmd/doctor.c',
+  'cmd/du.c',
   'cmd/exec.c',
   'cmd/forward.c',
   'cmd/gcloud.c',
