@@ -4,6 +4,7 @@ worker_sources = files(
   'extend.c',
   'tasks.c',
   'main.c',
+  'measure.c',
   'scripts.c',
   'version_check.c',
 )
