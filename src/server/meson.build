@@ -14,6 +14,7 @@ server_sources = files(
   'api/selector.c',
   'api/server.c',
   'api/slices.c',
+  'api/space.c',
   'api/submission.c',
   'api/submit.c',
   'api/sweep_stream.c',
