@@ -129,6 +129,7 @@ job_sources = files(
   'job/tpu_name.c',
   'job/slice.c',
   'job/sweep_slips.c',
+  'job/sweep_table.c',
   'job/validate.c',
   'job/visibility.c',
 )
