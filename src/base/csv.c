@@ -140,7 +140,7 @@ static bool is_row_number(char **row, guint column)
 }
 
 /* Keeps the cells that have a name above them. */
-static GStrv fit_to_header(char **row, char **header, Error **err)
+static GStrv fit_to_header(char **row, char **header, int header_line, Error **err)
 {
     g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
     guint cells = g_strv_length(row);
@@ -153,8 +153,10 @@ static GStrv fit_to_header(char **row, char **header, Error **err)
             fail(err, ERROR_INVALID,
                  is_named ? "it has no cell for %s" : "'%s' has no name above it",
                  is_named ? header[i] : row[i]);
-            error_remedy(err, "start the file with the names, give each row a cell for each, and "
-                              "quote a cell that has a comma");
+            error_remedy(err,
+                         "line %d is taken for the names, so delete it if it is a title; give each "
+                         "row a cell for each name, and quote a cell that has a comma",
+                         header_line);
             return NULL;
         }
         if (is_named)
@@ -167,6 +169,7 @@ GPtrArray *csv_parse(const char *text, guint max_rows, GArray *lines, Error **er
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
     g_auto(GStrv) header = NULL;
+    int header_line = 0;
 
     for (CsvReader reader = find_header(text); *reader.at;) {
         int line = reader.line;
@@ -174,10 +177,12 @@ GPtrArray *csv_parse(const char *text, guint max_rows, GArray *lines, Error **er
 
         if (row && is_empty(row))
             continue;
-        if (row && !header)
+        if (row && !header) {
             header = g_strdupv(row);
+            header_line = line;
+        }
 
-        GStrv kept = row ? fit_to_header(row, header, err) : NULL;
+        GStrv kept = row ? fit_to_header(row, header, header_line, err) : NULL;
 
         if (!kept) {
             error_context(err, "line %d", line);

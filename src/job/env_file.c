@@ -26,15 +26,15 @@ typedef struct {
     GStrv *variables;
     GStrv *notes;
     Error **err;
-} EnvReader;
+} DotenvReader;
 
-static bool refuse(const EnvReader *reader, const char *fault, const char *remedy)
+static bool refuse(const DotenvReader *reader, const char *fault, const char *remedy)
 {
     fail(reader->err, ERROR_INVALID, "%s:%d: %s", reader->path, reader->first_line, fault);
     return error_remedy(reader->err, "%s", remedy);
 }
 
-static void note(EnvReader *reader, const char *text)
+static void note(DotenvReader *reader, const char *text)
 {
     if (reader->noted_line == reader->first_line)
         return;
@@ -50,7 +50,7 @@ static bool is_line_end(const char *at)
     return !*at || *at == '\n' || *at == '\r';
 }
 
-static void pass_line_end(EnvReader *reader)
+static void pass_line_end(DotenvReader *reader)
 {
     reader->at += g_str_has_prefix(reader->at, "\r\n") ? 2 : *reader->at != '\0';
     reader->line++;
@@ -69,7 +69,7 @@ static size_t name_length(const char *at)
     return g_ascii_isdigit(*at) ? 0 : strspn(at, NAME_LETTERS);
 }
 
-static const char *look_up(const EnvReader *reader, const char *at)
+static const char *look_up(const DotenvReader *reader, const char *at)
 {
     g_autofree char *name = g_strndup(at, name_length(at));
     const char *own = g_environ_getenv(*reader->variables, name);
@@ -78,7 +78,7 @@ static const char *look_up(const EnvReader *reader, const char *at)
 }
 
 /* ${NAME}, ${NAME:-DEFAULT} or ${NAME-DEFAULT}. */
-static bool expand(EnvReader *reader, GString *value, char quote)
+static bool expand(DotenvReader *reader, GString *value, char quote)
 {
     const char *name = reader->at + strlen("${");
     const char *rest = name + name_length(name);
@@ -109,7 +109,7 @@ static char unescape(char letter, char quote)
 }
 
 /* One character, escape or expansion. The quote is 0 outside quotes. */
-static bool read_piece(EnvReader *reader, GString *value, char quote)
+static bool read_piece(DotenvReader *reader, GString *value, char quote)
 {
     const char *at = reader->at;
     bool is_dollar = *at == '$' && quote != '\'';
@@ -137,7 +137,7 @@ static bool read_piece(EnvReader *reader, GString *value, char quote)
                   "put it in a file, and give the job that file's path");
 }
 
-static bool read_quoted(EnvReader *reader, GString *value)
+static bool read_quoted(DotenvReader *reader, GString *value)
 {
     char quote = *reader->at++;
 
@@ -155,7 +155,7 @@ static bool read_quoted(EnvReader *reader, GString *value)
 }
 
 /* It ends before the space that a comment or the line's end follows. */
-static bool read_bare(EnvReader *reader, GString *value)
+static bool read_bare(DotenvReader *reader, GString *value)
 {
     while (!is_line_end(reader->at)) {
         const char *next = skip_space(reader->at);
@@ -170,7 +170,7 @@ static bool read_bare(EnvReader *reader, GString *value)
     return true;
 }
 
-static bool read_value(EnvReader *reader, GString *value)
+static bool read_value(DotenvReader *reader, GString *value)
 {
     const char *start = skip_space(reader->at);
 
@@ -183,7 +183,7 @@ static bool read_value(EnvReader *reader, GString *value)
     return *start == '"' || *start == '\'' ? read_quoted(reader, value) : read_bare(reader, value);
 }
 
-static bool read_assignment(EnvReader *reader)
+static bool read_assignment(DotenvReader *reader)
 {
     const char *start = reader->at;
 
@@ -221,7 +221,7 @@ static bool read_assignment(EnvReader *reader)
 bool env_file_parse(const GString *text, const char *path, char **outer, GStrv *variables,
                     GStrv *notes, Error **err)
 {
-    EnvReader reader = {text->str, path, 1, .outer = outer, variables, notes, err};
+    DotenvReader reader = {text->str, path, 1, .outer = outer, variables, notes, err};
 
     if (!g_utf8_validate_len(text->str, text->len, NULL)) {
         fail(err, ERROR_INVALID, "%s is not UTF-8 text", path);

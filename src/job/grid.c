@@ -5,7 +5,7 @@
 
 #include "base/csv.h"
 #include "base/text.h"
-#include "job/sweep_slips.h"
+#include "job/sweep_table.h"
 
 #define CONTENT_MARK "@\n"
 #define PROTECTED ",\\.\" -"
@@ -324,7 +324,7 @@ bool spec_import_rows(Spec *spec, Error **err)
             continue;
         if (!text && access(path, F_OK) < 0)
             error_remedy(err, "give NAME=A,B or the path of a CSV file");
-        if (!text || !sweep_check_table(text, err) || !check_axis(content, err))
+        if (!text || !sweep_check_table(text, GRID_MAX_SIZE, err) || !check_axis(content, err))
             return error_context(err, "--sweep %s", path);
         g_free(*item);
         *item = g_steal_pointer(&content);

@@ -1,6 +1,6 @@
 /*
- * What job/grid.h would read as members that nobody meant. These checks are for what people type
- * and save: a sweep that is stored, or that a program sends, is taken as it is.
+ * What job/grid.h would read as members that nobody meant. The check is for what people type:
+ * a sweep that is stored, or that a program sends, is taken as it is.
  */
 #pragma once
 
@@ -8,6 +8,3 @@
 
 /* Refuses NAME=VALUES that has a range or a list in another tool's spelling. It has been parsed. */
 bool sweep_check_spelling(const char *item, Error **err);
-
-/* Refuses the text of a CSV file that has no header, or a row of units, names or totals. */
-bool sweep_check_table(const char *text, Error **err);

@@ -16,6 +16,7 @@
 #include "job/places.h"
 #include "worker/attempt.h"
 #include "worker/extend.h"
+#include "worker/measure.h"
 #include "worker/scripts.h"
 #include "worker/tasks.h"
 #include "worker/version_check.h"

@@ -8,7 +8,6 @@ json_t *task_store(const Task *task, int tar_fd, Error **err);
 /* For TASK_UNZIP, and without a zip for TASK_MERGE. */
 json_t *task_convert(const Task *task, int zip_fd, Error **err);
 json_t *task_tidy(const Task *task);
-json_t *task_measure(const Task *task);
 /*
  * The question has a `verb` ("locate", "list" or "resolve"), and may have a name, a project and a
  * zone; the pool's stand for those that it lacks. Replies with what cloud_ask() returns.

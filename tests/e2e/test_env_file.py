@@ -63,7 +63,7 @@ def test_the_values_are_nowhere_to_be_seen(q):
         result = q(*words)
         assert "hunter2" not in result.stdout + result.stderr, words
     assert "the secret TOKEN" in q("submit", "--dry-run", *line).stdout
-    assert yaml.safe_load(q("convert", *line).stdout)["env_file"] == str(q.dir / ".env")
+    assert yaml.safe_load(q("convert", *line).stdout)["env_file"] == [str(q.dir / ".env")]
     holders = [p for p in q.home.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
     assert [(p.parent.name, p.stat().st_mode & 0o777) for p in holders] == [("env", 0o600)]
 

@@ -55,6 +55,9 @@ def test_a_row_that_is_no_member_is_refused_with_its_line(q):
         "# runs\nlr,limit\n,(s)\n0.1,10\n": "line 3: it looks like a row of units",
         "model,memory\n-,GB\na,1\nb,2\n": "line 2: it looks like a row of units",
         "lr,bs\nlearning rate,batch size\n0.1,8\n": "line 2: it looks like a row of units",
+        "model,lr,epochs\n,-,-\na,0.1,10\n": "line 2: it looks like a row of units",
+        "lr;steps\n0,1;500\n0,2;12.000\n": "line 3: beside a number such as 0,1, the point",
+        "\nRuns,\n,\na,b\n1,2\n": "line 4: 'b' has no name above it\n  hint: line 2 is taken for",
         "0.1,1\n0.2,2\n": "line 1: it has values",
         "resnet,adam\nvit,adam\n": "line 1: it has values",
         "a,b\n1,2\na,b\n3,4\n": "line 3: it repeats the first row",
@@ -69,6 +72,7 @@ def test_rows_that_only_resemble_those_are_members(q):
         "reduction,seed\nmean,1\nnone,1\nsum,1\n",
         "a,b\n1,1\n2,2\n3,3\n",
         "size,lr\ns,0.1\nm,0.1\nl,0.2\n",
+        "lr;scale\n0.1;1.125\n0.2;1.250\n-;-\n",
         "tag,seed\na,1\nb,2\n,4\n",
     ):
         q.write({"runs.csv": text})
@@ -188,7 +192,9 @@ def test_ai_platform_has_gcs_only_for_a_path_that_it_is_given(q):
     line += " --job-dir gs://out/a -- --data gs://in/a"
     text = q(*line.split()).stdout
     assert "--gcs=BUCKET" in text and not {"mount", "job_dir"} & set(yaml.safe_load(text))
-    assert yaml.safe_load(q(*line.split(), "/gcs/sets/a").stdout)["mount"] == ["gs://sets:/gcs/sets"]
+    assert yaml.safe_load(q(*line.split(), "/gcs/sets/a").stdout)["mount"] == [
+        "gs://sets:/gcs/sets"
+    ]
 
 
 def test_all_that_a_bucket_lacks_is_named_at_once(q):

@@ -1,4 +1,4 @@
-/* chipq usage and du: the hours and the space that jobs have taken. */
+/* chipq usage: the hours that jobs have taken. */
 #include <inttypes.h>
 
 #include "base/units.h"
@@ -62,61 +62,4 @@ const Command usage_command = {
             {0},
         },
     .run = usage,
-};
-
-static char *size_cell(const json_t *row, const char *key)
-{
-    return json_get_int(row, key) ? format_size(json_get_int(row, key)) : g_strdup("-");
-}
-
-/* A job has three at most, and a sweep may have thousands. */
-static char *paths_cell(const json_t *paths)
-{
-    GString *text = g_string_new(NULL);
-    size_t count = json_array_size(paths);
-    size_t shown = count > 3 ? 1 : count;
-
-    for (size_t i = 0; i < shown; i++) {
-        g_autofree char *path = json_dup_bytes(json_array_get(paths, i));
-
-        g_string_append_printf(text, "%s%s", i ? " " : "", path);
-    }
-    if (shown < count)
-        g_string_append_printf(text, " and %zu more", count - shown);
-    return g_string_free(text, false);
-}
-
-static void print_space(const json_t *rows)
-{
-    g_autoptr(Table) table = table_new(WORDS("ID", "NAME", "STATE", "LOGS", "RESULTS", "WHERE"));
-
-    json_for_item(row, rows) {
-        g_autofree char *id = g_strdup_printf("%" PRId64, json_get_int(row, "id"));
-        g_autofree char *logs = size_cell(row, "logs");
-        g_autofree char *results = size_cell(row, "results");
-        g_autofree char *paths = paths_cell(json_object_get(row, "paths"));
-        const char *name = json_get_string(row, "name");
-
-        table_add(table, WORDS(id, name ? name : "-", json_get_string(row, "state"), logs, results,
-                               paths));
-    }
-    table_print(table);
-}
-
-static int du(const Args *args, Error **err)
-{
-    return args_print_reply(args, client_get(err, "/v1/space"), "jobs", print_space);
-}
-
-const Command du_command = {
-    .name = "du",
-    .operands = "",
-    .summary = "Show the space that your jobs take, and what removed ones have left",
-    .details =
-        "It counts logs, job directories and copies in the state directory, and no --job-dir. "
-        "`chipq rm --purge ID` frees a row. One whose state is unknown is not this queue's, "
-        "and is yours to delete.",
-    .examples = EXAMPLES({"Find what fills the disk", "chipq du"}),
-    .options = json_only,
-    .run = du,
 };

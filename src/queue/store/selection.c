@@ -181,6 +181,33 @@ int64_t selection_find_last(Store *store, uid_t owner)
                      VALUES(INT(owner)));
 }
 
+int64_t selection_find_by_snapshot(Store *store, const char *key)
+{
+    return db_number(store->db, "SELECT max(id) FROM jobs WHERE snapshot = ?", VALUES(TEXT(key)));
+}
+
+Job *selection_load_outline(Store *store, int64_t id)
+{
+    AUTO_ROWS *row = db_query(store->db,
+                              "SELECT id, owner, members, state, ended_ms, name FROM jobs"
+                              " WHERE id = (SELECT iif(sweep, sweep, id) FROM jobs WHERE id = ?)",
+                              VALUES(INT(id)));
+
+    if (!db_next_row(store->db, row))
+        return NULL;
+
+    Job *job = g_new(Job, 1);
+
+    *job = (Job){db_int(row, 0),
+                 (uid_t)db_int(row, 1),
+                 spec_new(),
+                 .members = db_int(row, 2),
+                 .state = state_from_name(db_text(row, 3)),
+                 .ended_ms = db_int(row, 4)};
+    job->spec->name = g_strdup(db_text(row, 5));
+    return job;
+}
+
 GArray *selection_list_attempted(Store *store, int64_t first, int64_t last)
 {
     return db_numbers(store->db,

@@ -65,6 +65,10 @@ void selection_add_removed(Store *store, const Selector *selector, Selected *sel
 
 /* The owner's last submission that has not been removed, or 0. */
 int64_t selection_find_last(Store *store, uid_t owner);
+/* The last job that has that snapshot, or 0. */
+int64_t selection_find_by_snapshot(Store *store, const char *key);
+/* That job, or the sweep of that member, with nothing of its spec but the name; or NULL. */
+Job *selection_load_outline(Store *store, int64_t id);
 /* Those with such ids that have made an attempt. */
 GArray *selection_list_attempted(Store *store, int64_t first, int64_t last);
 

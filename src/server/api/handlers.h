@@ -4,11 +4,12 @@
 #include "server/api/call.h"
 
 Handler api_submit, api_plan;                                                /* submit.c */
-Handler api_update; /* update.c */
+Handler api_update;                                                          /* update.c */
 Handler api_doctor;                                                          /* doctor.c */
 Handler api_list_tpus, api_resolve_tpu;                                      /* tpus.c */
 Handler api_list, api_history, api_show, api_members, api_watch;             /* jobs.c */
-Handler api_usage, api_space;                                                /* jobs.c */
+Handler api_usage;                                                           /* jobs.c */
+Handler api_space;                                                           /* space.c */
 Handler api_act, api_select;                                                 /* actions.c */
 Handler api_drain, api_undrain;                                              /* drains.c */
 Handler api_exec;                                                            /* exec.c */
