@@ -360,6 +360,10 @@ bool queue_requeue(Store *store, Job *job, Error **err)
         fail(err, ERROR_CONFLICT, "cannot requeue %s: it is interactive", label);
         return error_remedy(err, "to end it: chipq stop %" PRId64, job->id);
     }
+    if (job->stop_requested) {
+        fail(err, ERROR_CONFLICT, "cannot requeue %s: it is being stopped", label);
+        return error_remedy(err, "once it has ended: chipq retry %" PRId64, job->id);
+    }
     if (job->state == STATE_STARTING)
         queue_displace(store, job, job->displaced_by ? job->displaced_by : DISPLACED_BY_HAND);
     if (job->state == STATE_STARTING || (job->members && members_requeue(store, job) > 0))

@@ -197,6 +197,14 @@ static int retry(const Args *args, Error **err)
     return code;
 }
 
+static int requeue(const Args *args, Error **err)
+{
+    static const BulkAction action = {"requeue", .once = true, .takes = "running jobs",
+                                      .done = "requeueing", .question = "interrupt and requeue"};
+
+    return act_and_tell(args, &action, err);
+}
+
 static int hold(const Args *args, Error **err)
 {
     return act_and_tell(args, &(BulkAction){"hold", .takes = "queued jobs", .done = "held"}, err);
@@ -296,6 +304,18 @@ const Command retry_command = {
     .run = retry,
 };
 
+const Command requeue_command = {
+    .name = "requeue",
+    .summary = "Make running jobs save, and go back to their places in line",
+    .details = "A job gets its warning and its --grace, as at a stop. It keeps its job directory, "
+               "and uses no retry. If no job is ahead of it, it starts again at once.",
+    .examples = EXAMPLES({"Make a job give way to those of higher priority", "chipq requeue big"}),
+    .job_states = "starting running",
+    ON_JOBS,
+    .options = (const CliOption[]){OPTION_ALL, OPTIONS_SELECT, OPTION_YES, OPTION_JSON, {0}},
+    .run = requeue,
+};
+
 const Command hold_command = {
     .name = "hold",
     .summary = "Keep queued jobs from starting",
@@ -319,7 +339,7 @@ const Command release_command = {
 const Command priority_command = {
     .name = "priority",
     .summary = "Change a job's priority; higher goes first",
-    .details = "A running job is never interrupted for a higher priority.",
+    .details = "A running job gives way to a higher priority only if it is --preemptible.",
     .examples = EXAMPLES({"Put a job before those of the default, 0", "chipq priority big 10"}),
     .job_states = "queued starting running",
     .operands = "JOB N",

@@ -46,6 +46,12 @@ static bool is_unfinished(const JobSummary *job)
     return !state_is_final(job->state);
 }
 
+/* A sweep's members are taken one by one. */
+static bool has_started(const JobSummary *job)
+{
+    return job->state == STATE_STARTING && !job->members;
+}
+
 static bool is_not_running(const JobSummary *job)
 {
     return job->state != STATE_STARTING;
@@ -149,6 +155,7 @@ static const Action actions[] = {
      .sweeps = SWEEP_ONLY},
     {"retry", oldest_first, .change = retry, .follow_up = forget_notification,
      .takes = has_ended_badly, .takes_by_force = has_ended},
+    {"requeue", oldest_first, .simple = queue_requeue, .takes = has_started},
     {"hold", oldest_first, .simple = queue_hold, .takes = can_be_held},
     {"release", oldest_first, .simple = queue_release, .takes = is_held,
      .sweeps = SWEEP_AND_MEMBERS},
