@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -290,9 +291,12 @@ bool spec_import_env_files(Spec *spec, const json_t *flags, GStrv *notes, Error 
                                     ? g_build_filename(g_get_home_dir(), *given + 1, NULL)
                                     : g_strdup(*given);
         g_autoptr(GString) text = load(path, err);
+        g_autofree char *real = realpath(path, NULL);
 
         if (!text || !env_file_parse(text, path, environ, &variables, notes, err))
             return false;
+        if (real)
+            strv_append(&spec->secret_files, real);
     }
     for (char **entry = variables; entry && *entry; entry++)
         if (!add_secret(spec, flags, *entry, err))

@@ -20,11 +20,12 @@ typedef struct {
     char *batch_script; /* the text of one that the command names; see job/batch_script.h */
     char *name;
     char *pool;
-    GStrv env;       /* NAME=VALUE, or a bare NAME until spec_import_env() */
-    GStrv secrets;   /* names alone: their values are in the origin's environment */
-    GStrv env_files; /* until the client has read them, and made their variables secrets */
+    GStrv env;           /* NAME=VALUE, or a bare NAME until spec_import_env() */
+    GStrv secrets;       /* names alone: their values are in the origin's environment */
+    GStrv env_files;     /* until the client has read them, and made their variables secrets */
     GStrv secret_values; /* NAME=VALUE from those; in no table, so never printed or sent */
-    GStrv params;    /* NAME=VALUE, as a sweep's member has its values */
+    GStrv secret_files;  /* the real paths of those, which no patch or copy may have; likewise */
+    GStrv params;        /* NAME=VALUE, as a sweep's member has its values */
     char *framework;
     char *working_dir; /* where the origin's snapshot was taken */
     GStrv links;       /* paths in that, which its copy has as links to the original */

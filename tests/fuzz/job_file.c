@@ -2,6 +2,7 @@
 #include "job/file/job_file.h"
 #include "fuzz.h"
 #include "job/fields.h"
+#include "job/file/defaults.h"
 #include "job/grid.h"
 #include "job/validate.h"
 
@@ -61,11 +62,36 @@ static void check_printed(const Spec *spec)
     fuzz_assert_same(before, after);
 }
 
+/* As a .chipq.yaml, beneath a job that says nothing. */
+static void check_as_defaults(const char *text, size_t size)
+{
+    Error *err = NULL;
+    g_autoptr(YamlFile) file = yaml_file_load_all(fuzz_file(text, size), NULL);
+    g_autoptr(Draft) draft = draft_new("/nonexistent", NULL);
+    g_autoptr(json_t) given = json_object();
+
+    if (!file || file->documents->len == 0)
+        return;
+    job_file_read_own(draft, file);
+
+    g_autoptr(Spec) beneath = draft_finish(draft, &err);
+
+    if (!fuzz_accepted(beneath, &err))
+        return;
+
+    Defaults defaults = {.spec = beneath};
+    g_autoptr(Spec) spec = defaults_apply(&defaults, spec_new(), given, &err);
+
+    if (fuzz_accepted(spec, &err))
+        g_free(defaults_kept(&defaults, spec, given));
+}
+
 void fuzz(const char *input, size_t size)
 {
     Error *err = NULL;
     g_autoptr(Spec) spec = read_job(input, size, &err);
 
+    check_as_defaults(input, size);
     if (!fuzz_accepted(spec, &err))
         return;
     check_printed(spec);

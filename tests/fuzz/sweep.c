@@ -1,6 +1,8 @@
 /* An axis of a sweep: values, ranges, or "@\n" and the text of a CSV file. */
 #include "fuzz.h"
 #include "job/grid.h"
+#include "job/sweep_slips.h"
+#include "job/sweep_table.h"
 
 /* Any text can be made one of an axis's values. */
 static void check_value(const char *value)
@@ -21,8 +23,11 @@ void fuzz(const char *input, size_t size G_GNUC_UNUSED)
 {
     Error *err = NULL;
 
+    if (g_str_has_prefix(input, "@\n") && g_utf8_validate(input, -1, NULL))
+        fuzz_accepted(sweep_check_table(input + strlen("@\n"), GRID_MAX_SIZE, &err), &err);
     if (!fuzz_accepted(check_axis(input, &err), &err) || axis_path(input))
         return;
+    fuzz_accepted(sweep_check_spelling(input, &err), &err);
 
     g_autoptr(SweepGrid) grid = grid_parse((char *[]){(char *)input, "other=a,b", NULL}, &err);
 
