@@ -6,6 +6,8 @@ import textwrap
 from harness import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+# Its lines depend on each other, so it has a test of its own.
+TUTORIAL = "docs/tutorial.md"
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 
 

@@ -15,7 +15,12 @@ SCRIPTS = [
     *markdown.blocks("sh", "bash", "shell", "console"),
     *(("--help", line) for command in commands() for line in examples(help_of(command))),
 ]
-CALLS = [(page, shlex.join(call)) for page, script in SCRIPTS for call in calls_of(script)]
+CALLS = [
+    (page, shlex.join(call))
+    for page, script in SCRIPTS
+    if page != markdown.TUTORIAL
+    for call in calls_of(script)
+]
 
 
 @pytest.fixture

@@ -1,0 +1,2 @@
+# Defaults for every job that is submitted in this project.
+gpus: 1
