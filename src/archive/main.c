@@ -20,7 +20,8 @@ static bool report(char *key, Error **err)
 
 /*
  * With the rank on standard input and output, so the report goes to standard error, as JSON. The
- * words are those of holdings_open(), and for a fetch the limit.
+ * words are those of holdings_open(), and then the limit of a fetch, or what a restore has
+ * `followed`.
  */
 static bool transfer(char **words, bool fetches)
 {
@@ -34,7 +35,7 @@ static bool transfer(char **words, bool fetches)
     bool is_well = holdings_open(&holdings, words, &error) &&
                    (fetches ? parse_size(words[4], &limit, &error) &&
                                   results_fetch(&holdings, limit, stdin, stdout, report, &error)
-                            : results_restore(&holdings, stdout, &error));
+                            : results_restore(&holdings, words + 4, stdout, &error));
 
     if (error)
         json_object_update_new(report, json_from_error(error));
@@ -76,7 +77,7 @@ int main(int argc, char **argv)
 
     if (argc == 7 && g_str_equal(argv[1], "fetch"))
         return !transfer(argv + 2, true);
-    if (argc == 6 && g_str_equal(argv[1], "restore"))
+    if (argc >= 6 && argc % 2 == 0 && g_str_equal(argv[1], "restore"))
         return !transfer(argv + 2, false);
     if (!run(argc, argv, &error))
         dprintf(STDERR_FILENO, "%s\n", error->message);

@@ -40,13 +40,15 @@ static bool write_content(const FTSENT *found, FILE *out)
     return true;
 }
 
+/* Without holdings it is no result, and goes under its own name, below the prefix. */
 static bool write_entry(Holdings *holdings, const char *prefix, size_t root_len,
                         const FTSENT *found, FILE *out)
 {
     const struct stat *status = found->fts_statp;
     bool is_directory = found->fts_info == FTS_D;
-    g_autofree char *path =
-        is_directory ? g_strdup(found->fts_path) : path_for_rank(found->fts_path, holdings->rank);
+    g_autofree char *path = is_directory || !holdings
+                                ? g_strdup(found->fts_path)
+                                : path_for_rank(found->fts_path, holdings->rank);
     g_autofree char *target = g_file_read_link(found->fts_path, NULL);
 
     if (!path || !(is_directory || S_ISREG(status->st_mode) || target))
@@ -54,14 +56,14 @@ static bool write_entry(Holdings *holdings, const char *prefix, size_t root_len,
 
     g_autofree char *result = g_strconcat(prefix, path + root_len, NULL);
 
-    if (!is_directory)
+    if (!is_directory && holdings)
         holdings_add(holdings,
                      &(ResultFile){result, status->st_mode, status->st_size,
                                    .time_ns = timespec_ns(status->st_mtim)},
                      status->st_ino);
     alarm(RESULTS_MAX_IDLE_S);
-    return bundle_write(out, &(BundleEntry){path + root_len, status->st_mode, status->st_size,
-                                            status->st_mtim, target}) &&
+    return bundle_write(out, &(BundleEntry){holdings ? path + root_len : result, status->st_mode,
+                                            status->st_size, status->st_mtim, target}) &&
            (!S_ISREG(status->st_mode) || write_content(found, out));
 }
 
@@ -80,9 +82,24 @@ static bool write_root(Holdings *holdings, const char *prefix, const char *root,
     return true;
 }
 
+/* One bundle, with a folder for each. */
+static bool write_followed(char **followed, FILE *out, Error **err)
+{
+    bundle_write(out, &(BundleEntry){"", .mode = S_IFDIR | 0755});
+    for (; *followed; followed += 2) {
+        g_autofree char *folder = g_strconcat("/", followed[0], NULL);
+
+        bundle_write(out, &(BundleEntry){folder, .mode = S_IFDIR | 0755});
+        if (!write_root(NULL, folder, followed[1], out, err))
+            return false;
+    }
+    bundle_write(out, &(BundleEntry){0});
+    return true;
+}
+
 /* The rank starts at the end of the last bundle, so what it has been sent is recorded before that.
  */
-bool results_restore(Holdings *holdings, FILE *out, Error **err)
+bool results_restore(Holdings *holdings, char **followed, FILE *out, Error **err)
 {
     const char *const roots[][2] = {{RESULTS_JOB, holdings->job_dir},
                                     {RESULTS_COPY, holdings->copy}};
@@ -95,5 +112,6 @@ bool results_restore(Holdings *holdings, FILE *out, Error **err)
             return false;
         bundle_write(out, &(BundleEntry){0});
     }
-    return fflush(out) == 0 || fail_errno(err, "cannot send the results");
+    return (!*followed || write_followed(followed, out, err)) &&
+           (fflush(out) == 0 || fail_errno(err, "cannot send the results"));
 }

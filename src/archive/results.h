@@ -13,5 +13,8 @@
 bool results_fetch(Holdings *holdings, int64_t limit, FILE *in, FILE *out, json_t *report,
                    Error **err);
 
-/* Writes the results that are here for a rank of a new attempt. */
-bool results_restore(Holdings *holdings, FILE *out, Error **err);
+/*
+ * Writes the results that are here for a rank of a new attempt. `followed` has the id and the job
+ * directory of each prerequisite that goes along. One that is not there arrives empty.
+ */
+bool results_restore(Holdings *holdings, char **followed, FILE *out, Error **err);
