@@ -90,15 +90,18 @@ static json_t *attend_to_end(char *id, Error **err)
 {
     g_auto(WayInWait) wait = way_in_wait_new(id, json_pack("{s:b}", "attach", true));
     g_autoptr(json_t) options = json_pack("{s:b}", "follow", true);
-    json_t *job;
 
     /* A job that was preempted gets the terminal again. */
-    while (json_is_null(job = way_in_await(&wait, err)))
-        if (!hold_session(id)) {
-            session_clear(&wait.connection);
-            return follow(&(FollowRequest){.job = id, .options = options}, err);
-        }
-    return job;
+    for (;;) {
+        json_t *job = way_in_await(&wait, err);
+
+        if (!json_is_null(job))
+            return job;
+        if (!hold_session(id))
+            break;
+    }
+    session_clear(&wait.connection);
+    return follow(&(FollowRequest){.job = id, .options = options}, err);
 }
 
 int interactive_attend(const json_t *queued, bool as_json, Error **err)
