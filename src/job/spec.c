@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/tree.h"
+#include "job/launchers.h"
 #include "job/mount.h"
 
 enum {
@@ -128,24 +129,58 @@ void spec_anchor(Spec *spec, const char *directory)
     change_paths(spec, g_canonicalize_filename, directory);
 }
 
-char *spec_derive_name(const Spec *spec)
+/* The first script or module. One such as pdb, which runs another, counts only if none follows. */
+static const char *find_script(char **words)
 {
-    g_autofree char *line = spec->shell ? g_strstrip(spec_command_line(spec)) : NULL;
-    g_auto(GStrv) words = line ? g_strsplit_set(line, " \t\r\n;&|", 0) : g_strdupv(spec->command);
-    const char *chosen = words[0] && *words[0] && *words[0] != '-' ? words[0]
-                         : spec->container.image                   ? spec->container.image
-                                                                   : "job";
+    static const char *const runners[] = {
+        "pdb", "ipdb", "cProfile", "debugpy", "torch.distributed.run", "torch.distributed.launch",
+        NULL};
+    const char *runner = NULL;
+    bool takes_module = false;
 
     for (char **word = words; *word; word++) {
-        bool is_module = word > words && g_str_equal(word[-1], "-m") && strstr(words[0], "python");
+        bool is_module = takes_module && g_str_equal(word[-1], "-m");
 
-        if (**word && !strpbrk(*word, " \n=") &&
-            (is_module || g_str_has_suffix(*word, ".py") || g_str_has_suffix(*word, ".sh"))) {
-            chosen = *word;
-            break;
-        }
+        if (is_module && g_strv_contains(runners, *word))
+            runner = *word;
+        else if (**word && !strpbrk(*word, " \n=") &&
+                 (is_module || g_str_has_suffix(*word, ".py") || g_str_has_suffix(*word, ".sh")))
+            return *word;
+        takes_module |= strstr(*word, "python") || g_str_has_suffix(*word, "torchrun") ||
+                        g_str_has_suffix(*word, "accelerate") || g_str_equal(*word, "uv");
     }
+    return runner;
+}
 
+/* What `uv run`, `env` or the like runs in the first command; or NULL. */
+static char *find_wrapped(const char *line)
+{
+    g_autoptr(ShellScript) script = shell_parse(line);
+    const ShellCommand *command = script->commands->len ? shell_command(script, 0) : NULL;
+    guint index = command ? command_program(command) : 0;
+
+    /* After these comes code, or a verb of the tool's own, as in `uv sync`. */
+    if (index == 0 ||
+        shell_is(command, index - 1, "-c|uv|poetry|pdm|pipenv|hatch|pixi|conda|mamba|micromamba"))
+        return NULL;
+
+    const char *word = shell_text(command, index);
+
+    return *word && *word != '-' && !strpbrk(word, " \n=$") ? g_strdup(word) : NULL;
+}
+
+char *spec_derive_name(const Spec *spec)
+{
+    g_autofree char *line = g_strstrip(spec_command_line(spec));
+    g_auto(GStrv) words =
+        spec->shell ? g_strsplit_set(line, " \t\r\n;&|", 0) : g_strdupv(spec->command);
+    const char *script = find_script(words);
+    g_autofree char *wrapped = script ? NULL : find_wrapped(line);
+    const char *chosen = script                                      ? script
+                         : wrapped                                   ? wrapped
+                         : words[0] && *words[0] && *words[0] != '-' ? words[0]
+                         : spec->container.image                     ? spec->container.image
+                                                                     : "job";
     g_autofree char *base = g_path_get_basename(chosen);
 
     return g_utf8_make_valid(base, (gssize)MIN(strlen(base), MAX_DERIVED_NAME));

@@ -69,13 +69,29 @@ static char *respell_range(const char *values)
 static char *respell(const char *values)
 {
     g_auto(GStrv) choices = match("^choice\\(([^()]+)\\)$", values);
+    g_auto(GStrv) numbers = match("^[[(]?(" DECIMAL "(" BETWEEN DECIMAL ")+)[])]?$", values);
     char *range = respell_range(values);
 
     if (range || choices)
         return range ? range : g_strdup(choices[1]);
-    if (text_matches("^" DECIMAL "(" BETWEEN DECIMAL ")+$", values))
-        return replace(BETWEEN, values, ",");
+    if (numbers)
+        return replace(BETWEEN, numbers[1], ",");
+    if (text_matches("^\\d{1,9} +to +\\d{1,9}$", values))
+        return replace(" +to +", values, "..");
     return respell_dashes(values);
+}
+
+/* lr=0.1,0.2 seed=1,2. After other values than numbers, NAME=VALUE may be one more of them. */
+static bool check_one_parameter(const char *name, const char *values, Error **err)
+{
+    g_auto(GStrv) parts = match("^([-+.,:\\deE ]*\\d)[ ,;]+([A-Za-z_][\\w.-]*)=.", values);
+
+    if (!parts)
+        return true;
+    fail(err, ERROR_INVALID, "%s would be part of the values of %s, and not a parameter", parts[2],
+         name);
+    return error_remedy(err, "give each its own, as in --sweep %s=A,B --sweep %s=C,D", name,
+                        parts[2]);
 }
 
 bool sweep_check_spelling(const char *item, Error **err)
@@ -97,7 +113,7 @@ bool sweep_check_spelling(const char *item, Error **err)
             name, meant, text_matches("%\\d+$", values) ? " and use --max-running" : "");
     }
     if (!call)
-        return true;
+        return check_one_parameter(name, values, err);
     fail(err, ERROR_INVALID, "chipq calls no functions, and the first value of %s would be '%s'",
          name, call[1]);
     return error_remedy(err,

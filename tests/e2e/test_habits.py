@@ -21,12 +21,17 @@ def test_another_tools_range_or_list_is_refused_with_chipqs(q):
         "choice(a,b)": "a,b",
         "0.1 1e-2": "0.1,1e-2",
         "1;2": "1,2",
+        "[0.1 0.2]": "0.1,0.2",
+        "1 to 5": "1..5",
         "1\n2\n3": "1,2,3",
     }.items():
         assert f"hint: write x={meant};" in q.refused("convert", "--sweep", f"x={typed}", "true")
     assert "'linspace(0'" in q.refused("convert", "--sweep", "x=linspace(0,1,5)", "true")
     for parted in (["x=1", "2"], ["x=1", "x=2"]):
         assert "write x=1,2 " in q.refused("convert", "--sweep", *parted, "--", "true")
+    for joined in ("x=1,2 y=3,4", "x=1e-3,1e-4,y=3", "x=0.1;y=3"):
+        assert "--sweep y=C,D" in q.refused("convert", "--sweep", joined, "true")
+    assert "write --sweep y=1..3" in q.refused("convert", "--sweep", "x=1,2", "y=1..3", "true")
     q.write({"job.yaml": "sweep:\n  seed: 0-4"})
     assert "job.yaml:2:3: sweep: chipq would take '0-4'" in q.refused("convert", "-f", "job.yaml")
 
@@ -40,6 +45,8 @@ def test_values_that_only_resemble_them_are_kept(q):
         "0\\-4": ["0-4"],
         "1\\ 2": ["1 2"],
         "f(1),f(2)": ["f(1)", "f(2)"],
+        "a=1,b=2": ["a=1", "b=2"],
+        "base,lr=1": ["base", "lr=1"],
         "a cat,a dog": ["a cat", "a dog"],
     }.items():
         q.write({"job.yaml": q("convert", "--sweep", f"x={typed}", "true").stdout})

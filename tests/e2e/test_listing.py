@@ -47,6 +47,30 @@ def test_a_tail_leaves_out_what_was_drawn_over(q):
     assert q("logs", 1, text=False).stdout == whole
 
 
+def test_a_bar_below_another_is_one_line_of_a_tail(q):
+    """The bytes are those of tqdm's second bar."""
+    script = "echo old; echo loss; printf '\\repoch 1'; printf '\\n\\rbatch %s\\033[A' $(seq 30000)"
+    q("run", "--shell", f"echo older; {script}; false", code=1)
+    assert q("logs", "--tail=4", 1, text=False).stdout == b"old\nloss\nepoch 1\nbatch 30000\033[A"
+    assert q.json("why", 1)["last_lines"][-1].startswith("batch 30000")
+
+
+def test_a_job_is_named_for_what_its_wrappers_run(q):
+    for line, name in {
+        "uv run --extra gpu train --lr 1": "train",
+        "uv run python -m pdb -m curve.train": "curve.train",
+        "python3 -m torch.distributed.run --nnodes 1 fit.py": "fit.py",
+        "python3 -m pytest -m slow": "pytest",
+        "env A=1 nice -n 5 conda run -n lab ./bin/fit": "fit",
+        "uv sync": "uv",
+        "python3 -c pass": "python3",
+        "env -0": "env",
+        "git commit -m done": "git",
+    }.items():
+        assert q.show(q.submit("--hold", *line.split()))["name"] == name, line
+    assert q.show(q.submit("--hold", "--shell", "SEED=1 poetry run fit | tee log"))["name"] == "fit"
+
+
 def test_a_tail_has_every_byte_of_long_and_many_lines(q):
     script = "seq 50000; head -c 200000 /dev/zero; echo; seq 50000 | sed 's/^/old\\r/'"
     whole = q("run", "--shell", script, text=False).stdout

@@ -195,6 +195,18 @@ static bool check_axis_is_whole(const char *item, const char *next, Error **err)
                         item, is_repeated ? next + len + 1 : next, len, item);
 }
 
+/* In `--sweep lr=1,2 seed=1,2`. No program has such a name. */
+static bool check_axis_is_alone(const char *next, Error **err)
+{
+    if (!next || !text_matches("^[A-Za-z_][\\w.-]*=[^ ]*(,|\\d\\.\\.\\d)[^ ]*$", next))
+        return true;
+
+    g_autofree char *quoted = text_quote(next);
+
+    fail(err, ERROR_INVALID, "'%s' would be taken for the command, and not for a parameter", next);
+    return error_remedy(err, "write --sweep %s, or put -- before the command", quoted);
+}
+
 /* `next` is the word after the value, or NULL. */
 static bool set_field(Args *args, const Field *field, const char *value, const char *next,
                       Error **err)
@@ -204,7 +216,8 @@ static bool set_field(Args *args, const Field *field, const char *value, const c
 
     return field->type->parse(field, args->spec, value, err) &&
            (!g_str_equal(field->name, "sweep") ||
-            (sweep_check_spelling(value, err) && check_axis_is_whole(value, stray, err)));
+            (sweep_check_spelling(value, err) && check_axis_is_whole(value, stray, err) &&
+             check_axis_is_alone(stray, err)));
 }
 
 /* Reads the option at *words, and leaves *words at the last word that it used. */

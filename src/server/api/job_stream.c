@@ -171,7 +171,7 @@ static size_t send_displayed(JobStream *stream, int64_t offset, const char *chun
         at += tail_skip_redrawn(chunk + at, len - at, &shown);
         /* The rest of this line may be drawn over in the next chunk. */
         if (at + shown == len && len < left) {
-            const char *last = memrchr(chunk + at, '\n', shown);
+            const char *last = tail_find_last_end(chunk + at, shown);
 
             if (last || at > 0)
                 len = last ? (size_t)(last + 1 - chunk) : at;
