@@ -230,6 +230,7 @@ spawner_sources = files(
 
 archive_sources = files(
   'archive/fetch.c',
+  'archive/carry.c',
   'archive/holdings.c',
   'archive/main.c',
   'archive/pack.c',
