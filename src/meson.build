@@ -233,6 +233,7 @@ archive_sources = files(
   'archive/carry.c',
   'archive/holdings.c',
   'archive/main.c',
+  'archive/originals.c',
   'archive/pack.c',
   'archive/prune.c',
   'archive/restore.c',
