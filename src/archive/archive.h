@@ -37,6 +37,9 @@ char *unzip(int64_t limit, const char *directory, Error **err);
 char *merge(int64_t limit, const char *directory, const char *folder, char **snapshots,
             Error **err);
 
+/* Has the current directory's file system synced, without waiting for that. */
+void sync_behind(void);
+
 /* Makes a new directory of a snapshot, and writes nothing outside it, whatever that says. */
 bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **err);
 
@@ -46,6 +49,14 @@ bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **
  * after each. Never follows a link or enters a mount.
  */
 bool prune(const char *snapshot, Error **err);
+/*
+ * Gives a new copy, or the directory that stands for it at home, what a job has written in an old
+ * one: all that prune() would leave. Standard input is the old one's snapshot, or is empty. Each
+ * copy is named with the directory in it where its job starts, and those two are to correspond.
+ * Writes through no link.
+ */
+bool carry(const char *old_copy, const char *old_start, const char *copy, const char *start,
+           Error **err);
 /* Writes a snapshot to standard output as in proto/bundle.h. */
 bool bundle(int64_t limit, const char *snapshot, Error **err);
 

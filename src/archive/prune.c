@@ -1,90 +1,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <nettle/sha2.h>
 #include <string.h>
 
-#include "archive/archive.h"
+#include "archive/originals.h"
 #include "base/tree.h"
-#include "proto/bundle.h"
 #include "proto/results.h"
 #include "rt/buffer.h"
-
-/* A file or a link as the snapshot has it. The content of a link is its target. */
-typedef struct {
-    mode_t type;
-    int64_t size;
-    uint8_t digest[SHA256_DIGEST_SIZE];
-} OriginalFile;
-
-static uint8_t block[BLOCK_SIZE];
-
-static bool read_original(Archive *in, ArchiveEntry *entry, OriginalFile *original)
-{
-    const char *target = archive_entry_symlink(entry);
-    struct sha256_ctx hash;
-    ssize_t got;
-
-    *original = (OriginalFile){archive_entry_filetype(entry),
-                               target ? (int64_t)strlen(target) : archive_entry_size(entry),
-                               {0}};
-    sha256_init(&hash);
-    if (target)
-        sha256_update(&hash, strlen(target), (const uint8_t *)target);
-    while ((got = archive_read_data(in, block, sizeof block)) > 0)
-        sha256_update(&hash, got, block);
-    sha256_digest(&hash, sizeof original->digest, original->digest);
-    return got == 0;
-}
-
-/* By their paths, which start with a slash. What cannot be read is left out, and so is kept. */
-static GHashTable *read_originals(Archive *in)
-{
-    GHashTable *originals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    OriginalFile original;
-
-    for (ArchiveEntry *entry;
-         archive_read_next_header(in, &entry) == ARCHIVE_OK && read_original(in, entry, &original);)
-        g_hash_table_insert(originals, g_canonicalize_filename(archive_entry_pathname(entry), "/"),
-                            g_memdup2(&original, sizeof original));
-    return originals;
-}
-
-static bool is_unchanged(int dir, const char *name, const struct stat *status,
-                         const OriginalFile *original)
-{
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    struct sha256_ctx hash;
-    ssize_t got = -1;
-
-    if (!original || original->type != (status->st_mode & S_IFMT) ||
-        original->size != status->st_size)
-        return false;
-
-    AUTO_FD fd =
-        S_ISREG(status->st_mode) ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC) : -1;
-
-    sha256_init(&hash);
-    if (S_ISLNK(status->st_mode) && (got = readlinkat(dir, name, (char *)block, sizeof block)) > 0)
-        sha256_update(&hash, got, block);
-    while (fd >= 0 && (got = read(fd, block, sizeof block)) > 0)
-        sha256_update(&hash, got, block);
-    sha256_digest(&hash, sizeof digest, digest);
-    return got >= 0 && memcmp(digest, original->digest, sizeof digest) == 0;
-}
-
-/* Whether it is as the job was given it. The path is from the copy, with a slash. */
-static bool is_given(GHashTable *originals, int dir, const char *name, const struct stat *status,
-                     const char *path)
-{
-    char target[PATH_MAX] = "";
-    g_autofree char *mark = S_ISLNK(status->st_mode) ? g_strconcat(LINK_MARK, path, NULL) : NULL;
-
-    return (mark && readlinkat(dir, name, target, sizeof target - 1) > 0 && *target == '/' &&
-            g_str_has_suffix(target, mark)) ||
-           is_unchanged(dir, name, status, g_hash_table_lookup(originals, path));
-}
 
 typedef struct {
     GHashTable *originals;
@@ -130,7 +52,8 @@ static void find_linked(const CopyPruner *pruner)
         if (dir >= 0 && (directory_is_cache(dir, entry->fts_name) || directory_is_venv(dir)))
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_SL &&
-                 !is_given(pruner->originals, AT_FDCWD, entry->fts_path, entry->fts_statp, path))
+                 !originals_match(pruner->originals, AT_FDCWD, entry->fts_path, entry->fts_statp,
+                                  path))
             note_link(pruner, entry->fts_path);
     }
 }
@@ -182,7 +105,7 @@ static void prune_entry(const CopyPruner *pruner, int parent, const char *name, 
         return;
     if (S_ISDIR(status.st_mode))
         prune_directory(pruner, parent, name, path);
-    else if (is_given(pruner->originals, parent, name, &status, path))
+    else if (originals_match(pruner->originals, parent, name, &status, path))
         unlinkat(parent, name, 0);
 }
 
@@ -194,7 +117,7 @@ bool prune(const char *snapshot, Error **err)
         return fail_errno(err, "cannot read the list of copies");
 
     g_autoptr(Archive) in = snapshot_open(snapshot, err);
-    g_autoptr(GHashTable) originals = in ? read_originals(in) : NULL;
+    g_autoptr(GHashTable) originals = in ? originals_read(in) : NULL;
 
     for (const char *copy = copies.data; in && copy < copies.data + copies.len;
          copy += strlen(copy) + 1) {

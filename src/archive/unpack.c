@@ -66,7 +66,7 @@ static bool extract_all(Archive *in, int64_t limit, Error **err)
 }
 
 /* The job need not wait for this, but a retry after a power cut must not find empty files. */
-static void sync_behind(void)
+void sync_behind(void)
 {
     if (fork() == 0)
         _exit(syncfs(open(".", O_RDONLY | O_CLOEXEC)) < 0);

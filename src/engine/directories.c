@@ -1,6 +1,7 @@
 #include "engine/directories.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include "base/tree.h"
 #include "engine/links.h"
 #include "job/claim.h"
+#include "job/discard.h"
 #include "job/mount.h"
 #include "job/places.h"
 #include "launch/directories.h"
@@ -97,6 +99,61 @@ bool directories_make_job_dir(const Task *task, Staged *staged, Error **err)
     return true;
 }
 
+/* Once that job is removed, its snapshot is in the trash until its copy has only results. */
+static int open_resumed_snapshot(const Task *task, const char *old_copy)
+{
+    const char *key = task->origin->resumes.snapshot;
+    g_autofree char *stored = key ? place_of_snapshot(task->state_dir, key) : NULL;
+    int fd = stored ? open(stored, O_RDONLY | O_CLOEXEC) : -1;
+    g_auto(GStrv) trash = key && fd < 0 ? discard_list_trash(task->state_dir) : NULL;
+
+    for (char **path = trash; fd < 0 && path && *path; path++) {
+        g_auto(GStrv) copies = discard_list_prunable(task->state_dir, *path);
+
+        if (copies && g_strv_contains((const char *const *)copies, old_copy))
+            fd = open(*path, O_RDONLY | O_CLOEXEC);
+    }
+    return fd;
+}
+
+static bool carry_results(const ToolContext *tools, const char *copy, Error **err)
+{
+    const Task *task = tools->task;
+    const ResumedJob *old = &task->origin->resumes;
+    g_autofree char *old_copy = place_of_job(task->state_dir, PLACE_COPIES, old->job_id);
+
+    if (!old->job_id || access(old_copy, F_OK) < 0)
+        return true;
+
+    g_autofree char *program = program_find("chipq-archive", err);
+    AUTO_FD snapshot = open_resumed_snapshot(task, old_copy);
+    const char *start = task->origin->copy.start;
+
+    tool_progress(tools, "copying what job %" PRId64 " has written", old->job_id);
+    return (program &&
+            tool_succeeds(&(Tool){.argv = (const char *[]){program, "carry", old_copy,
+                                                           old->start ? old->start : "", copy,
+                                                           start ? start : "", NULL},
+                                  .input_fd = MAX(snapshot, 0),
+                                  .cancel_fd = tools->cancel_fd},
+                          err)) ||
+           error_context(err, "cannot take over the results of job %" PRId64, old->job_id);
+}
+
+bool directories_resume_at_home(const Task *task, int progress_fd, Error **err)
+{
+    if (!task->origin->resumes.job_id || task->attempt > 1 || !task->engine->results_limit ||
+        !engine_kind_gives_directory(task->engine, task->spec))
+        return true;
+
+    g_auto(ToolContext) tools = tool_context_new(task, progress_fd, progress_fd);
+    g_autofree char *copy = place_of_job(task->state_dir, PLACE_COPIES, task->job_id);
+    AUTO_FD lock = directories_lock(&tools, err);
+
+    return (lock >= 0 && tree_remove(copy, err) && carry_results(&tools, copy, err)) ||
+           error_remedy(err, "mend that and retry");
+}
+
 /* One that no attempt has used is made anew, since it may be from before a power cut. */
 bool directories_unpack(const ToolContext *tools, Error **err)
 {
@@ -117,7 +174,7 @@ bool directories_unpack(const ToolContext *tools, Error **err)
             &(Tool){.argv = (const char *[]){program, "unpack", limit, snapshot, draft, NULL},
                     .cancel_fd = tools->cancel_fd},
             err) &&
-        links_add(tools, draft, err) &&
+        carry_results(tools, draft, err) && links_add(tools, draft, err) &&
         (rename(draft, copy) == 0 || fail_errno(err, "cannot rename %s", draft)))
         return true;
     tree_remove(draft, NULL);

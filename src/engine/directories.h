@@ -12,5 +12,8 @@ bool directories_needs_new(const Task *task);
 char *directories_name(const Task *task, int choice);
 /* The --job-dir, if that is a path. If the job gets another, that is added to `staged`. */
 bool directories_make_job_dir(const Task *task, Staged *staged, Error **err);
-/* The copy of --working-dir, if it has one. */
+/* The copy of --working-dir, if it has one, with what the job that it resumes wrote in its own. */
 bool directories_unpack(const ToolContext *tools, Error **err);
+/* For hosts that lack this machine's files: puts only the latter where the copy's results come
+ * home. */
+bool directories_resume_at_home(const Task *task, int progress_fd, Error **err);

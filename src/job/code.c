@@ -28,6 +28,7 @@ void code_clear(Code *code)
     g_free(code->digest);
     g_strfreev(code->new_sources);
     g_free(code->patch);
+    g_strfreev(code->env_files);
     *code = (Code){0};
 }
 
@@ -114,11 +115,19 @@ static GString *read_small(const char *root, const char *path, off_t most, struc
     return content;
 }
 
-static void add_to_digest(GChecksum *digest, const char *root, const char *path, bool reads)
+static bool is_secret(const Code *code, const char *path)
+{
+    for (char **file = code->env_files; file && *file; file++)
+        if (g_strcmp0(path_within(code->root, *file), path) == 0)
+            return true;
+    return path_holds_secret(path);
+}
+
+static void add_to_digest(GChecksum *digest, const Code *code, const char *path, bool reads)
 {
     struct stat status;
     g_autoptr(GString) content =
-        read_small(root, path, reads && !path_holds_secret(path) ? MAX_READ : -1, &status);
+        read_small(code->root, path, reads && !is_secret(code, path) ? MAX_READ : -1, &status);
     bool has_time = !content && !S_ISDIR(status.st_mode);
     const int64_t facts[] = {status.st_mode, S_ISDIR(status.st_mode) ? 0 : status.st_size,
                              has_time ? timespec_ns(status.st_mtim) : 0};
@@ -135,11 +144,11 @@ static char *make_digest(const Code *code, const GPtrArray *changed)
 
     g_checksum_update(digest, (const guchar *)(code->commit ? code->commit : ""), -1);
     for (char **path = code->new_sources; path && *path; path++)
-        add_to_digest(digest, code->root, *path, true);
+        add_to_digest(digest, code, *path, true);
     for (guint i = 0; i < changed->len; i++)
         if (!code->new_sources ||
             !g_strv_contains((const char *const *)code->new_sources, changed->pdata[i]))
-            add_to_digest(digest, code->root, changed->pdata[i], i < CODE_MAX_CHANGES);
+            add_to_digest(digest, code, changed->pdata[i], i < CODE_MAX_CHANGES);
     return g_strdup(g_checksum_get_string(digest));
 }
 
@@ -153,7 +162,7 @@ static bool append_section(GString *patch, const char *section, size_t len)
 
 /* These return whether the patch has got all of it. */
 
-static bool patch_tracked(GString *patch, const Git *git, const char *commit,
+static bool patch_tracked(GString *patch, const Git *git, const Code *code,
                           const GPtrArray *changed)
 {
     g_auto(GStrv) paths = NULL;
@@ -162,13 +171,14 @@ static bool patch_tracked(GString *patch, const Git *git, const char *commit,
         g_autofree char *whole = g_build_filename(git->directory, changed->pdata[i], NULL);
         struct stat status;
 
-        if (!path_holds_secret(changed->pdata[i]) &&
+        if (!is_secret(code, changed->pdata[i]) &&
             (lstat(whole, &status) < 0 || (status.st_size <= MAX_READ && !S_ISDIR(status.st_mode))))
             strv_append(&paths, changed->pdata[i]);
     }
 
     g_autoptr(GString) diff =
-        paths ? git_run_on(git, GIT_ARGS("diff-index", "--patch", "--binary", commit), paths, NULL)
+        paths ? git_run_on(git, GIT_ARGS("diff-index", "--patch", "--binary", code->commit), paths,
+                           NULL)
               : NULL;
     bool is_whole = changed->len == (diff ? g_strv_length(paths) : 0);
 
@@ -182,11 +192,11 @@ static bool patch_tracked(GString *patch, const Git *git, const char *commit,
 }
 
 /* git would have to write to the index to show a new file. */
-static bool patch_new_file(GString *patch, const char *root, const char *path)
+static bool patch_new_file(GString *patch, const Code *code, const char *path)
 {
     struct stat status;
     g_autoptr(GString) content =
-        path_holds_secret(path) ? NULL : read_small(root, path, MAX_NEW_FILE, &status);
+        is_secret(code, path) ? NULL : read_small(code->root, path, MAX_NEW_FILE, &status);
 
     if (!content || strlen(content->str) < content->len)
         return false;
@@ -210,7 +220,7 @@ static bool patch_new_file(GString *patch, const char *root, const char *path)
 }
 
 /* Sources go first, so that no output of a job takes their room. */
-static bool patch_new_files(GString *patch, const char *root, const GPtrArray *paths)
+static bool patch_new_files(GString *patch, const Code *code, const GPtrArray *paths)
 {
     guint tried = 0;
     guint taken = 0;
@@ -219,7 +229,7 @@ static bool patch_new_files(GString *patch, const char *root, const GPtrArray *p
         for (guint i = 0; i < paths->len && tried < CODE_MAX_CHANGES; i++)
             if (path_is_source(paths->pdata[i]) == sources) {
                 tried++;
-                taken += patch_new_file(patch, root, paths->pdata[i]);
+                taken += patch_new_file(patch, code, paths->pdata[i]);
             }
     return taken == paths->len;
 }
@@ -236,10 +246,10 @@ static bool is_home(const Git *git)
 static void make_patch(Code *code, const Git *git, const GitStatus *status)
 {
     GString *patch = g_string_new(NULL);
-    bool has_tracked = code->commit ? patch_tracked(patch, git, code->commit, status->changed)
-                                    : patch_new_files(patch, code->root, status->changed);
+    bool has_tracked = code->commit ? patch_tracked(patch, git, code, status->changed)
+                                    : patch_new_files(patch, code, status->changed);
     bool has_new = status->untracked->len == 0 ||
-                   (!is_home(git) && patch_new_files(patch, code->root, status->untracked));
+                   (!is_home(git) && patch_new_files(patch, code, status->untracked));
 
     code->is_partial = !has_tracked || !has_new;
     code->patch = g_string_free(patch, patch->len == 0);
@@ -267,7 +277,8 @@ bool code_read(Code *code, const Git *git, const Code *earlier, const char *stat
 
     *code = (Code){g_strdup(git->directory), g_steal_pointer(&status.commit),
                    g_steal_pointer(&status.branch),
-                   .new_sources = earlier ? g_strdupv(earlier->new_sources) : NULL};
+                   .new_sources = earlier ? g_strdupv(earlier->new_sources) : NULL,
+                   .env_files = earlier ? g_strdupv(earlier->env_files) : code->env_files};
     if (earlier)
         code->digest = make_digest(code, status.changed);
     if (earlier && g_strcmp0(code->digest, earlier->digest) == 0)
@@ -312,6 +323,7 @@ Code code_from_json(const json_t *object)
                       : NULL,
                   g_strdup(json_get_string(object, "digest")),
                   json_dup_bytes_list(json_object_get(object, "new_sources")),
+                  json_dup_bytes(json_object_get(object, "patch")),
                   .is_partial = json_get_bool(object, "patch_is_partial")};
 }
 

@@ -9,7 +9,7 @@ enum {
     CODE_MAX_CHANGES = 200,
 };
 
-/* All of it is zero where there was no work tree. */
+/* The root is NULL where there was no work tree. */
 typedef struct {
     char *root;    /* the top of the work tree */
     char *commit;  /* NULL before the first */
@@ -23,14 +23,18 @@ typedef struct {
     GStrv new_sources;
     char *patch;     /* for `git apply` on the commit. It has no ignored file, and no key file */
     bool is_partial; /* the patch lacks some of the changes */
+    /* The real paths of the job's --env-file, which count as key files. Also without a work tree.
+     */
+    GStrv env_files;
 } Code;
 
 void code_clear(Code *code);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Code, code_clear)
 
 /*
- * Reads the work tree whose top is git's directory. To compare it with an earlier record, pass
- * that; it is then without a patch if the digests are equal. The state directory is no change.
+ * Reads the work tree whose top is git's directory into a record that has at most its env_files. To
+ * compare it with an earlier record, pass that; it is then without a patch if the digests are
+ * equal. The state directory is no change.
  */
 bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err);
 
@@ -48,7 +52,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GitStatus, git_status_clear)
 
 /* As the API shows it, or null. Unless it is `in_full`, that is only {commit, branch, dirty}. */
 json_t *code_to_json(const Code *code, bool in_full);
-/* From that, without the patch. */
+/* From that, without env_files. */
 Code code_from_json(const json_t *object);
 
 /* "commit 1a2b3c4d5e6f on main, with uncommitted changes to a.py and 2 more" */

@@ -25,7 +25,7 @@ bool path_holds_secret(const char *path)
         "(^|/)(\\.(ssh|aws|gnupg|kube|azure|config/gcloud)/.*|\\.docker/config\\.json|"
         "\\.env(rc|\\.(?!(example|sample|template)$)[^/]*)?|[._]netrc|"
         "\\.(git-credentials|pypirc|npmrc|pgpass|boto|s3cfg)|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|"
-        "[^/]*\\.(pem|p12)|(kaggle|credentials|service[-_]account[^/]*)\\.json)$",
+        "[^/]*\\.(pem|p12|env)|(kaggle|credentials|service[-_]account[^/]*)\\.json)$",
         path);
 }
 

@@ -33,6 +33,7 @@ static const Member origin_members[] = {
     {MEMBER(Origin, code.new_sources)},
     {MEMBER(Origin, code.patch)},
     {MEMBER(Origin, code.is_partial)},
+    {MEMBER(Origin, code.env_files)},
     {MEMBER(Origin, copy.has_links)},
     {MEMBER(Origin, copy.tree)},
     {MEMBER(Origin, copy.start)},

@@ -31,6 +31,7 @@ void journal_clear(Journal *journal)
     free(journal->cluster_id);
     free(journal->activity);
     free(journal->tpu);
+    free(journal->code);
     free(journal->ranks);
     free(journal->stuck);
     *journal = (Journal){0};
@@ -175,6 +176,8 @@ static void take_line(Journal *journal, const Line *line)
         string_replace(&journal->activity, line_get(line, "text", NULL));
     } else if (line_is(line, "tpu")) {
         string_replace(&journal->tpu, line_get(line, "fingerprint", NULL));
+    } else if (line_is(line, "code")) {
+        string_replace(&journal->code, line_get(line, "json", NULL));
     } else if (line_is(line, "note")) {
         strings_add(&journal->notes, line_get(line, "text", ""));
     } else if (line_is(line, "begun")) {

@@ -84,6 +84,7 @@ typedef struct {
     Strings give_back; /* the command that mends its directories if a container was killed */
     Strings notes;
     char *tpu;      /* the fingerprint of the named TPU that it was started on, or NULL */
+    char *code;     /* JSON, as the API shows the attempt's; or NULL */
     char *activity; /* what it is busy with in place of its command, or NULL */
 
     /* Of a remote attempt. */
@@ -165,6 +166,7 @@ bool journal_control(int fd, int rank, const char *path);
 bool journal_container(int fd, int rank, const char *name, ProcessId client);
 bool journal_rank(int fd, int rank, ProcessId init);
 bool journal_begun(int fd);
+bool journal_code(int fd, const char *json);
 bool journal_ended(int fd, const Outcome *outcome);
 
 /* By a remote worker. */

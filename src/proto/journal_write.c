@@ -277,6 +277,11 @@ bool journal_failure(int fd, const Outcome *outcome)
     return append(fd, outcome, "failure");
 }
 
+bool journal_code(int fd, const char *json)
+{
+    return append(fd, NULL, "code json=%s", json);
+}
+
 bool journal_activity(int fd, const char *activity)
 {
     return append(fd, NULL, "activity text=%s", activity);

@@ -21,6 +21,17 @@ static char *keep_patch(const Task *task, const char *patch)
                : NULL;
 }
 
+static void record(const Run *run, const Code *code, bool has_changed)
+{
+    g_autoptr(json_t) object = code_to_json(code, false);
+
+    json_object_set_new(object, "changed", json_boolean(has_changed));
+
+    g_autofree char *text = json_dumps(object, JSON_COMPACT);
+
+    journal_code(run->journal_fd, text);
+}
+
 static void check(const Run *run)
 {
     const Task *task = run->task;
@@ -35,7 +46,11 @@ static void check(const Run *run)
                      error->message);
         return;
     }
-    if (g_strcmp0(now.digest, submitted->digest) == 0)
+
+    bool has_changed = g_strcmp0(now.digest, submitted->digest) != 0;
+
+    record(run, has_changed ? &now : submitted, has_changed);
+    if (!has_changed)
         return;
 
     g_autofree char *text = code_describe(&now);
@@ -53,8 +68,11 @@ bool code_check_once_started(Run *run, bool is_new)
     const Task *task = run->task;
     const Journal *journal = &run->journal;
 
-    if (!task->origin || !task->origin->code.root || task->spec->working_dir ||
-        (task->engine->is_remote && !task->engine->shares_files))
+    if (!task->origin || !task->origin->code.root || journal->code)
+        return true;
+    if (task->spec->working_dir)
+        record(run, &task->origin->code, false);
+    if (task->spec->working_dir || (task->engine->is_remote && !task->engine->shares_files))
         return true;
     if (engine.backend ? journal->started == 0 : !journal->begun)
         return false;

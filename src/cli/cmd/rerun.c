@@ -51,7 +51,8 @@ static bool choose_code(Rerun *rerun, const Args *args, Error **err)
     if (wants_same && !has_copy && !rerun->changes.spec->container.image) {
         fail(err, ERROR_CONFLICT, "job %" PRId64 " ran in place, so its code was not kept",
              json_get_int(job, "id"));
-        return error_remedy(err, "check out what `chipq show %" PRId64 "` names, and leave out --code",
+        return error_remedy(err,
+                            "check out what `chipq show %" PRId64 "` names, and leave out --code",
                             json_get_int(job, "id"));
     }
     /* Through CHIPQ_HOST, a job without a copy has its directory on the other machine. */
@@ -89,6 +90,15 @@ static bool enter_directory(const json_t *job, const Spec *spec, Error **err)
     return error_remedy(err, "bring the directory back, or submit the job anew");
 }
 
+/* They are not read again, but must still stay out of the patch and the copy. */
+static void add_env_files(Spec *spec, const json_t *job)
+{
+    g_auto(GStrv) paths = json_dup_bytes_list(json_object_get(job, "env_files"));
+
+    for (char **path = paths; path && *path; path++)
+        strv_append(&spec->secret_files, *path);
+}
+
 /* It is submitted as the old job was, from that one's directory. */
 static json_t *submit_current(Rerun *rerun, const Args *args, Error **err)
 {
@@ -102,6 +112,7 @@ static json_t *submit_current(Rerun *rerun, const Args *args, Error **err)
 
     if (amendment.copies_tree || (spec->in_place && !json_has(args->flags, "working_dir")))
         g_clear_pointer(&spec->working_dir, g_free);
+    add_env_files(spec, job);
     again.spec = spec;
     again.operands = command ? command : (char *[]){NULL};
     return enter_directory(job, spec, err) ? submit_amended(&again, &amendment, err) : NULL;
@@ -135,8 +146,8 @@ static int run(const Args *args, Error **err)
     if (!job_changes_read(&rerun.changes, args, err) || !choose_code(&rerun, args, err))
         return EXIT_REFUSED;
 
-    g_autoptr(json_t) job = rerun.has_current_code ? submit_current(&rerun, args, err)
-                                                   : submit_same(&rerun, args, err);
+    g_autoptr(json_t) job =
+        rerun.has_current_code ? submit_current(&rerun, args, err) : submit_same(&rerun, args, err);
 
     return job ? print_submitted(args, job, err) : EXIT_SUCCESS;
 }

@@ -169,6 +169,13 @@ static bool is_job_dir(FileWalk *walk, const char *whole, const char *path)
     return holder || is_own;
 }
 
+static bool is_env_file(const FileWalk *walk, const char *whole)
+{
+    char **files = walk->options->env_files;
+
+    return files && g_strv_contains((const char *const *)files, whole);
+}
+
 /* For what no .chipqignore has ruled on. */
 static IgnoreDecision decide_by_default(FileWalk *walk, const char *whole, const char *path,
                                         bool is_directory)
@@ -178,6 +185,8 @@ static IgnoreDecision decide_by_default(FileWalk *walk, const char *whole, const
         return IGNORE_INCLUDE;
     if (g_hash_table_contains(walk->by_git, path) ||
         (is_directory && is_job_dir(walk, whole, path)))
+        return IGNORE_EXCLUDE;
+    if (is_env_file(walk, whole))
         return IGNORE_EXCLUDE;
     if (is_directory || !walk->options->spares_secrets || !path_holds_secret(path))
         return IGNORE_INCLUDE;
@@ -262,7 +271,8 @@ static Treatment treat(FileWalk *walk, const char *whole, const char *path,
 {
     const char *const *links = (const char *const *)walk->options->links;
 
-    if (links && g_strv_contains(links, path))
+    if ((links && g_strv_contains(links, path)) ||
+        (walk->options->kind != COPY_SENT && is_env_file(walk, whole)))
         return TREAT_LINK;
     return walk->options->kind == COPY_WHOLE ? treat_in_whole(walk, whole, path, status)
                                              : treat_asked_for(walk, whole, path, status->st_mode);

@@ -42,6 +42,7 @@ typedef struct {
     bool spares_secrets; /* leave out files that usually hold keys and passwords */
     bool builds_venv;    /* the job makes an environment itself, which must not be the original */
     char **links;        /* paths to link in any case, from the directory; or NULL */
+    char **env_files;    /* real paths, which hold secrets whatever their names; or NULL */
     /* For COPY_WHOLE. */
     const char *start;  /* a directory that is linked only if it is ignored */
     int64_t large_file; /* the size from which a file that is no source is linked */

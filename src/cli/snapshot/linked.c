@@ -84,11 +84,12 @@ FileList *linked_list(const Spec *spec, Origin *origin, Error **err)
     if (root && !find_links(spec, root, root, &links, err))
         return NULL;
 
-    FileList *files = snapshot_list_as(spec->working_dir,
-                                       &(FileListOptions){COPY_LINKED, G_MAXINT64, spec->job_dir,
-                                                          .builds_venv = python_builds_venv(spec),
-                                                          .links = links},
-                                       err);
+    FileList *files =
+        snapshot_list_as(spec->working_dir,
+                         &(FileListOptions){COPY_LINKED, G_MAXINT64, spec->job_dir,
+                                            .builds_venv = python_builds_venv(spec), .links = links,
+                                            .env_files = spec->secret_files},
+                         err);
 
     if (files)
         describe_copy(spec, files, origin);
@@ -142,7 +143,7 @@ FileList *linked_list_tree(Spec *spec, Origin *origin, bool is_frugal, Error **e
     g_autoptr(FileList) files = snapshot_list_as(
         root,
         &(FileListOptions){COPY_WHOLE, G_MAXINT64, .builds_venv = python_builds_venv(spec),
-                           .links = links, .start = start,
+                           .links = links, .env_files = spec->secret_files, .start = start,
                            .large_file = is_frugal ? FRUGAL_FILE : LARGE_BYTES},
         err);
     const FileEntry *place = files && *start ? file_list_find(files, start) : NULL;

@@ -86,7 +86,7 @@ FileList *snapshot_list_as(const char *directory, const FileListOptions *options
 FileList *snapshot_list(const Spec *spec, bool was_asked_for, Error **err)
 {
     FileListOptions options = {COPY_SENT, was_asked_for ? G_MAXINT64 : MAX_UNASKED, spec->job_dir,
-                               .spares_secrets = !was_asked_for};
+                               .spares_secrets = !was_asked_for, .env_files = spec->secret_files};
     FileList *files = snapshot_list_as(spec->working_dir, &options, err);
 
     if (!files && (*err)->code == ERROR_TOO_LARGE)

@@ -279,6 +279,7 @@ static bool collect(Spec *spec, char **command, Submission *submission, Error **
         return false;
     submission->origin->passed = g_steal_pointer(&passed);
     submission->origin->env = environ_overlay(submission->origin->env, spec->secret_values);
+    submission->origin->code.env_files = g_strdupv(spec->secret_files);
     if (submission->purpose != FOR_DOCTOR && runs_local_code(submission))
         provenance_record(&submission->origin->code, spec->working_dir ? spec->working_dir : ".",
                           &submission->git_trouble);

@@ -60,6 +60,7 @@ void stored_attempt_free(StoredAttempt *attempt)
     g_free(attempt->handle);
     g_free(attempt->image);
     g_strfreev(attempt->notes);
+    g_free(attempt->code);
     g_free(attempt->cluster_id);
     g_strfreev(attempt->hosts);
     g_free(attempt->used);

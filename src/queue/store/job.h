@@ -87,6 +87,7 @@ typedef struct {
     int64_t ended_ms; /* as for a job */
     Outcome outcome;
     GStrv notes;
+    char *code; /* as in its journal, once it has ended; or NULL */
 
     /* Of a remote one. A pointer is NULL while that is not known. */
     char *cluster_id;

@@ -85,6 +85,9 @@ void results_note_uses(Store *store, const Job *job, const SweepGrid *grid, cons
 
     search_text(&search, spec->job_dir, true);
     search_text(&search, origin->real_job_dir, true);
+    if (origin->resumes.job_id)
+        db_run(store->db, "INSERT OR IGNORE INTO uses VALUES (?, ?, 0)",
+               VALUES(INT(job->id), INT(origin->resumes.job_id)));
     search_text(&search, spec->working_dir ? NULL : origin->directory, false);
     search_text(&search, spec->setup, false);
     search_text(&search, spec->batch_script, false);

@@ -207,6 +207,7 @@ static const char *const steps[] = {
     "CREATE INDEX jobs_yielding ON jobs (id)"
     "  WHERE state = 'starting' AND (preemptible OR displaced_by OR stop_requested);"
     "ALTER TABLE dependencies ADD COLUMN any_ending INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE attempts ADD COLUMN code TEXT;"
     "ALTER TABLE removed ADD COLUMN job_dir TEXT;",
 };
 

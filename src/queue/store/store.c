@@ -439,13 +439,21 @@ void store_save_attempt(Store *store, const StoredAttempt *attempt)
     db_run(store->db,
            "INSERT OR REPLACE INTO attempts (job, number, boot_id, devices, memory_limit,"
            "  started_ms, ended_ms, outcome, notes, image, runtime, handle, cluster_id, hosts,"
-           "  used, used_from_ms, used_to_ms)"
-           " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "  used, used_from_ms, used_to_ms, code)"
+           " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            VALUES(INT(attempt->job_id), INT(attempt->number), TEXT(attempt->boot_id), TEXT(devices),
                   TEXT(attempt->memory_limit), INT(attempt->started_ms), INT(attempt->ended_ms),
                   TEXT(outcome), TEXT(notes), TEXT(attempt->image), TEXT(attempt->runtime),
                   TEXT(attempt->handle), TEXT(attempt->cluster_id), TEXT(hosts),
-                  TEXT(attempt->used), INT(attempt->used_from_ms), INT(attempt->used_to_ms)));
+                  TEXT(attempt->used), INT(attempt->used_from_ms), INT(attempt->used_to_ms),
+                  TEXT(attempt->code)));
+}
+
+void store_save_attempt_code(Store *store, int64_t job_id, int number, const char *code)
+{
+    if (code)
+        db_run(store->db, "UPDATE attempts SET code = ? WHERE job = ? AND number = ?",
+               VALUES(TEXT(code), INT(job_id), INT(number)));
 }
 
 void store_delete_attempt(Store *store, int64_t job_id, int number)
@@ -459,8 +467,8 @@ StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number)
     AUTO_ROWS *row =
         db_query(store->db,
                  "SELECT boot_id, devices, memory_limit, started_ms, ended_ms, outcome, notes,"
-                 "  image, runtime, handle, cluster_id, hosts, used, used_from_ms, used_to_ms"
-                 " FROM attempts WHERE job = ? AND number = ?",
+                 "  image, runtime, handle, cluster_id, hosts, used, used_from_ms, used_to_ms,"
+                 "  code FROM attempts WHERE job = ? AND number = ?",
                  VALUES(INT(job_id), INT(number)));
 
     if (!db_next_row(store->db, row))
@@ -486,6 +494,7 @@ StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number)
         .used = g_strdup(db_text(row, 12)),
         .used_from_ms = db_int(row, 13),
         .used_to_ms = db_int(row, 14),
+        .code = g_strdup(db_text(row, 15)),
     };
     return attempt;
 }

@@ -81,6 +81,8 @@ int64_t store_last_id(Store *store);
 int64_t store_next_resume_ms(Store *store);
 
 void store_save_attempt(Store *store, const StoredAttempt *attempt);
+/* Does nothing for NULL. */
+void store_save_attempt_code(Store *store, int64_t job_id, int number, const char *code);
 void store_delete_attempt(Store *store, int64_t job_id, int number);
 StoredAttempt *store_load_attempt(Store *store, int64_t job_id, int number);
 
