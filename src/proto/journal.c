@@ -23,11 +23,13 @@ void journal_clear(Journal *journal)
         free(journal->ranks[rank].control);
         free(journal->ranks[rank].container);
         free(journal->ranks[rank].host);
+        free(journal->ranks[rank].node);
         strings_clear(&journal->ranks[rank].evidence);
     }
     free(journal->waiting.reason);
     free(journal->waiting.remedy);
     free(journal->waiting.detail);
+    free(journal->room_note);
     free(journal->cluster_id);
     free(journal->activity);
     free(journal->tpu);
@@ -106,6 +108,8 @@ static void take_rank_line(Journal *journal, const Line *line)
         rank->gone = true;
     } else if (line_is(line, "host")) {
         string_replace(&rank->host, line_get(line, "name", NULL));
+    } else if (line_is(line, "node")) {
+        string_replace(&rank->node, line_get(line, "name", NULL));
     } else if (line_is(line, "relayed")) {
         rank->relayed = line_get_int(line, "offset", 0);
     } else if (line_is(line, "skipped")) {
@@ -127,6 +131,17 @@ static void take_reboot(Journal *journal)
     journal->begun = true;
     for (RankJournal *rank = journal->ranks; rank < journal->ranks + journal->hosts; rank++)
         rank->init = rank->command = rank->client = (ProcessId){0};
+}
+
+static void take_crowding(Journal *journal, const Line *line)
+{
+    int64_t kind = line_get_int(line, "kind", CROWDING_NONE);
+    int64_t hosts = line_get_int(line, "hosts", 0);
+    bool is_crowded =
+        (kind == CROWDING_BEHIND || kind == CROWDING_FULL) && hosts > 0 && hosts <= journal->hosts;
+
+    journal->crowding = is_crowded ? (Crowding)kind : CROWDING_NONE;
+    journal->hosts_lacking = is_crowded ? (int)hosts : 0;
 }
 
 static void take_remote_line(Journal *journal, const Line *line)
@@ -154,6 +169,12 @@ static void take_remote_line(Journal *journal, const Line *line)
         string_replace(&journal->waiting.reason, line_get(line, "reason", NULL));
         string_replace(&journal->waiting.remedy, line_get(line, "remedy", NULL));
         string_replace(&journal->waiting.detail, line_get(line, "detail", NULL));
+    } else if (line_is(line, "crowding")) {
+        take_crowding(journal, line);
+    } else if (line_is(line, "displaced")) {
+        journal->has_displaced = true;
+    } else if (line_is(line, "room")) {
+        string_replace(&journal->room_note, line_get(line, "text", NULL));
     } else {
         take_rank_line(journal, line);
     }

@@ -51,6 +51,7 @@ typedef struct {
 
     /* Of a remote rank. */
     char *host;      /* the name of the pod or node that it has begun to run in, or NULL */
+    char *node;      /* the name of that pod's node; NULL where `host` is a node */
     int64_t relayed; /* how much of its own journal has been taken into this one */
     int64_t skipped; /* how much of its log has been lost */
     int gaps;        /* in how many stretches */
@@ -65,6 +66,13 @@ typedef struct {
     char *remedy; /* NULL for what is merely slow */
     char *detail; /* the cluster's own words, or NULL */
 } Waiting;
+
+/* Whether other jobs are what keeps a cluster from placing an attempt. These values are stored. */
+typedef enum {
+    CROWDING_NONE,
+    CROWDING_BEHIND, /* they are ahead of it in the cluster's own queue */
+    CROWDING_FULL,   /* they hold what it needs */
+} Crowding;
 
 /* In an exec prefix, these stand for a rank, for its host, and for "true" or "false". */
 #define EXEC_PREFIX_RANK "{rank}"
@@ -90,13 +98,17 @@ typedef struct {
     /* Of a remote attempt. */
     Strings exec_prefix; /* the command that starts chipq-init in a rank */
     Waiting waiting;
-    char *cluster_id; /* that the cluster has given it, if that is not its name; or NULL */
-    int closed;       /* ranks */
-    bool handed;      /* the cluster has all that it needs to run it */
-    bool placed;      /* every rank has a host */
-    bool stopping;    /* its worker is having it stopped */
-    bool judged;      /* the verdict is its outcome, which is recorded once it is off its cluster */
-    Outcome cause;    /* what has been done to it from outside, or CAUSE_NONE */
+    Crowding crowding;
+    int hosts_lacking;  /* for that reason */
+    bool has_displaced; /* other jobs have been told to give way to it */
+    char *room_note;    /* what the queue does about that, or why it does nothing; or NULL */
+    char *cluster_id;   /* that the cluster has given it, if that is not its name; or NULL */
+    int closed;         /* ranks */
+    bool handed;        /* the cluster has all that it needs to run it */
+    bool placed;        /* every rank has a host */
+    bool stopping;      /* its worker is having it stopped */
+    bool judged;   /* the verdict is its outcome, which is recorded once it is off its cluster */
+    Outcome cause; /* what has been done to it from outside, or CAUSE_NONE */
     Outcome verdict;
     Outcome unfetched; /* why some rank's results have been left on its host, or CAUSE_NONE */
 
@@ -155,6 +167,9 @@ bool journal_flush(int fd);
 /* By the daemon: the process that supervises the attempt from now on. */
 bool journal_worker(int fd, ProcessId worker);
 bool journal_tpu(int fd, const char *fingerprint);
+/* By the daemon: the two members of those names. */
+bool journal_has_displaced(int fd);
+bool journal_room_note(int fd, const char *note);
 /* By the daemon: it counts as begun, and the processes named so far are of an earlier boot. */
 bool journal_reboot(int fd);
 
@@ -180,6 +195,8 @@ bool journal_verdict(int fd, const Outcome *verdict);
 bool journal_unfetched(int fd, const Outcome *why);
 bool journal_waiting(int fd, const char *reason, const char *remedy, const char *detail);
 bool journal_host(int fd, int rank, const char *name);
+bool journal_node(int fd, int rank, const char *name);
+bool journal_crowding(int fd, Crowding crowding, int hosts_lacking);
 bool journal_skipped(int fd, int rank, int64_t total);
 bool journal_closed(int fd, int rank);
 /*

@@ -90,8 +90,8 @@ static bool has_verb(const char *line, size_t len, const char *const *verbs)
 
 static bool is_informative(const char *line, size_t len)
 {
-    static const char *const verbs[] = {"note",    "activity", "waiting", "idle",
-                                        "working", "evidence", NULL};
+    static const char *const verbs[] = {"note",     "activity", "waiting", "idle", "working",
+                                        "evidence", "crowding", "room",    NULL};
 
     return has_verb(line, len, verbs);
 }
@@ -170,6 +170,16 @@ bool journal_worker(int fd, ProcessId worker)
 bool journal_tpu(int fd, const char *fingerprint)
 {
     return append(fd, NULL, "tpu fingerprint=%s", fingerprint);
+}
+
+bool journal_has_displaced(int fd)
+{
+    return append(fd, NULL, "displaced");
+}
+
+bool journal_room_note(int fd, const char *note)
+{
+    return append(fd, NULL, "room text=%s", note);
 }
 
 bool journal_reboot(int fd)
@@ -363,6 +373,16 @@ bool journal_waiting(int fd, const char *reason, const char *remedy, const char 
 bool journal_host(int fd, int rank, const char *name)
 {
     return append(fd, NULL, "host rank=%d name=%s", rank, name);
+}
+
+bool journal_node(int fd, int rank, const char *name)
+{
+    return append(fd, NULL, "node rank=%d name=%s", rank, name);
+}
+
+bool journal_crowding(int fd, Crowding crowding, int hosts_lacking)
+{
+    return append(fd, NULL, "crowding kind=%d hosts=%d", (int)crowding, hosts_lacking);
 }
 
 bool journal_skipped(int fd, int rank, int64_t total)
