@@ -161,6 +161,7 @@ launch_sources = files(
   'launch/launch.c',
   'launch/launcher_flags.c',
   'launch/node.c',
+  'launch/prerequisites.c',
   'launch/results.c',
 )
 launch = declare_dependency(
