@@ -184,10 +184,25 @@ static void add_own_mounts(Strings *argv, const ContainerOptions *options)
         container_add_bind(argv, options->copy, CONTAINER_COPY, false);
 }
 
+/* A job that never ran has no directory, and a runtime would refuse to start without it. */
+static void add_followed(Strings *argv, const ContainerOptions *options)
+{
+    for (size_t i = 0; i < options->followed.count; i++) {
+        const char *entry = options->followed.items[i];
+        const char *path = entry + strcspn(entry, "/");
+        AUTO_BUFFER target = {0};
+
+        buffer_printf(&target, CONTAINER_AFTER "/%.*s", (int)(path - entry), entry);
+        if (access(path, F_OK) == 0)
+            container_add_bind(argv, path, target.data, true);
+    }
+}
+
 static void add_mounts(Strings *argv, const ContainerOptions *options, const char *socket_path)
 {
     container_add_bind(argv, socket_path, CONTAINER_SOCKET, false);
     add_own_mounts(argv, options);
+    add_followed(argv, options);
     strings_extend(argv, &options->mounts);
 }
 

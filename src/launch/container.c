@@ -8,6 +8,7 @@
 #include "job/mount.h"
 #include "job/places.h"
 #include "launch/directories.h"
+#include "launch/prerequisites.h"
 
 /* What the init needs in order to change user and to supervise another's processes. */
 static const char *const init_capabilities[] = {"CHOWN",  "DAC_OVERRIDE", "FOWNER", "KILL",
@@ -156,6 +157,7 @@ void container_fill_launch(const Task *task, LaunchSpec *launch)
     add_flags(&spec->container, &launch->options);
     add_capabilities(&spec->container, launch);
     add_own_directories(task, launch);
+    prerequisites_bind(task, &launch->options);
     add_mounts(task, launch);
     /* As inherited ones, so that --env overrides them. */
     for (char **entry = task->origin->env; *entry; entry++)

@@ -14,6 +14,7 @@
 #include "launch/cores.h"
 #include "launch/directories.h"
 #include "launch/frameworks.h"
+#include "launch/prerequisites.h"
 #include "proto/spawner.h"
 
 G_STATIC_ASSERT((int)SPEC_MAX_HOSTS <= (int)LAUNCH_MAX_HOSTS);
@@ -307,6 +308,7 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
     inherit(task, launch);
     enter_directory(task, copy, launch);
     set_own_variables(task, job_dir, launch);
+    prerequisites_expose(task, launch);
     cores_expose(task, &grant, launch);
     expose_cloud_tpu(task, launch);
     devices_expose(&grant, launch);
@@ -316,7 +318,8 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
     set_user_variables(task, launch);
     if (copy && !task->spec->container.image)
         import_from_copy(task, copy, launch);
-    if (task->spec->requeue_on_timeout)
+    /* A retry is compared with the attempt before it, so a first attempt is spared the look. */
+    if (task->spec->requeue_on_timeout || (task->spec->retries > 0 && task->attempt > 1))
         launch->progress = (ResultRoots){string_copy(job_dir), string_copy(copy)};
 }
 

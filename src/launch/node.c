@@ -9,6 +9,7 @@
 #include "job/visibility.h"
 #include "launch/container.h"
 #include "launch/directories.h"
+#include "launch/prerequisites.h"
 #include "launch/results.h"
 #include "notice/metadata.h"
 #include "proto/auth.h"
@@ -45,12 +46,14 @@ NodeTask *node_task_new(const Task *task, NodeSite site)
         g_strdup_printf("%s/chipq-%" PRId64 "-%.16s",
                         task->pool.cluster.scratch_dir ? task->pool.cluster.scratch_dir : "/tmp",
                         task->job_id, token_random().hex),
-        launch_measure_results(task)};
+        .earlier_results = launch_measure_arrivals(task)};
     if (site.directory) {
         node->origin = (Origin){g_build_filename(site.directory, "empty", NULL), given->umask,
                                 .input = given->input, .code = given->code, .copy = given->copy};
         node->task.state_dir = (char *)site.directory;
         node->task.job_dir = node_job_dir(task, site.directory);
+        node->followed = g_build_filename(site.directory, "after", NULL);
+        node->task.prerequisites = prerequisites_on_host(task, node->followed);
     }
     node->task.origin = &node->origin;
     /* They are the cluster's to set. */
@@ -68,6 +71,8 @@ void node_task_free(NodeTask *node)
     if (node->site.directory) {
         g_free(node->origin.directory);
         g_free(node->task.job_dir);
+        g_free(node->followed);
+        json_decref(node->task.prerequisites);
     }
     g_strfreev(node->origin.env);
     g_free(node->scratch);
@@ -177,7 +182,7 @@ static void build_launch(const NodeTask *node, int rank, LaunchSpec *launch)
     launch->node.scratch = task.mounts_dir;
     add_buckets(&task, &launch->buckets);
     launch_plan_results(&task, (ResultRoots){task.job_dir, copy ? copy : task.origin->directory},
-                        node->earlier_results, launch);
+                        node->followed, node->earlier_results, launch);
     launch->node.is_signalled = node->site.signals_all;
     strings_add(&launch->node.kept, METADATA_VARIABLE "=");
     strings_add(&launch->node.kept, AWS_METADATA_PREFIX);

@@ -25,7 +25,8 @@ typedef struct {
     NodeSite site;
     Rendezvous rendezvous;
     char *scratch;           /* each rank's adds its number */
-    int64_t earlier_results; /* see launch_measure_results() */
+    int64_t earlier_results; /* see launch_measure_arrivals() */
+    char *followed;          /* as in LaunchResults, if the site has a directory */
 } NodeTask;
 
 /* The job directory on a node whose NodeSite has that directory. */

@@ -13,6 +13,8 @@
 #define CONTAINER_SOCKET CONTAINER_ROOT "/socket"
 #define CONTAINER_JOB_DIR CONTAINER_ROOT "/job"
 #define CONTAINER_COPY CONTAINER_ROOT "/work"
+#define CONTAINER_AFTER CONTAINER_ROOT "/after" /* by id: the directories of the jobs it follows \
+                                                 */
 
 /*
  * A --user that nobody has gets the owner's uid and gid. Whoever names a user does not mean root,
@@ -39,8 +41,9 @@ typedef struct {
     int64_t job_id;
     char *job_dir; /* this and the next: the directory to bind there, or NULL */
     char *copy;
-    Strings mounts; /* as arguments: the others */
-    char *network;  /* this and the next two: NULL or 0 to give no such flag */
+    Strings followed; /* for CONTAINER_AFTER: an id, and then at once an absolute path */
+    Strings mounts;   /* as arguments: the others */
+    char *network;    /* this and the next two: NULL or 0 to give no such flag */
     char *ipc;
     int64_t shm_size;
     int64_t memory;

@@ -104,6 +104,7 @@ static const LaunchMember members[] = {
     {MEMBER(options.job_id)},
     {MEMBER(options.job_dir)},
     {MEMBER(options.copy)},
+    {MEMBER(options.followed)},
     {MEMBER(options.mounts)},
     {MEMBER(options.network)},
     {MEMBER(options.ipc)},
@@ -137,6 +138,7 @@ static const LaunchMember members[] = {
 
     {MEMBER(results.roots.job_dir)},
     {MEMBER(results.roots.copy)},
+    {MEMBER(results.followed)},
     {MEMBER(results.restore_ms)},
     {MEMBER(results.keep_ms)},
     {MEMBER(progress.job_dir)},

@@ -95,6 +95,7 @@ typedef struct {
     ResultRoots roots;  /* as the agent sees them */
     int64_t restore_ms; /* how long to wait for those of earlier attempts; 0 if there are none */
     int64_t keep_ms;    /* how long to wait at the end for them to be fetched */
+    char *followed;     /* where the directories of the jobs that it follows arrive; or NULL */
 } LaunchResults;
 
 /* For a rank that is started as proto/agent.h says. */

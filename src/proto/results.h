@@ -7,7 +7,8 @@
  *     chipq-init take-results SPOOL RANK
  *
  * in the rank. That goes beside the frames, so that a checkpoint travels as plain bytes, and delays
- * no log. The second reads a bundle (proto/bundle.h) for each root. The first is asked in lines:
+ * no log. The second reads a bundle (proto/bundle.h) for each root, and for a follower one with
+ * its prerequisites' job directories. The first is asked in lines:
  *
  *     have FILE           what it has sent or been sent before
  *     part id= size=      how much has come of a file whose transfer was cut short

@@ -74,7 +74,17 @@ static bool is_own_failure(const Outcome *outcome)
            (outcome->code != CODE_SIGNAL_BASE + SIGKILL || outcome->out_of_memory);
 }
 
-/* A `chipq retry` starts the count anew, since something may have been mended. */
+/* The wait in a cluster's own queue is no part of it. */
+static int64_t time_run(const StoredAttempt *attempt)
+{
+    return attempt->used_to_ms ? attempt->used_to_ms - attempt->used_from_ms
+                               : attempt->ended_ms - attempt->started_ms;
+}
+
+/*
+ * A `chipq retry` starts the count anew, since something may have been mended. A job that runs in
+ * place may save where chipq does not look, so only its quick failures count.
+ */
 static int count_repeats(Store *store, const Job *job, const Outcome *last)
 {
     g_autoptr(StoredAttempt) before =
@@ -82,7 +92,8 @@ static int count_repeats(Store *store, const Job *job, const Outcome *last)
             ? store_load_attempt(store, job->id, job->attempts - 1)
             : NULL;
 
-    return before && before->outcome.cause == last->cause && before->outcome.code == last->code
+    return before && (job->spec->working_dir || time_run(before) < RERUN_QUICK_MS) &&
+                   before->outcome.cause == last->cause && before->outcome.code == last->code
                ? before->outcome.repeats + 1
                : 0;
 }
@@ -125,13 +136,6 @@ static int count_preemptions_in_a_row(Store *store, const Job *job)
             break;
     }
     return count;
-}
-
-/* The wait in a cluster's own queue is no part of it. */
-static int64_t time_run(const StoredAttempt *attempt)
-{
-    return attempt->used_to_ms ? attempt->used_to_ms - attempt->used_from_ms
-                               : attempt->ended_ms - attempt->started_ms;
 }
 
 static int count_quick_failures(Store *store, const Job *job)

@@ -64,12 +64,6 @@ struct ResultTransfers {
     ResultTransfer *ranks;
 };
 
-static int64_t limit_of(const Task *task)
-{
-    return task->pool.cluster.results_limit ? task->pool.cluster.results_limit
-                                            : task->engine->results_limit;
-}
-
 static char *directory_of(const Task *task, const char *name)
 {
     g_autofree char *spools = place_of_job(task->state_dir, PLACE_SPOOLS, task->job_id);
@@ -155,15 +149,35 @@ static gboolean on_exit_of_local(int fd G_GNUC_UNUSED, GIOCondition condition G_
     return G_SOURCE_CONTINUE;
 }
 
+/* The command of this machine's end. */
+static Strings archive_argv(const ResultTransfers *transfers, const char *program, int rank,
+                            bool restores)
+{
+    const Run *run = transfers->cluster->run;
+    g_autofree char *job_dir = launch_results_job_dir(run->task);
+    g_autofree char *copy = launch_results_copy(run->task);
+    g_autofree char *note = NULL;
+    g_auto(GStrv) followed = restores ? launch_list_followed(run->task, &note) : NULL;
+    Strings argv = {0};
+
+    strings_add_all(&argv, (const char *[]){program, restores ? "restore" : "fetch", job_dir, copy,
+                                            transfers->directory, NULL});
+    strings_printf(&argv, "%d", rank);
+    strings_add_all(&argv, (const char *const *)followed);
+    if (!restores)
+        strings_printf(&argv, "%" PRId64, launch_results_limit(run->task));
+    if (note && rank == 0 && !strings_contain(&run->journal.notes, note))
+        journal_note(run->journal_fd, "%s", note);
+    return argv;
+}
+
 static bool start_processes(const ResultTransfers *transfers, int rank, bool restores, Error **err)
 {
     const Run *run = transfers->cluster->run;
     ResultTransfer *transfer = &transfers->ranks[rank];
     g_autofree char *program = program_find("chipq-archive", err);
-    g_autofree char *job_dir = launch_results_job_dir(run->task);
-    g_autofree char *copy = launch_results_copy(run->task);
     g_autofree char *number = g_strdup_printf("%d", rank);
-    g_autofree char *limit = g_strdup_printf("%" PRId64, limit_of(run->task));
+    AUTO_STRINGS local = archive_argv(transfers, program, rank, restores);
     AUTO_STRINGS way_in = journal_way_in(&run->journal, rank, false);
     int out[2] = {-1, -1};
     int back[2] = {-1, -1};
@@ -179,11 +193,9 @@ static bool start_processes(const ResultTransfers *transfers, int rank, bool res
                          (Spawn){(const char **)way_in.items,
                                  (const char **)task_environment(run->task),
                                  .fds = (int[]){out[0], back[1], -1}, .dies_with_caller = true}) &&
-        subprocess_start(
-            &transfer->local,
-            (Spawn){(const char *[]){program, restores ? "restore" : "fetch", job_dir, copy,
-                                     transfers->directory, number, restores ? NULL : limit, NULL},
-                    .fds = (int[]){back[0], out[1], -1}, .dies_with_caller = true}) &&
+        subprocess_start(&transfer->local,
+                         (Spawn){(const char **)local.items, .fds = (int[]){back[0], out[1], -1},
+                                 .dies_with_caller = true}) &&
         (transfer->local_fd = pid_open(transfer->local.pid)) >= 0;
 
     if (program && !has_started)
@@ -235,7 +247,7 @@ static void start(const ResultTransfers *transfers, int rank, int slot)
 static bool check_limits(const Task *task, const json_t *report, Error **err)
 {
     g_autofree char *size = format_size(json_get_int(report, "size"));
-    g_autofree char *limit = format_size(limit_of(task));
+    g_autofree char *limit = format_size(launch_results_limit(task));
 
     if (!json_get_int(report, "refused"))
         return true;

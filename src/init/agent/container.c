@@ -305,6 +305,25 @@ static bool relocate_if_closed(Agent *agent, char **path)
            (is_kept_out(agent) && relocate_directory(agent, path));
 }
 
+/* They may be large, and the job may have no use for them, so they are not copied. */
+static void drop_closed_followed(Agent *agent)
+{
+    Strings *followed = &agent->launch.options.followed;
+    AUTO_STRINGS bind = {0};
+    AUTO_BUFFER ignored = {0};
+
+    if (followed->count == 0)
+        return;
+    container_add_bind(&bind, strchrnul(followed->items[0], '/'), CONTAINER_JOB_DIR, true);
+    if (read_accounts(agent, bind.items[0], &ignored))
+        return;
+    strings_clear(followed);
+    journal_note(
+        INIT_FD_JOURNAL,
+        "the runtime is kept out of the directories of the jobs that it follows, so it has "
+        "no " CONTAINER_AFTER "; give those jobs a --job-dir whose parents anybody may enter");
+}
+
 bool agent_container_run(Agent *agent)
 {
     LaunchSpec *launch = &agent->launch;
@@ -320,8 +339,10 @@ bool agent_container_run(Agent *agent)
     if (try_container(agent, &devices, control) ||
         (switch_to_runc(agent) && try_container(agent, &devices, control)))
         return true;
-    return is_kept_out(agent) && (agent->is_relocated || relocate_init(agent)) &&
-           relocate_if_closed(agent, &launch->options.job_dir) &&
-           relocate_if_closed(agent, &launch->options.copy) &&
-           try_container(agent, &devices, control);
+    if (!is_kept_out(agent) || !(agent->is_relocated || relocate_init(agent)) ||
+        !relocate_if_closed(agent, &launch->options.job_dir) ||
+        !relocate_if_closed(agent, &launch->options.copy))
+        return false;
+    drop_closed_followed(agent);
+    return try_container(agent, &devices, control);
 }

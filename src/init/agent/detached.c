@@ -65,6 +65,7 @@ static void forget_secrets(const Agent *agent)
     string_replace(&rest.node.scratch, whole->node.scratch);
     string_replace(&rest.results.roots.job_dir, whole->results.roots.job_dir);
     string_replace(&rest.results.roots.copy, whole->results.roots.copy);
+    string_replace(&rest.results.followed, whole->results.followed);
     for (const EnvChange *change = whole->changes; change < whole->changes + whole->change_count;
          change++)
         if (is_mark(change))

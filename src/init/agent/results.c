@@ -14,7 +14,9 @@ enum {
 
 static bool has_results(const Agent *agent)
 {
-    return agent->launch.results.roots.job_dir || agent->launch.results.roots.copy;
+    const LaunchResults *results = &agent->launch.results;
+
+    return results->roots.job_dir || results->roots.copy || results->followed;
 }
 
 static bool await_earlier(Agent *agent)
@@ -34,7 +36,7 @@ static bool await_earlier(Agent *agent)
     }
     agent->failure.is_absence = true;
     outcome_explain(&agent->failure, "keep this machine awake until the job has started",
-                    "the results of its earlier attempts never arrived, so no command started");
+                    "the earlier results that it needs never arrived, so no command started");
     return false;
 }
 
@@ -46,7 +48,7 @@ bool agent_restore_results(Agent *agent)
 
     if (!has_results(agent))
         return true;
-    *brief = (ResultsBrief){results->roots, scan_snapshot(results->roots.copy)};
+    *brief = (ResultsBrief){results->roots, scan_snapshot(results->roots.copy), results->followed};
     if (!brief_write(&agent->channel.spool, brief)) {
         outcome_explain(&agent->failure, "free some space on its host", "cannot write to %s: %s",
                         agent->channel.spool.directory, strerror(errno));

@@ -378,6 +378,7 @@ int results_take(const Spool *spool, FILE *in)
         receipt_read(spool) == RECEIPT_AWAITED &&
         (!brief.roots.job_dir || transfer_receive(in, brief.roots.job_dir, true, &failure)) &&
         (!brief.roots.copy || transfer_receive(in, brief.roots.copy, true, &failure)) &&
+        (!brief.followed || transfer_receive(in, brief.followed, true, &failure)) &&
         receipt_write(spool, RECEIPT_RESTORED);
 
     buffer_free(&brief.snapshot);

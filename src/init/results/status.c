@@ -36,7 +36,8 @@ bool brief_write(const Spool *spool, const ResultsBrief *brief)
 {
     AUTO_BUFFER text = {0};
 
-    line_printf(&text, "results job=%s copy=%s\n", brief->roots.job_dir, brief->roots.copy);
+    line_printf(&text, "results job=%s copy=%s followed=%s\n", brief->roots.job_dir,
+                brief->roots.copy, brief->followed);
     if (brief->snapshot.len > 0)
         buffer_append(&text, brief->snapshot.data, brief->snapshot.len);
     return buffer_write_path(&text, spool_path(spool, BRIEF), O_CREAT | O_TRUNC, 0600) &&
@@ -51,7 +52,8 @@ bool brief_read(const Spool *spool, Buffer *storage, ResultsBrief *brief)
     if (!buffer_read_path(storage, spool_path(spool, BRIEF)) || !line_next(storage, &offset, &line))
         return false;
     *brief = (ResultsBrief){
-        .roots = {(char *)line_get(&line, "job", NULL), (char *)line_get(&line, "copy", NULL)}};
+        .roots = {(char *)line_get(&line, "job", NULL), (char *)line_get(&line, "copy", NULL)},
+        .followed = line_get(&line, "followed", NULL)};
     buffer_append(&brief->snapshot, storage->data + offset, storage->len - offset);
     return true;
 }

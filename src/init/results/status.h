@@ -10,7 +10,8 @@
 /* What a transfer needs to know, from the agent. */
 typedef struct {
     ResultRoots roots;
-    Buffer snapshot; /* see init/results/scan.h */
+    Buffer snapshot;      /* see init/results/scan.h */
+    const char *followed; /* as in LaunchResults */
 } ResultsBrief;
 
 /* Makes the files, with no ending and the receipt of no results. */

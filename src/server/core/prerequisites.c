@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "job/mount.h"
+#include "queue/sched/capacity.h"
 #include "queue/store/results.h"
 
 enum {
@@ -12,18 +14,29 @@ enum {
 
 typedef struct {
     Store *store;
-    uid_t owner;
-    const char *state_dir;
+    const Job *follower;
+    const Task *task;
     json_t *list;
+    GHashTable *seen;
     size_t dirs_size;
 } PrerequisiteList;
 
 static char *find_dir(const PrerequisiteList *all, const Job *job, int64_t id)
 {
-    if (!job || job->owner != all->owner)
+    if (!job || job->owner != all->follower->owner)
         return g_strdup("");
-    return job->is_removed ? results_removed_dir(all->store, job, id, all->state_dir)
-                           : job_results(job, all->state_dir);
+    return job->is_removed ? results_removed_dir(all->store, job, id, all->task->state_dir)
+                           : job_results(job, all->task->state_dir);
+}
+
+static bool travels(const PrerequisiteList *all, const Job *job, const char *dir)
+{
+    if (!all->task->engine->results_limit || !*dir || is_url(dir))
+        return false;
+    return job->is_removed
+               ? g_str_has_prefix(dir, all->task->state_dir)
+               : !spec_has_hosts_job_dir(job->spec) ||
+                     g_strcmp0(pool_of_need(job->need), pool_of_need(all->follower->need)) != 0;
 }
 
 static Job *load_even_if_removed(Store *store, int64_t id)
@@ -36,12 +49,16 @@ static Job *load_even_if_removed(Store *store, int64_t id)
 /* These return false once there are too many. */
 static bool add_job(PrerequisiteList *all, const Job *job, int64_t id)
 {
+    if (!g_hash_table_add(all->seen, g_memdup2(&id, sizeof id)))
+        return true;
+
     g_autofree char *dir = find_dir(all, job, id);
     const char *state = job && !job->is_removed ? state_name(job->state) : "removed";
 
     all->dirs_size += strlen(dir) + 1;
-    json_array_append_new(all->list, json_pack("{s:I, s:s, s:o}", "id", (json_int_t)id, "state",
-                                               state, "dir", json_bytes(dir)));
+    json_array_append_new(all->list,
+                          json_pack("{s:I, s:s, s:o, s:b}", "id", (json_int_t)id, "state", state,
+                                    "dir", json_bytes(dir), "travels", travels(all, job, dir)));
     return json_array_size(all->list) <= MAX_PREREQUISITES && all->dirs_size <= MAX_DIRS_SIZE;
 }
 
@@ -69,7 +86,7 @@ static bool add_each(PrerequisiteList *all, char **ids)
     return true;
 }
 
-json_t *prerequisites_describe(Store *store, const Job *job, const char *state_dir)
+json_t *prerequisites_describe(Store *store, const Job *job, const Task *task)
 {
     g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
     const Spec *spec = sweep ? sweep->spec : job->spec;
@@ -78,7 +95,8 @@ json_t *prerequisites_describe(Store *store, const Job *job, const char *state_d
         return NULL;
 
     g_autoptr(json_t) list = json_array();
-    PrerequisiteList all = {store, job->owner, state_dir, .list = list};
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    PrerequisiteList all = {store, job, task, list, .seen = seen};
 
     return add_each(&all, spec->after) && add_each(&all, spec->after_any) ? g_steal_pointer(&list)
                                                                           : NULL;

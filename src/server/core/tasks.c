@@ -1,5 +1,6 @@
 #include "server/core/tasks.h"
 
+#include "server/core/prerequisites.h"
 #include "server/core/users.h"
 
 Task server_task(const Server *server, TaskKind kind, uid_t uid)
@@ -54,6 +55,7 @@ void job_task_clear(JobTask *task)
 {
     g_free(task->job_dir);
     g_clear_pointer(&task->origin, origin_free);
+    g_clear_pointer(&task->prerequisites, json_decref);
     g_clear_pointer(&task->inventory, inventory_free);
     g_clear_pointer(&task->counted, inventory_free);
     if (task->nodes)
@@ -119,6 +121,8 @@ void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resou
 
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err)
 {
+    if (task->kind == TASK_RUN || task->kind == TASK_ADOPT)
+        task->prerequisites = prerequisites_describe(store, job, task);
     task->origin = store_load_origin(store, job->id, err);
     if (task->origin)
         g_clear_pointer(&task->origin->code.patch, g_free);

@@ -7,7 +7,8 @@
 /* A task with the local pool's part filled in, all of it borrowed. */
 Task server_task(const Server *server, TaskKind kind, uid_t user);
 
-/* A task about a job. It owns its job_dir, origin, inventories and nodes, and borrows the rest. */
+/* A task about a job. It owns its job_dir, origin, inventories, nodes and prerequisites, and
+ * borrows the rest. */
 typedef Task JobTask;
 
 /* For the worker of the job's pool; or if that is no longer configured, for a local one. */
@@ -23,7 +24,8 @@ void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resou
                           const Assignment *given);
 /* After that. With nodes, the task has a handle of its own, which names them. */
 void job_task_add_staged(JobTask *task, const Staged *staged);
-/* Adds the origin, and the env of the job's spec, which are both read from files. */
+/* Adds what takes time to read: the origin, the env of the job's spec, and an attempt's
+ * prerequisites. */
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err);
 
 /* A question to Google Cloud, as worker/tasks.h describes it. */

@@ -30,6 +30,7 @@ CARRIED = [
     (["-J a\\#b#c", "-H"], {"name": "a#b", "hold": True}),
     (["--job-name", "next-line"], {"name": "next-line"}),
     (["-d afterok:3:4"], {"after": [3, 4]}),
+    (["-d afterany:3:4,afterok:5,6"], {"after": [5], "after_any": [3, 4, 6]}),
     (["--export=ALL,SEED=7"], {"env": {"SEED": 7}}),
     (["--array=01-09:4,20%2"], {"sweep": {"SLURM_ARRAY_TASK_ID": "1..9:4,20"}, "max_running": 2}),
 ]

@@ -63,8 +63,8 @@ static void make_launch(const Task *task, const char *name, LaunchSpec *launch)
     launch->rank0_address = string_copy(rank0);
     launch->pod.has_snapshot = task->spec->working_dir != NULL;
     launch->pod.log_copy = spec_has_hosts_job_dir(task->spec) ? string_copy(copy) : NULL;
-    launch_plan_results(task, (ResultRoots){CONTAINER_JOB_DIR, CONTAINER_COPY},
-                        launch_measure_results(task), launch);
+    launch_plan_results(task, (ResultRoots){CONTAINER_JOB_DIR, CONTAINER_COPY}, CONTAINER_AFTER,
+                        launch_measure_arrivals(task), launch);
     launch->pod.linger_ms = task->pool.cluster.linger_ms;
 }
 

@@ -300,21 +300,28 @@ static void read_dependency(const ScriptReader *reader)
 {
     const Directive *dependency = find_good(reader, "dependency");
 
-    if (!dependency || !*dependency->value || draft_has_flag(reader->draft, "after"))
+    if (!dependency || !*dependency->value || draft_has_flag(reader->draft, "after") ||
+        draft_has_flag(reader->draft, "after_any"))
         return;
-    if (!text_matches("^afterok(:\\d+)+(,afterok(:\\d+)+)*$", dependency->value)) {
+    if (!text_matches("^(\\d+|after(ok|any)(:\\d+)+)(,(?1))*$", dependency->value)) {
         draft_refuse(reader->draft, AT(reader, dependency),
-                     "chipq has only afterok:JOB; give --after JOB in its place, or run "
+                     "chipq has only afterok:JOB and afterany:JOB; give --after JOB or --after-any "
+                     "JOB in its place, or run "
                      "`sbatch --dependency= SCRIPT` as the command to do without",
                      "chipq cannot honour --dependency=%s", dependency->value);
         return;
     }
 
-    g_auto(GStrv) parts = g_strsplit_set(dependency->value, ",:", 0);
+    g_auto(GStrv) conditions = g_strsplit(dependency->value, ",", 0);
 
-    for (char **part = parts; *part; part++)
-        if (g_ascii_isdigit(**part))
-            draft_set(reader->draft, AT(reader, dependency), "after", "%s", *part);
+    for (char **condition = conditions; *condition; condition++) {
+        g_auto(GStrv) parts = g_strsplit(*condition, ":", 0);
+        /* Slurm takes a bare id for afterany. */
+        const char *field = g_str_equal(parts[0], "afterok") ? "after" : "after_any";
+
+        for (char **id = parts + (parts[1] != NULL); *id; id++)
+            draft_set(reader->draft, AT(reader, dependency), field, "%s", *id);
+    }
     draft_note(reader->draft, AT(reader, dependency), "those are chipq's ids, and not Slurm's");
 }
 
