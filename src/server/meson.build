@@ -27,6 +27,7 @@ server_sources = files(
   'config/value_types.c',
   'core/attempt.c',
   'core/attempt_table.c',
+  'core/cluster_room.c',
   'core/confinement.c',
   'core/dispatch.c',
   'core/files.c',
