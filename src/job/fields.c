@@ -200,9 +200,7 @@ const Field job_fields[] = {
     {"priority", "N", queue, "Higher goes first (default 0)", &type_count, BY_ALL, AT(priority),
      .min = -SPEC_MAX_PRIORITY, .max = SPEC_MAX_PRIORITY},
     {"preemptible", NULL, queue, "Give way to a job of higher priority, and go on afterwards",
-     &type_switch, BY_LOCAL | BY_SSH | BY_APPTAINER, AT(preemptible),
-     .alternatives = {{BY_ENGINES, "leave it out, since the cluster decides what runs; `chipq "
-                                   "requeue` makes a job give way by hand"}}},
+     &type_switch, BY_ALL, AT(preemptible)},
     {"after", "JOB", queue, "Start only once that job has succeeded; may be repeated", &type_list,
      BY_ALL, AT(after), .max = 1024},
     {"after_any", "JOB", queue, "Start once that job has ended, however it did; may be repeated",
@@ -261,6 +259,7 @@ void spec_free(Spec *spec)
             field->type->clear(G_STRUCT_MEMBER_P(spec, field->offset));
     g_strfreev(spec->command);
     g_strfreev(spec->secret_values);
+    g_strfreev(spec->secret_files);
     resources_free(spec->resources);
     g_free(spec->gpu_model);
     g_free(spec);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/mount.h"
 #include "job/quoting.h"
 #include "job/slice.h"
 #include "job/tpu.h"
@@ -318,8 +319,9 @@ void launch_build(const Task *task, int rank, LaunchSpec *launch)
     set_user_variables(task, launch);
     if (copy && !task->spec->container.image)
         import_from_copy(task, copy, launch);
-    /* A retry is compared with the attempt before it, so a first attempt is spared the look. */
-    if (task->spec->requeue_on_timeout || (task->spec->retries > 0 && task->attempt > 1))
+    /* Only a retry can be stuck, and a bucket takes too long to list for the sake of a hint. */
+    if (task->spec->requeue_on_timeout ||
+        (task->spec->retries > 0 && task->attempt > 1 && !is_url(task->job_dir)))
         launch->progress = (ResultRoots){string_copy(job_dir), string_copy(copy)};
 }
 

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "job/mount.h"
+
 enum {
     /* The pause has stopped growing by then. */
     MAX_FAILURES_COUNTED = 16
@@ -83,7 +85,7 @@ static int64_t time_run(const StoredAttempt *attempt)
 
 /*
  * A `chipq retry` starts the count anew, since something may have been mended. A job that runs in
- * place may save where chipq does not look, so only its quick failures count.
+ * place or has a bucket may save where chipq does not look, so only its quick failures count.
  */
 static int count_repeats(Store *store, const Job *job, const Outcome *last)
 {
@@ -92,7 +94,9 @@ static int count_repeats(Store *store, const Job *job, const Outcome *last)
             ? store_load_attempt(store, job->id, job->attempts - 1)
             : NULL;
 
-    return before && (job->spec->working_dir || time_run(before) < RERUN_QUICK_MS) &&
+    return before &&
+                   ((job->spec->working_dir && !is_url(job->spec->job_dir)) ||
+                    time_run(before) < RERUN_QUICK_MS) &&
                    before->outcome.cause == last->cause && before->outcome.code == last->code
                ? before->outcome.repeats + 1
                : 0;

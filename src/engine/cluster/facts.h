@@ -16,6 +16,8 @@ typedef enum {
 
 typedef enum {
     OBSTACLE_PASSING,   /* it is waited out, however long that takes */
+    OBSTACLE_BEHIND,    /* likewise, and as CROWDING_BEHIND */
+    OBSTACLE_FULL,      /* likewise, and as CROWDING_FULL */
     OBSTACLE_PREPARING, /* likewise, and the cluster is at work on it, as by adding nodes */
     OBSTACLE_HOLDING,   /* it may pass, but a rank holds its host meanwhile */
     OBSTACLE_LASTING,

@@ -166,6 +166,22 @@ static void explain_wait(ClusterRun *cluster)
         journal_waiting(run->journal_fd, why.reason, why.remedy, why.detail);
 }
 
+/* The server may then have preemptible jobs give way to it. */
+static void record_crowding(const ClusterRun *cluster)
+{
+    const ClusterView *view = &cluster->view;
+    const Journal *journal = &cluster->run->journal;
+    bool waits = cluster->reconciler.phase == PHASE_RUNNING && !view->outage.reason &&
+                 view->placed < journal->hosts;
+    Crowding crowding = waits && view->obstacle.kind == OBSTACLE_FULL     ? CROWDING_FULL
+                        : waits && view->obstacle.kind == OBSTACLE_BEHIND ? CROWDING_BEHIND
+                                                                          : CROWDING_NONE;
+    int lacking = crowding ? journal->hosts - view->placed : 0;
+
+    if (crowding != journal->crowding || lacking != journal->hosts_lacking)
+        journal_crowding(cluster->run->journal_fd, crowding, lacking);
+}
+
 static gboolean on_due(void *data)
 {
     ClusterRun *cluster = data;
@@ -194,6 +210,7 @@ static gboolean on_due(void *data)
         return G_SOURCE_REMOVE;
     }
     explain_wait(cluster);
+    record_crowding(cluster);
     if (cluster->reconciler.ask_ms != asked_for_ms)
         cluster_wake(cluster);
     if (cluster->reconciler.phase != PHASE_RUNNING)

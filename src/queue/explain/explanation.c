@@ -196,12 +196,15 @@ static Explanation explain_ending(const Job *job, const Journal *journal)
         .reason = g_strdup_printf("%s; what is left of it has %s of grace", cause.reason, grace)};
 }
 
-static Explanation explain_waiting(const Waiting *waiting)
+static Explanation explain_waiting(const Journal *journal)
 {
+    const Waiting *waiting = &journal->waiting;
     Explanation why = {.reason = g_strdup(waiting->reason), .remedy = g_strdup(waiting->remedy)};
 
     if (waiting->detail)
         explanation_add_detail(&why, "%s", waiting->detail);
+    if (journal->room_note && !journal->placed)
+        explanation_add_detail(&why, "%s", journal->room_note);
     if (!why.remedy)
         why.progress = g_strdup(why.reason);
     return why;
@@ -221,7 +224,7 @@ Explanation explain_progress(const Job *job, const Journal *journal)
                 "release them: chipq stop --abandon %" PRId64,
                 job->id)};
     if (journal->waiting.reason)
-        return explain_waiting(&journal->waiting);
+        return explain_waiting(journal);
     if (journal->activity && !(journal->failed && g_str_equal(phase, "stopping")))
         return (Explanation){.reason = g_strdup(journal->activity),
                              .progress = g_strdup(journal->activity)};

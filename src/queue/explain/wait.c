@@ -484,12 +484,26 @@ static char *suggest_remedy(const WaitContext *context, const Job *job, const GA
     return g_strdup("it starts by itself when a holder ends or is stopped");
 }
 
+static bool stands_back(const WaitContext *context, const PendingJob *pending)
+{
+    for (guint i = 0; i < context->heads->len; i++) {
+        const PendingJob *head = pending_at(context->heads, i);
+
+        if (head->stands_back && head->owner == pending->owner &&
+            head->priority >= pending->priority &&
+            g_strcmp0(pool_of_need(head->need), pool_of_need(pending->need)) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* For a job that is short of nothing. */
 static const char *describe_last_step(const WaitContext *context, const PendingJob *pending)
 {
     if (context->is_unready)
         return context->progress ? context->progress : "being prepared";
-    if (displacement_is_under_way(context->allocator, pool_of_need(pending->need)))
+    if (displacement_is_under_way(context->allocator, pool_of_need(pending->need)) ||
+        stands_back(context, pending))
         return "waiting while room is made for a job that is ahead of it";
     for (guint i = 0; i < context->heads->len; i++)
         if (pending_at(context->heads, i)->job_id == pending->job_id)

@@ -9,10 +9,8 @@ static void capacity_destroy(void *data)
     g_free(capacity);
 }
 
-static void allocation_destroy(void *data)
+void allocation_free(Allocation *allocation)
 {
-    Allocation *allocation = data;
-
     g_free(allocation->job_name);
     resources_free(allocation->need);
     g_strfreev(allocation->devices);
@@ -79,7 +77,7 @@ Allocator *allocator_new(const Inventory *inventory, const Resources *configured
     Allocator *allocator = g_new(Allocator, 1);
 
     *allocator = (Allocator){inventory, g_ptr_array_new_with_free_func(capacity_destroy),
-                             g_ptr_array_new_with_free_func(allocation_destroy),
+                             g_ptr_array_new_with_free_func((GDestroyNotify)allocation_free),
                              .fairness = {.user_cap = resources_new()}};
     for (guint i = 0; i < inventory->devices->len; i++) {
         Device *device = inventory->devices->pdata[i];

@@ -31,6 +31,7 @@ typedef struct {
     bool is_leaving;      /* it is ending already, for whatever reason */
 } Allocation;
 
+void allocation_free(Allocation *allocation);
 /* Of the allocator's own machine. */
 bool allocation_has_device(const Allocation *allocation, const char *device);
 

@@ -25,9 +25,11 @@ static bool is_in_pool(const Allocation *allocation, const char *pool)
     return g_strcmp0(pool_of_need(allocation->need), pool) == 0;
 }
 
+/* A named TPU is one resource for all pools. */
 static bool may_yield(const Allocation *allocation, const char *pool)
 {
-    return allocation->yields_ms && !allocation->is_leaving && is_in_pool(allocation, pool);
+    return allocation->yields_ms && !allocation->is_leaving &&
+           (is_in_pool(allocation, pool) || tpu_of_need(allocation->need));
 }
 
 int64_t displacement_next_chance(const Allocator *allocator, const char *pool, int64_t priority,
@@ -297,6 +299,50 @@ GArray *displacement_plan(const Allocator *allocator, const char *pool, const GA
     }
     walk_line(&ahead, front, lowest);
     return g_array_ref(ahead.plan);
+}
+
+/* Each has what the holders have there. */
+static GPtrArray *list_held_nodes(const GPtrArray *holders)
+{
+    GPtrArray *nodes = nodes_new();
+    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = 0; i < holders->len; i++) {
+        const Allocation *holder = holders->pdata[i];
+        const Resources *each = holder->need->hosts->each;
+
+        for (char **name = holder->hosts; *name; name++) {
+            Node *node = g_hash_table_lookup(by_name, *name);
+
+            if (!node) {
+                node = node_new(*name, NULL);
+                node->inventory = inventory_new();
+                g_ptr_array_add(nodes, node);
+                g_hash_table_insert(by_name, *name, node);
+            }
+            for (const Resource *one = each->items; one < each->items + each->count; one++)
+                resources_set(node->inventory->counts, one->name,
+                              resources_get(node->inventory->counts, one->name) + one->amount);
+        }
+    }
+    return nodes;
+}
+
+GArray *displacement_plan_unseen(const GPtrArray *holders, const PendingJob *job, int64_t now_ms)
+{
+    const char *pool = pool_of_need(job->need);
+    g_autoptr(GPtrArray) nodes = list_held_nodes(holders);
+    g_autoptr(Inventory) nothing = inventory_new();
+    g_autoptr(Allocator) cluster = allocator_new(nothing, nothing->counts);
+    g_autoptr(GArray) front = g_array_new(false, false, sizeof(PendingJob));
+    Capacity *slots = allocator_ensure_capacity(cluster, job->need->items[0].name);
+
+    slots->total = (holders->len + 1) * AMOUNT_ONE;
+    slots->has_hosts = true;
+    allocator_add_hosts(cluster, pool, nodes, nothing->counts);
+    for (guint i = 0; i < holders->len; i++)
+        allocator_add_copy(cluster, holders->pdata[i]);
+    return displacement_plan(cluster, pool, g_array_append_vals(front, job, 1), now_ms);
 }
 
 bool displacement_is_undone_by(const Allocator *allocator, const GArray *front,

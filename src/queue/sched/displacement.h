@@ -26,6 +26,12 @@ int64_t displacement_next_chance(const Allocator *allocator, const char *pool, i
 GArray *displacement_plan(const Allocator *allocator, const char *pool, const GArray *front,
                           int64_t now_ms);
 
+/*
+ * The same for a cluster, of which only the jobs on it are known. So it is taken to have nothing
+ * but what those hold. `holders` are their Allocations, each with its hosts and a need of them.
+ */
+GArray *displacement_plan_unseen(const GPtrArray *holders, const PendingJob *job, int64_t now_ms);
+
 /* Whether a job of the pool has been displaced, and has yet to go. */
 bool displacement_is_under_way(const Allocator *allocator, const char *pool);
 /*

@@ -33,6 +33,7 @@ typedef struct {
     int request_class;
     Share share;
     int64_t stands_for; /* of a follower that only keeps hosts: for how many jobs; otherwise 0 */
+    bool stands_back;   /* it is unready while room is made in its cluster for a higher priority */
 
     /* For queue/sched/forecast.h. */
     int64_t span_ms;   /* as job_span_ms() */

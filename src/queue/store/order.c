@@ -219,6 +219,20 @@ GArray *store_list_displaced(Store *store)
     return db_numbers(store->db, "SELECT id" YIELDING " AND displaced_by", NULL);
 }
 
+bool store_has_displaced(Store *store, int64_t by)
+{
+    return db_number(store->db, "SELECT 1" YIELDING " AND displaced_by = ?", VALUES(INT(by)));
+}
+
+GArray *store_list_urgent(Store *store)
+{
+    return db_numbers(store->db,
+                      "SELECT id FROM jobs WHERE state = 'starting' AND priority >"
+                      " (SELECT min(priority)" YIELDING " AND preemptible)"
+                      " ORDER BY +priority DESC, turn",
+                      NULL);
+}
+
 int64_t store_count_ahead(Store *store, const PendingJob *head, int64_t priority, int64_t sequence)
 {
 #define IN_CLASS "need = ?1 AND owner = ?2"

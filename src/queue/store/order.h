@@ -30,6 +30,11 @@ GArray *store_list_front(Store *store, const GArray *heads, const char *pool);
 void store_mark_yielding(Store *store, Allocator *allocator);
 /* The ids of the jobs whose attempts are to end, so that they go back in line. */
 GArray *store_list_displaced(Store *store);
+/* Whether any of those is going for that job's sake. */
+bool store_has_displaced(Store *store, int64_t by);
+/* The jobs that have started, and have a higher priority than a preemptible one that has. In order.
+ */
+GArray *store_list_urgent(Store *store);
 
 /* How many of that head's request class come before such a priority and sequence number. */
 int64_t store_count_ahead(Store *store, const PendingJob *head, int64_t priority, int64_t sequence);

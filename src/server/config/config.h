@@ -13,8 +13,7 @@ typedef struct {
         *counts; /* local, and each host of ssh: each replaces what is discovered under its name */
     Fairness fairness;       /* local */
     GStrv ignored_processes; /* local and ssh: the names of programs that hold no device; or NULL */
-    int64_t
-        min_run_ms; /* local and ssh: how long a preemptible job runs before it may be displaced */
+    int64_t min_run_ms;      /* how long a preemptible job runs before it may be displaced */
     int64_t outsider_wait_ms; /* local and ssh: see allocator_limit_outsiders() */
     int64_t max_unplaced;     /* remote */
     char *job_dir;            /* remote: where job directories go, or NULL */

@@ -69,6 +69,7 @@ static void review_worker(ActiveAttempt *attempt)
 
 void attempt_go(ActiveAttempt *attempt)
 {
+    attempt->begun_ms = wall_clock_ms();
     worker_go(attempt->worker);
     review_worker(attempt);
 }
@@ -81,6 +82,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     bool was_fetching = journal_only_fetches(&attempt->journal);
     bool was_stuck = attempt->journal.stuck != NULL;
     bool was_kept_waiting = attempt->journal.waiting.remedy != NULL;
+    Crowding crowding = attempt->journal.crowding;
 
     journal_update(&attempt->journal, attempt->fd);
     review_worker(attempt);
@@ -88,6 +90,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
         server_announce(server, SERVER_ATTEMPT_RUNNING, 0);
     server_announce(server, SERVER_JOB_PROGRESSED, attempt->job_id);
     return attempt->journal.ended || attempt->journal.placed != was_placed ||
+           attempt->journal.crowding != crowding ||
            (attempt->is_remote && !was_running && attempt->journal.started > 0) ||
            (attempt->journal.waiting.remedy && !was_kept_waiting) ||
            (attempt->journal.stuck && !was_stuck) ||
@@ -427,6 +430,7 @@ ActiveAttempt *attempt_recover(Server *server, const Job *job, const StoredAttem
         return NULL;
     attempt->is_remote = stored->handle != NULL;
     attempt->is_recovered = true;
+    attempt->begun_ms = stored->started_ms;
     attempt->interrupted = job->stop_requested;
     resume(attempt, job, stored);
     return g_steal_pointer(&attempt);

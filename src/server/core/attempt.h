@@ -24,7 +24,10 @@ typedef struct {
     Journal journal;
 
     Worker *worker;
-    int64_t reader_ms; /* when it was last told of one */
+    int64_t begun_ms;   /* when it was let go */
+    int64_t crowded_ms; /* when its cluster was first seen to keep it waiting for others; or 0 */
+    int64_t room_ms;    /* when a job last left for its sake; or 0 */
+    int64_t reader_ms;  /* when it was last told of one */
     int adoptions;
     guint adoption_timer;
 } ActiveAttempt;

@@ -90,6 +90,19 @@ const Journal *attempts_journal(const AttemptTable *attempts, int64_t job_id)
     return attempt ? &attempt->journal : NULL;
 }
 
+GPtrArray *attempts_list_unplaced(const AttemptTable *attempts)
+{
+    GPtrArray *unplaced = g_ptr_array_new();
+    GHashTableIter all;
+    ActiveAttempt *attempt;
+
+    g_hash_table_iter_init(&all, attempts->by_job);
+    while (g_hash_table_iter_next(&all, NULL, (void **)&attempt))
+        if (attempt->is_remote && !attempt->journal.placed && !attempt->journal.ended)
+            g_ptr_array_add(unplaced, attempt);
+    return unplaced;
+}
+
 static Outcome explain_false_start(const Journal *journal)
 {
     Outcome outcome = outcome_new(CAUSE_SETUP, NO_RANK);
@@ -210,6 +223,11 @@ static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *er
         g_free(server->notice_at);
         server->notice_at = g_strdup(attempt->journal.outcome.noticed_at);
     }
+
+    ActiveAttempt *urgent = job ? attempts_find(server->attempts, job->displaced_by) : NULL;
+
+    if (urgent)
+        urgent->room_ms = wall_clock_ms();
     server_announce(server, SERVER_ATTEMPT_ENDING, attempt->job_id);
     files_save_stall_dump(server->home, attempt->job_id, attempt->number, &attempt->journal);
     if (job && attempt->is_remote && attempt->journal.outcome.has_successor) {

@@ -9,6 +9,8 @@ bool attempts_open(Server *server, Error **err);
 /* Both are NULL if the job has no attempt under way. */
 ActiveAttempt *attempts_find(const AttemptTable *attempts, int64_t job_id);
 const Journal *attempts_journal(const AttemptTable *attempts, int64_t job_id);
+/* Of those that a cluster is to place, and has not. The array borrows them. */
+GPtrArray *attempts_list_unplaced(const AttemptTable *attempts);
 
 /*
  * The three steps of a dispatch. The first writes the ends of attempts to the store, the second has

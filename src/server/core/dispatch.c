@@ -5,6 +5,7 @@
 #include "queue/sched/forecast.h"
 #include "queue/store/order.h"
 #include "server/core/attempt_table.h"
+#include "server/core/cluster_room.h"
 #include "server/core/confinement.h"
 #include "server/core/files.h"
 #include "server/core/give_way.h"
@@ -374,11 +375,14 @@ static int64_t end_pauses(Server *server)
     return store_next_resume_ms(server->store);
 }
 
-/* For the earlier of those times. Either may be 0. */
-static void set_resume_timer(Server *server, int64_t due_ms, int64_t yield_ms)
+/* A time of 0 is none. */
+static int64_t sooner(int64_t a_ms, int64_t b_ms)
 {
-    if (yield_ms && (!due_ms || yield_ms < due_ms))
-        due_ms = yield_ms;
+    return a_ms && b_ms ? MIN(a_ms, b_ms) : a_ms + b_ms;
+}
+
+static void set_resume_timer(Server *server, int64_t due_ms)
+{
     g_clear_handle_id(&server->resume_timer, g_source_remove);
     if (due_ms)
         server->resume_timer =
@@ -412,10 +416,11 @@ bool dispatch_commit(Server *server, Error **err)
 
     int64_t resume_ms = end_pauses(server);
     int64_t yield_ms = 0;
+    int64_t room_ms = server->paused ? 0 : cluster_room_decide(server);
     int starts = launch_all(server, &yield_ms);
     bool committed = store_commit(server->store, &failure);
 
-    set_resume_timer(server, resume_ms, yield_ms);
+    set_resume_timer(server, sooner(resume_ms, sooner(room_ms, yield_ms)));
     attempts_settle(server->attempts, committed);
     if (committed)
         forget_notifications(server);

@@ -19,11 +19,6 @@ static GArray *list_front(const Server *server, const GArray *heads, const char 
     return front;
 }
 
-static bool is_placed_by_chipq(const Resources *need)
-{
-    return need->hosts || !pool_of_need(need);
-}
-
 /* The head is the first of its pool. Returns as give_way_decide(). */
 static int64_t decide_in_pool(Server *server, const Allocator *allocator, const GArray *heads,
                               const PendingJob *first)
@@ -60,8 +55,7 @@ int64_t give_way_decide(Server *server, const Allocator *allocator, const GArray
         const PendingJob *head = pending_at(heads, i);
         const char *pool = pool_of_need(head->need);
 
-        if (!is_placed_by_chipq(head->need) || (!pool && server->notice_at) ||
-            !g_hash_table_add(seen, (void *)(pool ? pool : "")))
+        if ((!pool && server->notice_at) || !g_hash_table_add(seen, (void *)(pool ? pool : "")))
             continue;
 
         int64_t chance_ms = decide_in_pool(server, allocator, heads, head);
@@ -77,12 +71,24 @@ bool give_way_allows(const Server *server, const Allocator *allocator, const GAr
 {
     const char *pool = pool_of_need(job->need);
 
-    if (!is_placed_by_chipq(job->need) || !displacement_is_under_way(allocator, pool))
+    if (!displacement_is_under_way(allocator, pool))
         return true;
 
     g_autoptr(GArray) front = list_front(server, heads, pool);
 
     return !displacement_is_undone_by(allocator, front, job, given, wall_clock_ms());
+}
+
+/* For one that waits in a cluster: see server/core/cluster_room.h. */
+static void note_displacer(Server *server, int64_t displaced)
+{
+    g_autoptr(Job) job = store_load(server->store, displaced);
+    ActiveAttempt *urgent = job ? attempts_find(server->attempts, job->displaced_by) : NULL;
+
+    if (!urgent || urgent->journal.has_displaced)
+        return;
+    journal_has_displaced(urgent->fd);
+    urgent->journal.has_displaced = true;
 }
 
 void give_way_warn(Server *server)
@@ -92,6 +98,8 @@ void give_way_warn(Server *server)
     for (guint i = 0; i < ids->len; i++) {
         ActiveAttempt *attempt = attempts_find(server->attempts, id_at(ids, i));
 
+        if (attempt && attempt->is_remote && !attempt->interrupted)
+            note_displacer(server, attempt->job_id);
         /* One whose commands have all succeeded is only bringing its results to safety. */
         if (attempt && attempt->journal.succeeded < attempt->journal.hosts)
             attempt_interrupt(attempt);

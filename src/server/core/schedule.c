@@ -3,6 +3,7 @@
 #include "queue/store/drains.h"
 #include "queue/store/order.h"
 #include "server/core/attempt_table.h"
+#include "server/core/cluster_room.h"
 #include "server/core/users.h"
 
 /* The slots of a pool that has hosts, which never run out. */
@@ -238,8 +239,14 @@ GArray *schedule_heads(Server *server)
 static const PoolConfig *pool_of_allocation(const Server *server, const Allocation *allocation)
 {
     const char *name = pool_of_need(allocation->need);
+    /* One that a cluster has placed has given its slot back, and is still here for its named TPU.
+     */
+    g_autoptr(Job) job =
+        tpu_of_need(allocation->need) ? store_load(server->store, allocation->job_id) : NULL;
 
-    return name ? config_find_pool(server->config, name, NULL) : server->config->local;
+    return job    ? pools_of_job(server->config, job)
+           : name ? config_find_pool(server->config, name, NULL)
+                  : server->config->local;
 }
 
 /* It counts from the start of the commands, so that a slow container does not use it up. */
@@ -263,6 +270,9 @@ static void mark_yielding(const Server *server, Allocator *allocator)
             apply_min_run(allocation, pool_of_allocation(server, allocation), journal);
         if (journal && (journal->failed || journal->exited == journal->hosts))
             allocation->is_leaving = true;
+        /* One that a cluster has yet to place is withdrawn instead: see schedule_make_way(). */
+        if (pool_of_need(allocation->need) && !allocation->need->hosts)
+            allocation->yields_ms = 0;
         /* It will not go, whoever asks. */
         if (journal && journal->stuck) {
             allocation->is_leaving = false;
@@ -298,6 +308,7 @@ void schedule_prepare(const Server *server, Allocator *allocator, GArray *heads)
     }
     mark_yielding(server, allocator);
     limit_outsiders(server, allocator);
+    cluster_room_keep(server, heads);
     share_slots(server->config, allocator, heads);
     store_add_keepers(server->store, allocator, heads);
     fair_share_sort(server->store, allocator, heads);

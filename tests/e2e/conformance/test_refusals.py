@@ -32,7 +32,6 @@ SAMPLES = {
     "cap_add": "SYS_NICE",
     "ulimit": "nofile=512",
     "privileged": None,
-    "preemptible": None,
     "link": "file",
     "in_place": None,
     "docker_arg": "--read-only",

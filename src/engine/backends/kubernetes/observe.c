@@ -190,6 +190,7 @@ static void observe_rank(ClusterRun *cluster, KubeRank *rank, const json_t *obje
     RankView *seen = &cluster->view.ranks[number];
 
     if (!journal->host && pod_has_run(rank->pod)) {
+        journal_node(run->journal_fd, number, text_at(rank->pod, "spec.nodeName"));
         journal_host(run->journal_fd, number, text_at(rank->pod, "metadata.name"));
         run_read_journal(run);
     }

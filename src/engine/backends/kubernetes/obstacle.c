@@ -47,7 +47,7 @@ static Obstacle explain_no_pod(const json_t *job, const json_t *events)
     const char *message = last_event(events, job, "^FailedCreate$");
 
     if (job_is_queued(job) && json_is_true(value_at(job, "spec.suspend")))
-        return obstacle_new(OBSTACLE_PASSING,
+        return obstacle_new(OBSTACLE_BEHIND,
                             "it starts by itself; `kubectl describe workloads` has Kueue's reasons",
                             NULL, "waiting for Kueue to admit it%s%s",
                             queue ? " from the queue " : "", queue ? queue : "");
@@ -55,7 +55,7 @@ static Obstacle explain_no_pod(const json_t *job, const json_t *events)
         return obstacle_new(OBSTACLE_PASSING, NULL, NULL,
                             "waiting for the cluster to create its pods");
     if (says(message, "exceeded quota|status unknown for quota"))
-        return obstacle_new(OBSTACLE_PASSING,
+        return obstacle_new(OBSTACLE_FULL,
                             "it starts by itself when there is room; see `kubectl describe quota`",
                             message, "waiting for the namespace's quota");
     if (says(message, "violates PodSecurity"))
@@ -96,7 +96,7 @@ static Obstacle explain_shortage(const json_t *pod, const char *message)
 
     const char *amount = json_get_string(value_at(main, "resources.requests"), name);
 
-    return obstacle_new(OBSTACLE_PASSING, WAIT_REMEDY, message,
+    return obstacle_new(OBSTACLE_FULL, WAIT_REMEDY, message,
                         "waiting for a node with enough free %s: each host needs %s", what,
                         amount ? amount : "some");
 }

@@ -80,6 +80,9 @@ static void take_event(ClusterRun *cluster, const json_t *event)
         take_rank_event(cluster, (int)rank, event, reason);
     } else if (event_is(event, "waiting") && !run->journal.placed) {
         set_obstacle(cluster, reason, json_get_string(event, "remedy"));
+        /* The driver has a remedy for every wait but that for resources that are in use. */
+        if (!cluster->view.obstacle.remedy)
+            cluster->view.obstacle.kind = OBSTACLE_FULL;
     } else if (event_is(event, "unplaced")) {
         cluster->view.cause = cause_new(CAUSE_UNPLACED, NO_RANK, UNPLACED_REMEDY, "%s", reason);
     } else if (event_is(event, "refused")) {

@@ -23,33 +23,37 @@ static const struct {
     const char *pattern;
     const char *words;
     const char *remedy;
+    ObstacleKind kind;
 } reasons[] = {
-    {"^Resources", "it is next in Slurm's queue, and waits for nodes to come free", NULL},
-    {"^Priority", "jobs of higher priority are ahead of it in Slurm's queue", NULL},
-    {"^(None|Prolog|Cleaning|SchedDefer)", "Slurm has yet to schedule it", NULL},
-    {"^BeginTime", "it waits for the time that --begin gives", NULL},
+    {"^Resources", "it is next in Slurm's queue, and waits for nodes to come free",
+     .kind = OBSTACLE_FULL},
+    {"^Priority", "jobs of higher priority are ahead of it in Slurm's queue",
+     .kind = OBSTACLE_BEHIND},
+    {"^(None|Prolog|Cleaning|SchedDefer)", "Slurm has yet to schedule it", .remedy = NULL},
+    {"^BeginTime", "it waits for the time that --begin gives", .remedy = NULL},
     {"^DependencyNever", "it depends on a Slurm job that has failed",
-     "stop it, and submit it again"},
-    {"^Dependency", "it depends on another of Slurm's jobs", NULL},
-    {"^JobHeldUser", "it is held in Slurm", "release it with scontrol release"},
+     .remedy = "stop it, and submit it again"},
+    {"^Dependency", "it depends on another of Slurm's jobs", .remedy = NULL},
+    {"^JobHeldUser", "it is held in Slurm", .remedy = "release it with scontrol release"},
     {"^(JobHeld|launch failed)", "Slurm's administrator, or a fault of a node, has put it on hold",
-     "ask them, or stop it and retry"},
+     .remedy = "ask them, or stop it and retry"},
     {"^ReqNodeNotAvail.*maintenance", "it would not end before a planned maintenance",
-     "with a shorter --timeout it may start sooner"},
+     .remedy = "with a shorter --timeout it may start sooner"},
     {"^(ReqNodeNotAvail|Nodes required|NodeDown|Partition(NodeLimit|Config))",
-     "nodes that it needs are down, drained or reserved", "see `sinfo -R`; " GOES_ON},
+     "nodes that it needs are down, drained or reserved", .remedy = "see `sinfo -R`; " GOES_ON},
     {"^PartitionTimeLimit", "it asks for more time than the partition allows",
-     "stop it, and submit it with a shorter time"},
-    {"^Partition(Down|Inactive)", "the partition is not running jobs", "see `sinfo`; " GOES_ON},
-    {"^Reservation", "its reservation has not begun", NULL},
-    {"^Licenses", "it waits for a licence", NULL},
+     .remedy = "stop it, and submit it with a shorter time"},
+    {"^Partition(Down|Inactive)", "the partition is not running jobs",
+     .remedy = "see `sinfo`; " GOES_ON},
+    {"^Reservation", "its reservation has not begun", .remedy = NULL},
+    {"^Licenses", "it waits for a licence", .remedy = NULL},
     {"^(QOS|Assoc).*(Minutes|Billing|Wall)", "your account has used up its share of time",
-     "see `sshare` or your administrator; " GOES_ON},
+     .remedy = "see `sshare` or your administrator; " GOES_ON},
     {"^(QOS(?!NotAllowed)|Assoc|Max)", "you or your account are at a limit of what may run at once",
-     "see `sacctmgr show qos`; " GOES_ON},
+     "see `sacctmgr show qos`; " GOES_ON, OBSTACLE_FULL},
     {"^(Invalid|.*NotAllowed)", "its account or QOS may not be used there",
-     "stop it, and mend the pool's account, qos or partition"},
-    {"", "it is pending in Slurm", NULL},
+     .remedy = "stop it, and mend the pool's account, qos or partition"},
+    {"", "it is pending in Slurm", .remedy = NULL},
 };
 
 /* A time of day, since an interval would have to be told anew every minute. */
@@ -84,8 +88,7 @@ Obstacle states_explain_pending(const SqueueEntry *entry)
                             "Slurm would never start it, for the reason %s", entry->reason);
     while (!text_matches(reasons[i].pattern, entry->reason))
         i++;
-    return obstacle_new(OBSTACLE_PASSING, reasons[i].remedy, detail, "%s%s", reasons[i].words,
-                        when);
+    return obstacle_new(reasons[i].kind, reasons[i].remedy, detail, "%s%s", reasons[i].words, when);
 }
 
 static int find_silent(const Journal *journal)
