@@ -54,7 +54,10 @@ static int64_t measure(const char *root)
 
 int64_t launch_measure_results(const Task *task)
 {
-    if ((task->attempt <= 1 && !task->spec->fetch_job_dir) || !launch_has_remote_results(task))
+    bool has_earlier =
+        task->attempt > 1 || task->spec->fetch_job_dir || task->origin->resumes.job_id;
+
+    if (!has_earlier || !launch_has_remote_results(task))
         return 0;
 
     g_autofree char *job_dir = launch_results_job_dir(task);

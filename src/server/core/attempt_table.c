@@ -229,6 +229,7 @@ static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *er
     if (urgent)
         urgent->room_ms = wall_clock_ms();
     server_announce(server, SERVER_ATTEMPT_ENDING, attempt->job_id);
+    store_save_attempt_code(store, attempt->job_id, attempt->number, attempt->journal.code);
     files_save_stall_dump(server->home, attempt->job_id, attempt->number, &attempt->journal);
     if (job && attempt->is_remote && attempt->journal.outcome.has_successor) {
         if (!begin_successor(attempt, job, err))

@@ -40,5 +40,5 @@ def test_one_job_gives_way_to_an_urgent_one_and_the_other_on_request(request, q,
     reasons = ["was displaced by the higher priority of job 3 (urgent)", "was requeued on request"]
     for job, reason in zip((lowest, low), reasons, strict=True):
         shown = q.show(job)
-        assert (q.logs(job), shown["attempts"][0]["reason"]) == ("saved\n", reason)
+        assert (q.logs(job), shown["attempts"][0]["reason"]) == ("training\nsaved\n", reason)
         assert (len(shown["attempts"]), shown["retries_used"], shown["preemptions"]) == (2, 0, 0)

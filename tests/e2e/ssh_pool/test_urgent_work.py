@@ -22,5 +22,5 @@ def test_the_host_that_can_be_emptied_goes_to_the_urgent_job(q, lab):
     high = q.submit("--gpus=2", "--priority=1", "true")
     q("wait", high, *low[1:])
     assert q.show(high)["attempts"][0]["cluster"]["hosts"] == ["h2"]
-    assert [q.logs(job) for job in low] == ["training\n", "saved\n", "saved\n"]
+    assert [q.logs(job) for job in low] == ["training\n", *["training\nsaved\n"] * 2]
     assert [len(q.show(job)["attempts"]) for job in low] == [1, 2, 2]
