@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+from hardware import nvidia
 
 # What python-dotenv and Docker Compose agree on.
 AGREED = {
@@ -82,6 +83,27 @@ def test_who_overrides_whom(q):
     files = ["--env-file", "one.env", "--env-file=~/two.env"]
     [env] = q.env_of("-f", "conf/job.yaml", "-e", "B=flag", *files, "--secret=D", env={"D": "mine"})
     assert [env[name] for name in "ABCD"] == ["one", "flag", "one+two", "mine"]
+
+
+def test_cards_that_it_names_are_chosen_from_and_not_taken(q):
+    nvidia(q, 4)
+    q.write({".env": "CUDA_VISIBLE_DEVICES=2,3"})
+    [env] = q.env_of("--env-file", ".env", "--gpus", "1")
+    [exported] = q.env_of("--gpus", "1", env={"CUDA_VISIBLE_DEVICES": "2,3"})
+    [free] = q.env_of("--gpus", "1")
+    assert env["CUDA_VISIBLE_DEVICES"] == exported["CUDA_VISIBLE_DEVICES"]
+    assert env["CUDA_VISIBLE_DEVICES"] != free["CUDA_VISIBLE_DEVICES"]
+
+
+def test_a_retry_and_a_rerun_have_the_values_of_the_submission(q):
+    q.write({".env": "TOKEN=old", "new.env": "TOKEN=new"})
+    q("run", "--env-file", ".env", "printenv", "TOKEN")
+    (q.dir / ".env").unlink()
+    q("retry", "--force", 1)
+    q("rerun", 1)
+    q("rerun", 1, "--env-file", "new.env")
+    q("wait", "--all")
+    assert [q.logs(job) for job in (1, 2, 3)] == ["old\nold\n", "old\n", "new\n"]
 
 
 def test_it_may_come_through_a_pipe_and_pass_on_a_variable(q):
