@@ -26,7 +26,8 @@ static bool stage(const Task *task, int progress_fd, Staged *staged, Error **err
     bool comes_home = task->engine->results_limit && !spec_has_hosts_job_dir(task->spec);
 
     return engine.stage(task, progress_fd, staged, err) &&
-           (!comes_home || directories_make_job_dir(task, staged, err));
+           (!comes_home || directories_make_job_dir(task, staged, err)) &&
+           directories_resume_at_home(task, progress_fd, err);
 }
 
 json_t *task_stage(const Task *task, int progress_fd, Error **err)
