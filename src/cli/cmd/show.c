@@ -11,6 +11,7 @@
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
 #include "cli/term/table.h"
+#include "job/code.h"
 #include "job/fields.h"
 #include "rt/buffer.h"
 
@@ -124,6 +125,31 @@ static char *container_options(const json_t *spec)
     return text_quote_all((const char *const *)all);
 }
 
+static char *rerun_of(const json_t *rerun)
+{
+    if (!json_is_object(rerun))
+        return NULL;
+    return g_strdup_printf("job %" PRId64 "%s", json_get_int(rerun, "job"),
+                           json_get_bool(rerun, "resume") ? ", resumed in its job directory" : "");
+}
+
+static char *related_job(const json_t *other)
+{
+    g_autofree char *label = json_has(other, "name")
+                                 ? label_of(other)
+                                 : g_strdup_printf("job %" PRId64, json_get_int(other, "id"));
+
+    return g_strconcat(label, ", ", json_get_string(other, "state"), NULL);
+}
+
+static void print_pipeline(const json_t *job)
+{
+    json_for_item(other, json_object_get(job, "prerequisites"))
+        print_row(json_get_bool(other, "any_ending") ? "after any" : "after", related_job(other));
+    json_for_item(other, json_object_get(job, "followers"))
+        print_row("follower", related_job(other));
+}
+
 static void print_spec(const json_t *job)
 {
     json_t *spec = json_object_get(job, "spec");
@@ -131,6 +157,12 @@ static void print_spec(const json_t *job)
     print_row("user", json_get_bool(job, "shared") ? text_of(job, "user") : NULL);
     print_row("command", text_of(job, "command_line"));
     print_row("values", format_values(job));
+    json_for_member(name, value, json_object_get(spec, "param")) {
+        g_autofree char *text = json_dup_bytes(value);
+
+        print_row("param", g_strconcat(name, "=", text, NULL));
+    }
+    print_row("rerun of", rerun_of(json_object_get(job, "rerun")));
     print_row("in sweep", text_of(json_object_get(job, "member"), "sweep"));
     print_row("max running", text_of(json_object_get(job, "sweep"), "max_running"));
     print_row("setup", text_of(spec, "setup"));
@@ -141,6 +173,7 @@ static void print_spec(const json_t *job)
     print_row("copy of", text_of(spec, "working_dir"));
     provenance_print_rows(job, print_row);
     print_row("linked", joined(spec, "link"));
+    print_row("env files", joined(job, "env_files"));
     print_row("secrets", joined(spec, "secret"));
     json_for_member(name, value, json_object_get(spec, "env")) {
         g_autofree char *text = json_dup_bytes(value);
@@ -161,9 +194,9 @@ static void print_spec(const json_t *job)
     print_row("pinned to", joined(spec, "node"));
     print_row("roles", text_of(spec, "roles"));
     print_row("priority", text_of(job, "priority"));
-    print_row("preemptible", json_get_bool(spec, "preemptible") ? g_strdup("yes") : NULL);
-    print_row("after", joined(spec, "after"));
-    print_row("after any", joined(spec, "after_any"));
+    print_row("preemptible", json_get_bool(job, "preemptible") ? g_strdup("yes") : NULL);
+    print_row("interactive", json_get_bool(job, "interactive") ? g_strdup("yes") : NULL);
+    print_pipeline(job);
     print_row("timeout", duration_of(spec, "timeout"));
     print_row("at limit", json_get_bool(spec, "requeue_on_timeout") ? g_strdup("requeue") : NULL);
     print_row("stall limit", duration_of(spec, "stall_timeout"));
@@ -172,6 +205,19 @@ static void print_spec(const json_t *job)
                                              json_get_int(job, "retries_used"),
                                              json_get_int(spec, "retries")));
     print_notification(job);
+}
+
+/* An attempt's record does not name the files that differ. */
+static char *code_of(const json_t *attempt)
+{
+    const json_t *shown = json_object_get(attempt, "code");
+    g_auto(Code) code = code_from_json(shown);
+    g_autofree char *text = code_describe(&code);
+
+    if (!json_is_object(shown))
+        return NULL;
+    return g_strconcat(text, json_get_bool(shown, "dirty") ? ", with uncommitted changes" : "",
+                       json_get_bool(shown, "changed") ? " (not as submitted)" : "", NULL);
 }
 
 static void print_attempt(const json_t *attempt)
@@ -185,6 +231,7 @@ static void print_attempt(const json_t *attempt)
                json_get_string(attempt, "reason"));
     print_row("  started", time_of(attempt, "started_at"));
     print_row("  ended", time_of(attempt, "ended_at"));
+    print_row("  code", code_of(attempt));
     print_row("  runtime", text_of(attempt, "runtime"));
     print_row("  address", text_of(cluster, "address"));
     print_row("  context", text_of(cluster, "context"));

@@ -52,6 +52,13 @@ GArray *dependencies_followers(Store *store, int64_t id)
                       VALUES(INT(id)));
 }
 
+GArray *dependencies_all_followers(Store *store, int64_t id, int64_t limit)
+{
+    return db_numbers(store->db,
+                      "SELECT job FROM dependencies WHERE needs = ? ORDER BY job LIMIT ?",
+                      VALUES(INT(id), INT(limit)));
+}
+
 bool dependencies_needs_success(Store *store, int64_t id, int64_t earlier)
 {
     return db_number(store->db,

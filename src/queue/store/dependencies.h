@@ -15,5 +15,7 @@ int64_t dependencies_find_failed(Store *store, int64_t id);
 GArray *dependencies_failed_before(Store *store, int64_t id, int64_t limit);
 /* The jobs that follow this one, and that are queued or skipped. */
 GArray *dependencies_followers(Store *store, int64_t id);
+/* The oldest of those that follow it, whatever has become of them. */
+GArray *dependencies_all_followers(Store *store, int64_t id, int64_t limit);
 /* False if any ending of the earlier one will do. */
 bool dependencies_needs_success(Store *store, int64_t id, int64_t earlier);

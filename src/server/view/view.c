@@ -7,6 +7,7 @@
 #include "job/fields.h"
 #include "job/places.h"
 #include "queue/queue.h"
+#include "queue/store/dependencies.h"
 #include "queue/store/members.h"
 #include "queue/store/results.h"
 #include "server/core/attempt_table.h"
@@ -18,7 +19,8 @@
 #include "server/view/sweep.h"
 
 enum {
-    LAST_LINES = 10
+    LAST_LINES = 10,
+    MAX_FOLLOWERS = 100,
 };
 
 QueueView view_for(const Services *services, uid_t viewer)
@@ -234,6 +236,7 @@ static json_t *attempt_to_json(QueueView *view, const Job *job, StoredAttempt *a
     /* The files of a shared daemon are closed even to a job's owner. */
     bool can_open = !view->server->home->shared_dir;
     char **notes = journal ? journal->notes.items : attempt->notes;
+    const char *code = journal ? journal->code : attempt->code;
     g_autofree char *dump = can_open && attempt->ended_ms && attempt->outcome.cause == CAUSE_STALL
                                 ? files_stall_dump(view->server->home, job->id, attempt->number)
                                 : NULL;
@@ -259,6 +262,7 @@ static json_t *attempt_to_json(QueueView *view, const Job *job, StoredAttempt *a
         "logs", logs);
     /* clang-format on */
 
+    json_object_set_new(object, "code", json_pack("o?", code ? json_loads(code, 0, NULL) : NULL));
     json_object_set_new(object, "evidence", json_bytes(dump));
     if (journal && attempt->handle)
         attempt_describe_remote(journal, job, attempt);
@@ -349,6 +353,8 @@ static json_t *describe(QueueView *view, const Job *job, const Explanation *why)
     json_object_set_new(object, "private", json_boolean(!view_may_see_private(view, job)));
     json_object_set_new(object, "sweep", sweeps_to_json(view->server->store, job));
     json_object_set_new(object, "member", sweeps_member_to_json(job));
+    json_object_set_new(object, "preemptible", json_boolean(job->spec->preemptible));
+    json_object_set_new(object, "interactive", json_boolean(job->spec->tty));
     json_object_set_new(object, "tpu_name", json_text(job->spec->tpu_name));
     json_object_set_new(object, "remote", json_boolean(pool_of_need(job->need)));
     json_object_set_new(object, "remote_files", json_boolean(!has_files_here));
@@ -399,7 +405,8 @@ GStrv view_last_lines(const QueueView *view, const Job *job)
     return tail_lines(log, LAST_LINES);
 }
 
-static json_t *diagnosis_to_json(const QueueView *view, const Job *job, const StoredAttempt *last)
+static json_t *diagnosis_to_json(const QueueView *view, const Job *job, const StoredAttempt *last,
+                                 const Origin *origin)
 {
     if (job->state != STATE_FAILED || !view_may_see_private(view, job) || !last ||
         last->ended_ms != job->ended_ms)
@@ -416,6 +423,7 @@ static json_t *diagnosis_to_json(const QueueView *view, const Job *job, const St
                          .engine = pool ? pool->engine : NULL,
                          .runtime = pool ? pool->settings.container_runtime : NULL,
                          .outcome = &job->outcome,
+                         .copy = origin ? &origin->copy : NULL,
                          .logs = logs},
         LAST_LINES);
 }
@@ -485,7 +493,43 @@ static void add_origin(json_t *object, const Origin *origin, bool in_full)
                         origin ? code_to_json(&origin->code, in_full) : json_null());
     json_object_set_new(object, "submitted_from",
                         json_bytes(origin && in_full ? origin->directory : NULL));
+    json_object_set_new(
+        object, "env_files",
+        json_bytes_list(origin && in_full ? (const char **)origin->code.env_files : NULL));
+    json_object_set_new(object, "rerun",
+                        origin && origin->rerun_of
+                            ? json_pack("{s:I, s:b}", "job", (json_int_t)origin->rerun_of, "resume",
+                                        origin->resumes.job_id != 0)
+                            : json_null());
     json_object_set_new(object, "copies_work_tree", json_boolean(origin && origin->copy.start));
+}
+
+static void add_related(json_t *list, const QueueView *view, int64_t id, bool any_ending)
+{
+    g_autoptr(Job) job = store_load(view->server->store, id);
+
+    json_array_append_new(list, json_pack("{s:I, s:s?, s:s, s:b}", "id", (json_int_t)id, "name",
+                                          job ? job->spec->name : NULL, "state",
+                                          job ? state_name(view_state(view, job)) : "removed",
+                                          "any_ending", any_ending));
+}
+
+static void add_pipeline(json_t *object, const QueueView *view, const Job *job)
+{
+    Store *store = view->server->store;
+    g_autoptr(GArray) ids = dependencies_all_followers(store, job->id, MAX_FOLLOWERS);
+    json_t *prerequisites = json_array();
+    json_t *followers = json_array();
+
+    for (char **id = job->spec->after; id && *id; id++)
+        add_related(prerequisites, view, g_ascii_strtoll(*id, NULL, 10), false);
+    for (char **id = job->spec->after_any; id && *id; id++)
+        add_related(prerequisites, view, g_ascii_strtoll(*id, NULL, 10), true);
+    for (guint i = 0; i < ids->len; i++)
+        add_related(followers, view, id_at(ids, i),
+                    !dependencies_needs_success(store, id_at(ids, i), job->id));
+    json_object_set_new(object, "prerequisites", prerequisites);
+    json_object_set_new(object, "followers", followers);
 }
 
 json_t *view_job_in_full(QueueView *view, Job *job)
@@ -509,11 +553,12 @@ json_t *view_job_in_full(QueueView *view, Job *job)
                         why.details ? json_incref(why.detail_kinds) : json_array());
     json_object_set_new(object, "remedy_is_log", json_boolean(why.points_at_log));
     json_object_set_new(object, "last_lines", text_list((const char **)last_lines));
-    json_object_set_new(object, "diagnosis", diagnosis_to_json(view, job, last));
+    json_object_set_new(object, "diagnosis", diagnosis_to_json(view, job, last, origin));
     json_object_set_new(object, "limits", limits_to_json(view, job, last));
     json_object_set_new(object, "directory", directory_to_json(view, job, origin));
     json_object_set_new(object, "snapshot", json_text(job->snapshot));
     add_origin(object, origin, view_may_see_private(view, job));
+    add_pipeline(object, view, job);
     json_object_set_new(object, "results_in_use", json_boolean(results_find_user(store, job)));
     json_object_set_new(object, "notification", notification_to_json(view, job));
     if (job->members)
