@@ -1,33 +1,31 @@
-// Stop, retry, hold, release and priority. Their results arrive like any other change.
+// What can be done to one job as it is. The results arrive like any other change.
 import { expected, get, post } from "./api.js";
-import { ask, complain, tell } from "./dialog.js";
+import { actOnMany } from "./bulk.js";
+import { ask, complain, tell, warn } from "./dialog.js";
 import { create, h } from "./dom.js";
 import * as format from "./format.js";
 import { button } from "./parts.js";
 
 const MAX_PRIORITY = 1_000_000;
 
-/** @param {Job} job */
-function label(job) {
-  return `job ${job.id} (${job.name})`;
-}
-
 /**
  * The buttons that its state allows.
  * @param {Job} job
- * @param {boolean} [hasRoom] For all four that a sweep may have, which a row has not.
+ * @param {boolean} [hasRoom] For all of them, which a row has not.
  */
 export function actionButtons(job, hasRoom) {
   /** @type {(name: string, shortcut: string, run: () => unknown, key?: string) => Tree} */
   const action = (name, shortcut, run, key = name) =>
-    button(name, run, { key, "data-shortcut": shortcut, "aria-label": `${name} ${label(job)}` });
+    button(name, run, { key, "data-shortcut": shortcut, "aria-label": `${name} ${format.label(job)}` });
 
   const setbacks = job.sweep ? job.sweep.counts.failed + job.sweep.counts.stopped : 0;
   const retry = job.sweep
     ? setbacks > 0 && action(`Retry ${format.number(setbacks)}`, "r",
       () => runAgain(job, `Queued again: ${format.count(setbacks, "member")} of`), "Retry")
     : action("Retry", "r", () => runAgain(job, "Queued again:"));
-  if (job.ended_at) return [retry];
+  const remove = () =>
+    actOnMany("Remove", [job.id], { all: true }, () => location.assign("#/history"));
+  if (job.ended_at) return [!job.interactive && retry, hasRoom && !job.member && action("Remove", "Delete", remove)];
   const hold = job.held
     ? action("Release", "h", () => act("release", job, "Released"), "Hold")
     : action("Hold", "h", () => act("hold", job, "Held"));
@@ -35,6 +33,7 @@ export function actionButtons(job, hasRoom) {
     hasRoom && job.sweep && retry,
     (job.state === "queued" || job.sweep) && hold,
     action("Priority", "p", () => prioritise(job)),
+    hasRoom && job.state !== "queued" && !job.interactive && action("Requeue", "q", () => requeue(job)),
     action("Stop", "s", () => stop(job)),
   ];
 }
@@ -48,8 +47,8 @@ export function actionButtons(job, hasRoom) {
 async function act(verb, job, done, more) {
   try {
     const { warnings } = await post(`actions/${verb}`, { jobs: [job.id], ...more });
-    tell(`${done} ${label(job)}`);
-    if (warnings.length) complain({ message: warnings.join("; ") });
+    tell(`${done} ${format.label(job)}`);
+    warn(warnings);
   } catch (error) {
     complain(expected(error));
   }
@@ -62,7 +61,7 @@ async function act(verb, job, done, more) {
 async function runAgain(job, done) {
   const content = h("p", null, `It ${job.retry_warning}.`);
   const force = job.retry_warning !== null;
-  if (!force || await ask(`Retry ${label(job)}?`, content, h("button.danger", null, "Retry job"))) {
+  if (!force || await ask(`Retry ${format.label(job)}?`, content, h("button.danger", null, "Retry job"))) {
     await act("retry", job, done, { force });
   }
 }
@@ -81,8 +80,18 @@ function effectOfStop({ state, sweep }) {
 /** @param {Job} job */
 async function stop(job) {
   const content = [h("pre.command", null, job.command_line), h("p", null, effectOfStop(job))];
-  if (await ask(`Stop ${label(job)}?`, content, h("button.danger", null, "Stop job"))) {
+  if (await ask(`Stop ${format.label(job)}?`, content, h("button.danger", null, "Stop job"))) {
     await act("stop", job, "Stopping");
+  }
+}
+
+/** @param {Job} job */
+async function requeue(job) {
+  const who = job.sweep ? "Each member that runs" : "It";
+  const content = h("p", null, `${who} is warned, so that it can save, and goes back to its old ` +
+    "place in the queue. That uses no retry. If nothing is ahead of it, it starts again at once.");
+  if (await ask(`Requeue ${format.label(job)}?`, content, h("button.danger", null, "Requeue job"))) {
+    await act("requeue", job, "Requeueing");
   }
 }
 
@@ -98,10 +107,10 @@ async function prioritise(job) {
     onfocus: (/** @type {Event} */ event) =>
       /** @type {HTMLInputElement} */ (event.target).select(),
   });
-  const hint = create(h("p", null, "Higher goes first. No running job is interrupted."));
+  const hint = create(h("p", null, "Higher goes first. A running job gives way only if it is preemptible."));
   nameFirstInLine(job, hint);
   const content = [h("label", null, "Priority", input), hint];
-  const form = await ask(`Priority of ${label(job)}`, content, h("button.primary", null, "Set"));
+  const form = await ask(`Priority of ${format.label(job)}`, content, h("button.primary", null, "Set"));
   if (!form) return;
   const priority = Number(form.get("priority"));
   await act("priority", job, `Priority ${priority} for`, { priority });
@@ -116,5 +125,5 @@ async function nameFirstInLine(job, hint) {
   /** @type {{jobs: Job[]}} */
   const { jobs } = await get("jobs?ended=0&queued=1").catch(() => ({ jobs: [] }));
   const first = jobs.find((other) => other.state === "queued" && other.id !== job.id);
-  if (first) hint.append(` The first in the queue, ${label(first)}, has ${first.priority}.`);
+  if (first) hint.append(` The first in the queue, ${format.label(first)}, has ${first.priority}.`);
 }

@@ -79,10 +79,11 @@ export async function get(path, signal) {
 /**
  * @param {string} path
  * @param {object} body
+ * @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */
-export async function post(path, body) {
-  return overNetwork((await request(path, { body })).json());
+export async function post(path, body, signal) {
+  return overNetwork((await request(path, { body, signal })).json(), signal);
 }
 
 /**

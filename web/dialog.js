@@ -1,6 +1,7 @@
 // What appears over the page: one dialog at a time, and notices.
-import { byId, create, h } from "./dom.js";
-import { button, explanation } from "./parts.js";
+import { expected } from "./api.js";
+import { byId, create, h, render } from "./dom.js";
+import { alert, button, explanation } from "./parts.js";
 
 const NOTICE_MS = 4000;
 
@@ -9,22 +10,37 @@ const NOTICE_MS = 4000;
  * @param {string} title
  * @param {Child} content
  * @param {Tree} [submit] The button that says yes. Without one there is only "Close".
+ * @param {(form: FormData) => Promise<void>} [send] Called before the dialog closes. If it is
+ *   refused, the dialog stays with what was typed, and says why.
  * @returns {Promise<?FormData>}
  */
-export function ask(title, content, submit) {
+export function ask(title, content, submit, send) {
   return new Promise((resolve) => {
+    const refusal = create(h("div.refusal", null));
     /** @param {SubmitEvent} event */
-    function onsubmit(event) {
+    async function onsubmit(event) {
       event.preventDefault();
-      resolve(new FormData(/** @type {HTMLFormElement} */ (event.target)));
-      dialog.close();
+      if (dialog.ariaBusy) return;
+      const fields = new FormData(/** @type {HTMLFormElement} */ (event.target));
+      dialog.ariaBusy = "true";
+      try {
+        if (send) await send(fields);
+        resolve(fields);
+        dialog.close();
+      } catch (error) {
+        if (!dialog.open) return complain(expected(error));
+        render(refusal, alert(expected(error)));
+        refusal.scrollIntoView({ block: "nearest" });
+      } finally {
+        dialog.ariaBusy = null;
+      }
     }
     function onclose() {
       resolve(null);
       dialog.remove();
     }
     const cancel = button(submit ? "Cancel" : "Close", () => dialog.close());
-    const form = h("form", { onsubmit }, h("h2", { id: "question" }, title), content,
+    const form = h("form", { onsubmit }, h("h2", { id: "question" }, title), content, refusal,
       h("div.buttons", null, cancel, submit));
     const dialog = /** @type {HTMLDialogElement} */ (
       create(h("dialog", { onclose, "aria-labelledby": "question" }, form))
@@ -49,6 +65,11 @@ export function complain(problem) {
   );
   byId("notices").querySelector(".bad")?.remove();
   byId("notices").append(notice);
+}
+
+/** @param {string[]} warnings Of a request that has worked. */
+export function warn(warnings) {
+  if (warnings.length) complain({ message: warnings.join("; ") });
 }
 
 /**

@@ -103,7 +103,7 @@ function setProp(element, name, value, before) {
     for (const property of Object.keys({ ...before, ...value })) {
       element.style.setProperty(property, value?.[property] ?? null);
     }
-  } else if (name.startsWith("on") || name === "value") {
+  } else if (name.startsWith("on") || name === "value" || name === "checked") {
     if (Reflect.get(element, name) !== value) Reflect.set(element, name, value ?? null);
   } else if (value === null || value === undefined || value === false) {
     element.removeAttribute(name);

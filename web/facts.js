@@ -1,24 +1,18 @@
 // What a job was asked to do, and what each attempt did.
+import { codeSummary } from "./code.js";
 import { copy } from "./dialog.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { button, prose, runTime, section } from "./parts.js";
+import { badge, button, factList, prose, runTime, section } from "./parts.js";
 import { jobLink } from "./route.js";
 
 /** Options that are shown in another form, or that say nothing more than the resources do. */
 const SHOWN_OTHERWISE = new Set([
   ...["command", "shell", "name", "env", "pool", "hosts", "priority", "hold", "retries", "after"],
   ...["gpus", "tpus", "ipus", "cpus", "memory", "resource", "job_dir", "submission_id"],
-  ...["sweep", "max_running", "tpu_name"],
+  ...["sweep", "max_running", "tpu_name", "after_any", "tty"],
 ]);
 const DURATIONS = new Set(["timeout", "stall_timeout", "grace"]);
-
-/** @param {[string, Child][]} pairs Those without a value are left out. */
-function list(pairs) {
-  const rows = pairs.map(([name, value]) =>
-    Boolean(value) && [h("dt", null, name), h("dd", null, value)]);
-  return h("dl.facts", null, rows);
-}
 
 /** @param {Bytes | null | undefined} value */
 function code(value) {
@@ -42,9 +36,7 @@ export function detailsSection(job) {
   const resources = format.inOrder(job.resources).map(([name, value]) =>
     h("div", null, format.resources({ [name]: value }), " ",
       h("span.minor", null, job.limits[name])));
-  /** @type {(string | number)[]} */
-  const after = spec.after ?? [];
-  return section("Details", null, list([
+  return section("Details", null, factList([
     [job.sweep ? "Each takes" : "Resources", resources.length > 0 && resources],
     ["GPUs asked for", typeof spec.gpus === "string" && code(spec.gpus)],
     ["Named TPU", code(job.tpu_name)],
@@ -52,7 +44,9 @@ export function detailsSection(job) {
     ["Pool", job.pool],
     ["Ranks", job.hosts > 1 && job.hosts],
     ["Priority", String(job.priority)],
-    ["After", after.length > 0 && prose(after.map((id) => `job ${id}`).join(", "))],
+    ["Interactive", job.interactive && "yes; it ends when its user leaves"],
+    ["Rerun of", job.rerun &&
+      prose(`job ${job.rerun.job}${job.rerun.resume ? ", resumed in its job directory" : ""}`)],
     ["Retries", spec.retries > 0 &&
       (job.sweep ? `${spec.retries} for each` : `${job.retries_used} of ${spec.retries} used`)],
     ["Preempted", job.preemptions > 0 && format.count(job.preemptions, "time")],
@@ -71,6 +65,24 @@ export function detailsSection(job) {
   ]));
 }
 
+/** @param {FullJob} job The jobs that it waits for, and those that wait for it. */
+export function pipelineSection({ prerequisites, followers }) {
+  /** @type {(jobs: RelatedJob[], anyEnding: boolean) => Child} */
+  const links = (jobs, anyEnding) => {
+    const rows = jobs.filter((job) => job.any_ending === anyEnding).map((job) =>
+      h("div.related", null, h("a.job-link", { href: job.name !== null && jobLink(job.id) },
+        h("span.id", null, job.id), " ", h("bdi", null, job.name)), badge(job)));
+    return rows.length > 0 && rows;
+  };
+  return prerequisites.length + followers.length > 0 && section("Pipeline", null,
+    h("div.pipeline", null, factList([
+      ["After", links(prerequisites, false)],
+      ["After any end of", links(prerequisites, true)],
+      ["On success", links(followers, false)],
+      ["On any end", links(followers, true)],
+    ])));
+}
+
 /**
  * Any option, so that one which is added to chipq needs no change here.
  * @param {[string, any]} entry
@@ -79,6 +91,7 @@ export function detailsSection(job) {
 function option([name, value]) {
   const title = name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
   if (DURATIONS.has(name)) return [title, value > 0 && format.duration(value)];
+  if (value === true) return [title, "yes"];
   if (name === "shm_size") return [title, value > 0 && format.size(value)];
   const lines = value ? words(value) : [];
   return [title, lines.length > 0 && lines.map((line) => h("div", null, code(line)))];
@@ -129,8 +142,9 @@ export function attemptsSection(job, status, shown) {
       h("div.heading", null, h("a", { href }, `Attempt ${number}`),
         h("span.summary", null, runTime(attempt))),
       h("p", null, prose(attempt.reason)),
-      list([
+      factList([
         ["Started", attempt.started_at && format.moment(attempt.started_at)],
+        ["Code", attempt.code && codeSummary(attempt.code)],
         ["Devices", deviceNames(attempt, job, status)],
         ["Runtime", attempt.runtime],
         ["Image id", code(attempt.image_id)],

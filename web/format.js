@@ -36,6 +36,24 @@ export function duration(seconds) {
   return both(`${Math.floor(s / 86400)}d`, (s % 86400) / 3600, "h");
 }
 
+/** @param {number} bytes As an option takes it, with nothing rounded. */
+export function exactSize(bytes) {
+  const power = [4, 3, 2, 1].find((each) => bytes % 1024 ** each === 0);
+  return power ? `${bytes / 1024 ** power}${"KMGT"[power - 1]}` : String(bytes);
+}
+
+/** @param {number} seconds Likewise. */
+export function exactDuration(seconds) {
+  const parts = { h: Math.floor(seconds / 3600), m: Math.floor(seconds / 60) % 60, s: seconds % 60 };
+  return Object.entries(parts).map(([unit, value]) => (value ? number(value) + unit : ""))
+    .join("").replaceAll(",", "");
+}
+
+/** @param {{id: number, name: string}} job */
+export function label({ id, name }) {
+  return `job ${id} (${name})`;
+}
+
 /** @param {number} seconds */
 export function ago(seconds) {
   return seconds < 60 ? "just now" : `${duration(seconds).split(" ")[0]} ago`;

@@ -1,13 +1,13 @@
 // Ended jobs, with search and filters.
 import { get } from "./api.js";
-import { h, valueOf } from "./dom.js";
-import * as format from "./format.js";
+import { h } from "./dom.js";
+import { FilteredPage } from "./filters.js";
 import { empty } from "./parts.js";
 import { query, wholeNumber } from "./route.js";
+import { Selection } from "./selection.js";
 import { endedTable } from "./table.js";
 
 const PAGE = 50;
-const TYPING_MS = 120;
 const STATES = /** @type {const} */ (["succeeded", "failed", "stopped"]);
 
 /** @typedef {{q: string, state: string, pool: string, before: ?number}} Filter */
@@ -31,56 +31,41 @@ async function search(filter, signal) {
   return { filter, jobs: jobs.slice(0, PAGE), hasOlder: jobs.length > PAGE };
 }
 
-/** @implements {Page} */
-export class HistoryPage {
-  /** @type {Filter} */
-  filter = { q: "", state: "", pool: "", before: null };
+/**
+ * @param {URLSearchParams} params
+ * @returns {Filter}
+ */
+function readFilter(params) {
+  return {
+    q: params.get("q") ?? "",
+    state: STATES.find((state) => state === params.get("state")) ?? "",
+    pool: params.get("pool") ?? "",
+    before: wholeNumber(params, "before"),
+  };
+}
+
+/**
+ * @extends {FilteredPage<Filter>}
+ * @implements {Page}
+ */
+export class HistoryPage extends FilteredPage {
   found = { filter: this.filter, jobs: /** @type {Job[]} */ ([]), hasOlder: false };
-  timer = 0;
 
   /** @param {App} app */
   constructor(app) {
-    this.app = app;
-  }
-
-  /** @param {URLSearchParams} params */
-  navigate(params) {
-    clearTimeout(this.timer);
-    this.filter = {
-      q: params.get("q") ?? "",
-      state: STATES.find((state) => state === params.get("state")) ?? "",
-      pool: params.get("pool") ?? "",
-      before: wholeNumber(params, "before"),
-    };
+    super(app, "history", readFilter);
+    this.selection = new Selection(app, ["Retry", "Remove", "Purge"]);
   }
 
   /** @param {AbortSignal} signal */
   async load(signal) {
     this.found = await search(this.filter, signal);
-  }
-
-  close() {
-    clearTimeout(this.timer);
+    const { q, state, pool } = this.found.filter;
+    this.selection.setScope({ state: [...STATES] }, null, [q, state, pool]);
   }
 
   title() {
     return this.filter.q ? `${this.filter.q} in history` : "History";
-  }
-
-  /** @param {Partial<Filter>} change */
-  link(change) {
-    return `#/history${query({ ...this.filter, before: null, ...change })}`;
-  }
-
-  /** @param {string} q Typing replaces the link, so that Back does not undo it letter by letter. */
-  type(q) {
-    this.filter = { ...this.filter, q, before: null };
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => {
-      history.replaceState(null, "", this.link({}));
-      this.app.reload();
-    }, TYPING_MS);
-    this.app.redraw();
   }
 
   /** @param {Status} status */
@@ -88,57 +73,31 @@ export class HistoryPage {
     const { filter, jobs } = this.found;
     return [
       h("h1.unseen", null, "History"),
-      h("div.filters", { role: "search" }, this.searchBox(), this.states(status),
-        this.pools(status)),
+      h("div.filters", { role: "search" },
+        this.searchBox("Search history", "Search names and commands"),
+        this.states(STATES, (state) => this.count(status, state)), this.pools(status)),
       h("section", { "aria-label": "Results", "aria-busy": String(filter !== this.filter) },
-        jobs.length ? endedTable(jobs) : nothingFound(filter), this.pager()),
+        jobs.length ? endedTable(jobs, this.selection) : nothingFound(filter),
+        this.pager(this.found)),
     ];
   }
 
-  searchBox() {
-    return h("input", {
-      type: "search",
-      placeholder: "Search names and commands",
-      "aria-label": "Search history",
-      "data-shortcut": "/",
-      autocapitalize: "off",
-      spellcheck: "false",
-      value: this.filter.q,
-      oninput: (/** @type {Event} */ event) => this.type(valueOf(event)),
-    });
-  }
-
-  /** @param {Status} status */
-  states({ jobs }) {
-    const total = STATES.reduce((sum, state) => sum + jobs[state], 0);
-    // The counts are of all jobs, and would mislead beside a search.
-    const counts = !this.filter.q && !this.filter.pool;
-    /** @type {(state: string, count: number) => Tree} */
-    const choice = (state, count) =>
-      h("a", { href: this.link({ state }), "aria-current": state === this.filter.state && "true" },
-        state || "all", counts && [" ", h("span.minor", null, format.number(count))]);
-    return h("nav.choices", { "aria-label": "State" },
-      choice("", total), STATES.map((state) => choice(state, jobs[state])));
+  /**
+   * The counts are of all jobs, and would mislead beside a search.
+   * @param {Status} status
+   * @param {string} state
+   */
+  count({ jobs }, state) {
+    return !this.filter.q && !this.filter.pool &&
+      STATES.reduce((sum, each) => sum + (!state || each === state ? jobs[each] : 0), 0);
   }
 
   /** @param {Status} status */
   pools({ pools }) {
     const { pool } = this.filter;
-    const names = new Set(["", ...pools.map(({ name }) => name), pool]);
-    const onchange = (/** @type {Event} */ event) =>
-      location.assign(this.link({ pool: valueOf(event) }));
+    const names = ["", ...pools.map(({ name }) => name), pool];
     return (pools.length > 1 || pool !== "") &&
-      h("select", { "aria-label": "Pool", value: pool, onchange },
-        [...names].map((name) => h("option", { key: name, value: name }, name || "All pools")));
-  }
-
-  pager() {
-    const { filter, jobs, hasOlder } = this.found;
-    const isFirst = filter.before === null;
-    return (hasOlder || !isFirst) &&
-      h("nav.pager", { "aria-label": "Pages" },
-        h("a.button", { href: !isFirst && this.link({}) }, "Newest"),
-        h("a.button", { href: hasOlder && this.link({ before: jobs.at(-1)?.id }) }, "Older"));
+      this.menu("Pool", "pool", new Map(names.map((name) => [name, name || "All pools"])));
   }
 }
 

@@ -2,13 +2,18 @@
 import { actionButtons } from "./actions.js";
 import { activityLine, detailLines, LOOK_S } from "./activity.js";
 import { get, jobPath, now } from "./api.js";
+import { changeButtons } from "./changes.js";
+import { codeSection, otherCodeNotice } from "./code.js";
 import { copy } from "./dialog.js";
 import { h, valueOf } from "./dom.js";
-import { attemptsSection, commandSection, detailsSection, environmentSection } from "./facts.js";
+import {
+  attemptsSection, commandSection, detailsSection, environmentSection, pipelineSection,
+} from "./facts.js";
 import { LogPanel } from "./logpanel.js";
 import { quoteLog } from "./logrow.js";
 import { alert, badge, button, empty, prose, runTime, section } from "./parts.js";
 import { jobLink, wholeNumber } from "./route.js";
+import { Selection } from "./selection.js";
 import {
   chooseMembers, loadMembers, membersSection, membership, outcomesSection, progress,
 } from "./sweep.js";
@@ -29,7 +34,7 @@ export class JobPage {
   members = null;
   /** When the job was loaded, and how far its log went then. */
   seen = { at: 0, end: 0 };
-  showsEnvironment = false;
+  shows = { environment: false, patch: false };
 
   /**
    * @param {App} app
@@ -38,6 +43,7 @@ export class JobPage {
   constructor(app, reference) {
     this.app = app;
     this.reference = reference;
+    this.selection = new Selection(app, ["Retry", "Hold", "Release", "Stop"]);
   }
 
   /** @param {string} reference */
@@ -56,7 +62,7 @@ export class JobPage {
   async load(signal) {
     // A name may come to mean a newer job, which must not take this one's place under its buttons.
     const job = await get(`${jobPath(this.job?.id ?? this.reference)}?survey=false`, signal);
-    this.members = job.sweep && await loadMembers(job, this.wantedMembers, signal);
+    this.members = job.sweep && await loadMembers(job, this.wantedMembers, this.selection, signal);
     this.job = job;
     this.seen = { at: now(), end: this.logEnd() };
     if (!this.log?.isBeingRead) this.chooseLog();
@@ -99,22 +105,26 @@ export class JobPage {
   /** @param {Status} status */
   view(status) {
     const job = /** @type {FullJob} */ (this.job);
-    const toggle = () => {
-      this.showsEnvironment = !this.showsEnvironment;
+    const toggle = (/** @type {"environment" | "patch"} */ part) => () => {
+      this.shows[part] = !this.shows[part];
       this.app.redraw();
     };
     return [
-      this.headline(job),
+      this.headline(job, status),
       h("div.job-page", null,
         h("div.story", null, job.member && membership(job.member),
           standing(job, this.activity(job)),
-          job.sweep ? outcomesSection(job.sweep) : [this.misfit(job), this.logSection(job)]),
+          job.sweep
+            ? outcomesSection(job.id, job.sweep, this.wantedMembers)
+            : [this.misfit(job), this.logSection(job)]),
         h("div.side", null,
           commandSection(job),
           attemptsSection(job, status, this.log?.name.attempt),
+          pipelineSection(job),
+          codeSection(job, this.shows.patch, toggle("patch")),
           detailsSection(job),
-          environmentSection(job, this.showsEnvironment, toggle))),
-      job.sweep && this.members && membersSection(job, job.sweep, this.members),
+          environmentSection(job, this.shows.environment, toggle("environment")))),
+      job.sweep && this.members && membersSection(job, job.sweep, this.members, this.selection),
     ];
   }
 
@@ -124,8 +134,11 @@ export class JobPage {
     return activity && activityLine(activity, this.seen.at, isWatched);
   }
 
-  /** @param {FullJob} job */
-  headline(job) {
+  /**
+   * @param {FullJob} job
+   * @param {Status} status
+   */
+  headline(job, status) {
     const share = () => {
       const { attempt, rank } = this.log?.name ?? {};
       const link = jobLink(job.id,
@@ -136,7 +149,7 @@ export class JobPage {
       h("h1", null, h("span.id", null, job.id), " ", h("bdi", null, job.name)),
       badge(job),
       h("span.minor", null, job.state !== "queued" && runTime(job.attempts.at(-1))),
-      h("div.buttons", null, actionButtons(job, true),
+      h("div.buttons", null, changeButtons(job, status), actionButtons(job, true),
         button("Copy link", share, { key: "link", "data-shortcut": "c" })));
   }
 
@@ -233,7 +246,8 @@ function standing(job, activity) {
     step && h("p.minor", null, step),
     detailLines(job),
     job.diagnosis ? causeAndCure(job, job.diagnosis) : quoteLog(job.last_lines, QUOTED_LINES),
-    firstFailure(job));
+    firstFailure(job),
+    otherCodeNotice(job));
 }
 
 /** @param {FullJob} job Its remedy then says no more than a cure does. */
@@ -259,7 +273,7 @@ function causeAndCure(job, { cause, cure, line, rank, last_lines }) {
 /** @param {FullJob} job Later attempts often fail only because of what the first one left. */
 function firstFailure(job) {
   const first = job.attempts.find(({ ended_at, cause, exit_code }) =>
-    ended_at && cause !== "stop" && !(cause === "exit" && exit_code === 0));
+    ended_at && cause !== "stop" && cause !== "preemption" && !(cause === "exit" && exit_code === 0));
   if (!first || (job.ended_at && first === job.attempts.at(-1))) return null;
   const href = jobLink(job.id, { attempt: first.number, rank: first.failed_rank });
   return h("p.first-failure", null, "First failure, in ",

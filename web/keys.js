@@ -5,13 +5,18 @@ import { h } from "./dom.js";
 
 const HELP = [
   ["g then o", "Go to the overview"],
+  ["g then j", "Go to your jobs"],
   ["g then h", "Go to the history"],
-  ["/", "Search the history, or find in the log"],
+  ["g then d", "Go to the disk"],
+  ["/", "Search the list, or find in the log"],
   ["j or k", "Next or previous job; Enter opens it"],
-  ["s", "Stop the job"],
+  ["x", "Select the job, or not"],
+  ["s", "Stop it"],
   ["r", "Retry it"],
   ["h", "Hold or release it"],
   ["p", "Change its priority"],
+  ["u or R", "On its page: update it, or rerun it with a change"],
+  ["q or Delete", "On its page: requeue it, or remove it"],
   ["c", "Copy the link to a job's page"],
   ["[ or ]", "Previous or next rank"],
   ["l", "Go into the log, for the arrows, Home and End"],
@@ -24,7 +29,7 @@ const HELP = [
 ];
 
 /** @type {Record<string, string | undefined>} */
-const PLACES = { o: "#/", h: "#/history" };
+const PLACES = { o: "#/", j: "#/jobs", h: "#/history", d: "#/disk" };
 let afterG = false;
 
 export function showHelp() {
@@ -42,7 +47,7 @@ export function onKey(event) {
   const isModified = event.ctrlKey || event.metaKey || event.altKey;
   if (isModified && !event.getModifierState("AltGraph")) return;
   if (document.querySelector("dialog[open]")) return;
-  if (target.matches("input, select, textarea")) {
+  if (target.matches("input:not([type=checkbox]), select, textarea")) {
     if (event.key !== "Escape") return;
     target.blur();
     event.preventDefault();
@@ -72,9 +77,12 @@ function handle({ key, repeat }, target) {
     (element) => [null, row].includes(element.closest("tr")),
   );
   if (!(control instanceof HTMLElement)) return key === "/" && searchHistory();
-  if (!control.matches("a, button")) control.focus();
-  else if (!repeat) control.click();
-  if (control instanceof HTMLInputElement) control.select();
+  if (!control.matches("a, button, [type=checkbox]")) {
+    control.focus();
+    if (control instanceof HTMLInputElement) control.select();
+  } else if (!repeat) {
+    control.click();
+  }
   return true;
 }
 

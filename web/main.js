@@ -1,9 +1,11 @@
 // Ties the link, the page, and the server's news together.
 import { expected, get } from "./api.js";
 import { complain } from "./dialog.js";
+import { DiskPage } from "./disk.js";
 import { byId, h, render } from "./dom.js";
 import { HistoryPage } from "./history.js";
 import { JobPage } from "./job.js";
+import { JobsPage } from "./jobs.js";
 import { onKey, showHelp } from "./keys.js";
 import { Overview } from "./overview.js";
 import { alert, button } from "./parts.js";
@@ -35,7 +37,9 @@ let host = "";
 
 /** @returns {?Page} */
 function openPage() {
-  if (route.page === "") return new Overview();
+  if (route.page === "") return new Overview(app);
+  if (route.page === "jobs") return new JobsPage(app);
+  if (route.page === "disk") return new DiskPage(app);
   if (route.page === "history") return new HistoryPage(app);
   return route.job ? new JobPage(app, route.job) : null;
 }
@@ -129,8 +133,9 @@ function header() {
     redraw();
   }
   return [
-    h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), "chipq"),
-    h("nav", { "aria-label": "Pages" }, tab("Overview", ""), tab("History", "history")),
+    h("a.brand", { href: "#/" }, h("img", { src: "icon.svg", alt: "" }), h("span", null, "chipq")),
+    h("nav", { "aria-label": "Pages" }, tab("Overview", ""), tab("Jobs", "jobs"),
+      tab("History", "history"), tab("Disk", "disk")),
     h("span.host", null, host),
     h("span.link", { role: "status", "data-link": link }, h("span", null, link)),
     button(theme(), changeTheme,
@@ -152,6 +157,7 @@ function content() {
     page && status
       ? h("div.content", { key: route.page, class: cutOff && "stale" }, page.view(status))
       : !problem && h("p.loading", null, "Loading…"),
+    status && page?.selection?.bar(),
   ];
 }
 

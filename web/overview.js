@@ -6,6 +6,7 @@ import * as format from "./format.js";
 import { hostPools } from "./hosts.js";
 import { alert, empty, section } from "./parts.js";
 import { query, wholeNumber } from "./route.js";
+import { Selection } from "./selection.js";
 import { endedTable, queueTable, runningTable } from "./table.js";
 
 const QUEUE_PAGE = 50;
@@ -18,6 +19,11 @@ export class Overview {
   jobs = [];
   wantedSkip = 0;
   skip = 0;
+
+  /** @param {App} app */
+  constructor(app) {
+    this.selection = new Selection(app, ["Retry", "Hold", "Release", "Stop", "Remove", "Purge"]);
+  }
 
   /** @param {URLSearchParams} params */
   navigate(params) {
@@ -49,11 +55,11 @@ export class Overview {
       hostPools(status, running),
       this.jobs.length === 0 && this.skip === 0 ? welcome(status) : [
         section("Running", tally(running.length),
-          running.length ? runningTable(running) : empty("Nothing is running.")),
+          running.length ? runningTable(running, this.selection) : empty("Nothing is running.")),
         this.queue(status.jobs.queued),
         ended.length > 0 &&
           section("Recently ended", h("a.aside", { href: "#/history" }, "All history"),
-            endedTable(ended)),
+            endedTable(ended, this.selection)),
       ],
     ];
   }
@@ -70,7 +76,7 @@ export class Overview {
       waiting > 0 ? "Only members of running sweeps wait." : "Nothing waits.";
     const pages = (total > QUEUE_PAGE || this.skip > 0) && pager(this.skip, total);
     return section("Queue", [tally(total), pages],
-      jobs.length ? queueTable(jobs, this.skip) : empty(nothing));
+      jobs.length ? queueTable(jobs, this.skip, this.selection) : empty(nothing));
   }
 }
 

@@ -15,7 +15,7 @@ export function progressBar(counts) {
     h("span", { key: state, "data-state": state, css: { flex: String(counts[state]) } })));
 }
 
-/** @param {Job} job */
+/** @param {{state: string, held?: boolean}} job */
 export function badge(job) {
   const state = job.held && job.state === "queued" ? "held" : job.state;
   return h("span.badge", { "data-state": state }, state);
@@ -82,6 +82,13 @@ export function runTime(attempt) {
   if (!attempt?.started_at) return "";
   const seconds = (attempt.ended_at ?? now()) - attempt.started_at;
   return attempt.ended_at && seconds < 1 ? "<1s" : format.duration(seconds);
+}
+
+/** @param {[string, Child][]} pairs Those without a value are left out. */
+export function factList(pairs) {
+  const rows = pairs.map(([name, value]) =>
+    Boolean(value) && [h("dt", null, name), h("dd", null, value)]);
+  return h("dl.facts", null, rows);
 }
 
 /**

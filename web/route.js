@@ -1,6 +1,6 @@
 // Links. Everything that chooses what a page shows is in the fragment, so any view can be shared.
 
-/** @typedef {Record<string, string | number | null | undefined>} Params */
+/** @typedef {Record<string, string | string[] | number | null | undefined>} Params */
 
 /** @returns {Route} */
 export function currentRoute() {
@@ -19,9 +19,10 @@ function decode(text) {
   }
 }
 
-/** @param {Params} params Those that are null or empty are left out. */
+/** @param {Params} params Null and empty ones are left out, and a list repeats its name. */
 export function query(params) {
   const pairs = Object.entries(params)
+    .flatMap(([name, value]) => [value].flat().map((item) => [name, item]))
     .filter(([, value]) => (value ?? "") !== "")
     .map(([name, value]) => `${name}=${encodeURIComponent(wellFormed(String(value)))}`);
   return pairs.length ? `?${pairs.join("&")}` : "";

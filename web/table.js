@@ -6,7 +6,11 @@ import * as format from "./format.js";
 import { badge, progressBar, prose, runTime, timeAgo, tint } from "./parts.js";
 import { jobLink } from "./route.js";
 
-/** @typedef {{title: string, kind: string, cell: (job: Job, index: number) => Child}} Column */
+/**
+ * @template [Row=Job]
+ * @typedef {{title: string, kind: string, cell: (row: Row, index: number) => Child}} Column
+ */
+/** @typedef {import("./selection.js").Selection} Selection */
 
 /** @type {Column} */
 const STATE = { title: "State", kind: "state", cell: badge };
@@ -50,7 +54,9 @@ function needs(job) {
   ].filter(Boolean);
   const hosts = job.state !== "queued" && job.attempts.at(-1)?.cluster?.hosts;
   const pool = job.remote ? ` on ${hosts ? format.names(hosts) : job.pool}` : "";
-  return [format.resources(job.resources), h("div.minor", null, (where.join(", ") + pool).trim())];
+  const traits = [(where.join(", ") + pool).trim(), job.preemptible && "preemptible",
+    job.interactive && "interactive"];
+  return [format.resources(job.resources), h("div.minor", null, traits.filter(Boolean).join(", "))];
 }
 
 /** @param {string} title */
@@ -60,16 +66,20 @@ function reason(title) {
   return { title, kind: "reason", cell };
 }
 
-/** @param {Job[]} jobs */
-export function runningTable(jobs) {
-  return table(jobs, [STATE, JOB, reason("Status"), NEEDS, TIME, ACTIONS]);
+/**
+ * @param {Job[]} jobs
+ * @param {Selection} selection
+ */
+export function runningTable(jobs, selection) {
+  return table(jobs, [STATE, JOB, reason("Status"), NEEDS, TIME, ACTIONS], selection);
 }
 
 /**
  * @param {Job[]} jobs
  * @param {number} skipped How many are before the first.
+ * @param {Selection} selection
  */
-export function queueTable(jobs, skipped) {
+export function queueTable(jobs, skipped, selection) {
   /** @type {Column["cell"]} */
   const place = (job, index) => [
     h("span.place", null, format.number(skipped + index + 1)),
@@ -85,43 +95,63 @@ export function queueTable(jobs, skipped) {
     NEEDS,
     { title: "Age", kind: "time", cell: age },
     ACTIONS,
-  ]);
+  ], selection);
 }
 
-/** @param {Job[]} jobs */
-export function endedTable(jobs) {
+/**
+ * @param {Job[]} jobs In any state.
+ * @param {Selection} selection
+ */
+export function mixedTable(jobs, selection) {
+  /** @type {Column} */
+  const submitted = { title: "Submitted", kind: "time", cell: (job) => timeAgo(job.submitted_at) };
+  return table(jobs, [STATE, JOB, reason("Status"), NEEDS, submitted, ACTIONS], selection);
+}
+
+/**
+ * @param {Job[]} jobs
+ * @param {Selection} selection
+ */
+export function endedTable(jobs, selection) {
   /** @type {Column["cell"]} */
   const when = (job) => [
     timeAgo(job.ended_at ?? 0),
     h("div.minor", null, job.attempts.length > 0 && `ran ${runTime(job.attempts.at(-1))}`),
   ];
   const columns = [reason("Outcome"), NEEDS, { title: "Ended", kind: "time", cell: when }];
-  return table(jobs, [STATE, JOB, ...columns, ACTIONS]);
+  return table(jobs, [STATE, JOB, ...columns, ACTIONS], selection);
 }
 
 /**
  * @param {Job[]} jobs
  * @param {string[]} names Of the parameters.
  * @param {(value: string) => Child} show
+ * @param {Selection} selection
  */
-export function membersTable(jobs, names, show) {
+export function membersTable(jobs, names, show, selection) {
   /** @type {Column[]} */
   const parameters = names.map((name) =>
     ({ title: name, kind: "parameter", cell: (job) => show(job.member?.values[name] ?? "") }));
   const columns = [{ ...JOB, cell: link }, ...parameters, reason("Status"), TIME];
-  return table(jobs, [STATE, ...columns, ACTIONS]);
+  return table(jobs, [STATE, ...columns, ACTIONS], selection);
 }
 
 /**
- * @param {Job[]} jobs
- * @param {Column[]} columns
+ * @template {{id: number}} Row
+ * @param {Row[]} jobs
+ * @param {Column<Row>[]} columns
+ * @param {Selection} selection
+ * @param {(row: Row) => boolean} [canTick]
  */
-function table(jobs, columns) {
+export function table(jobs, columns, selection, canTick = () => true) {
+  const ids = jobs.filter(canTick).map(({ id }) => id);
   const titles = columns.map(({ title, kind }) =>
     h("th", { class: kind, scope: "col" }, h("span", null, title)));
   const rows = jobs.map((job, index) =>
     h("tr", { key: job.id, "data-job": job.id },
+      h("td.tick", null, canTick(job) && selection.box(job.id, ids)),
       columns.map(({ title, kind, cell }) =>
         h("td", { class: kind, "data-title": title }, cell(job, index)))));
-  return h("table.jobs", null, h("thead", null, h("tr", null, titles)), h("tbody", null, rows));
+  const heading = h("tr", null, h("th.tick", null, selection.boxOfTable(ids)), titles);
+  return h("table.jobs", null, h("thead", null, heading), h("tbody", null, rows));
 }

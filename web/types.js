@@ -6,6 +6,12 @@
 /** @typedef {"queued" | "starting" | "running" | "succeeded" | "failed" | "stopped"} State */
 
 /**
+ * @typedef {{commit: ?string, branch: ?string, dirty: boolean}} Code
+ * @typedef {{root?: Bytes, changes?: Bytes[], patch?: ?Bytes, patch_is_partial?: boolean}} CodeDetails
+ * @typedef {{id: number, name: ?string, state: string, any_ending: boolean}} RelatedJob
+ */
+
+/**
  * @typedef {object} Attempt
  * @property {number} number
  * @property {string} reason
@@ -21,6 +27,7 @@
  * @property {?Bytes} evidence
  * @property {?string} runtime
  * @property {?string} image_id
+ * @property {?(Code & {changed: boolean})} code
  * @property {?{context?: string, namespace?: string, address?: string, job: string, id?: string, nodes?: string[], hosts?: string[]}} cluster
  */
 
@@ -49,6 +56,8 @@
  * @property {number} hosts
  * @property {number} priority
  * @property {boolean} held
+ * @property {boolean} preemptible
+ * @property {boolean} interactive
  * @property {Record<string, number>} resources
  * @property {number} submitted_at
  * @property {?number} ended_at
@@ -84,6 +93,11 @@
  * @property {?Diagnosis} diagnosis
  * @property {?string} progress
  * @property {?Bytes} directory
+ * @property {?string} snapshot
+ * @property {?(Code & CodeDetails)} code
+ * @property {?{job: number, resume: boolean}} rerun
+ * @property {RelatedJob[]} prerequisites
+ * @property {RelatedJob[]} followers
  * @property {Record<string, string>} limits
  * @property {?{error: ?string, log: ?Bytes, last_lines: string[]}} notification
  * @property {Record<string, any>} spec
@@ -123,6 +137,22 @@
  * @property {?string} trouble
  */
 
+/**
+ * @typedef {Record<"results" | "logs" | "code" | "total", number>} Sizes
+ * @typedef {{id: number, name: ?string, state: string, paths: Bytes[]} & Sizes} JobSpace
+ * @typedef {{jobs: JobSpace[], totals: Sizes & {other: number}}} Space
+ */
+
+/**
+ * @typedef {object} Selector
+ * @property {true} [all]
+ * @property {string[]} [state]
+ * @property {string} [name]
+ * @property {number} [older_than]
+ * @property {string[]} [where]
+ * @property {number} [within]
+ */
+
 /** @typedef {{message: string, remedy?: ?string}} Problem */
 
 /**
@@ -152,4 +182,5 @@
  * @property {(status: Status) => string} title Likewise.
  * @property {() => void} [tick] Called every second while it is in view.
  * @property {() => void} [close]
+ * @property {import("./selection.js").Selection} [selection]
  */

@@ -139,6 +139,12 @@ class Page:
 
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
 
+    def fill(self, name, *keys):
+        """Replaces the text of a dialog's field."""
+        field = self.find(f'dialog [name="{name}"]')
+        field.clear()
+        field.send_keys(*keys)
+
     def has_focus(self, selector):
         return self.run("return document.activeElement.matches(arguments[0])", selector)
 

@@ -138,6 +138,7 @@ def test_no_page_scrolls_sideways_on_a_phone(q, page):
     waiting = q.submit(*long, "true")
     page.resize(360, 700, phone=True)
     pages = {"": ".tile", "history": "td", f"jobs/{waiting}": ".details", f"jobs/{failed}": ".row"}
+    pages |= {"jobs": "td", "disk": "td"}
     for link, part in pages.items():
         page.open(f"#/{link}", shows=part)
         assert page.run("return document.documentElement.scrollWidth") == 360, link

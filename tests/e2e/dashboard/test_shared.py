@@ -22,6 +22,15 @@ def test_a_member_sees_whose_a_job_is_and_only_their_own_log(lab, page):
         page.open("#/jobs/1")
         page.await_text("body", "Only first and administrators can read it")
         assert "hush" not in page.texts("body")[0]
+        assert "Rerun" not in page.texts(".headline button")
+        page.open("#/jobs")
+        page.await_jobs("Results", [2])
+        page.open("#/history")
+        page.find('[data-job="1"] input').click()
+        page.click("Remove", ".selection")
+        page.click("Remove 1 job", "dialog")
+        page.await_text(".notice.bad", "first")
+        assert lab.first.show(1)["state"] == "succeeded"
         page.open("#/jobs/2")
         page.await_rows(["mine"])
     finally:
