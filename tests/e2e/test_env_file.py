@@ -1,5 +1,7 @@
 """--env-file: dotenv's syntax, and values that are kept as secrets."""
 
+import subprocess
+
 import pytest
 import yaml
 from hardware import nvidia
@@ -67,6 +69,17 @@ def test_the_values_are_nowhere_to_be_seen(q):
     assert yaml.safe_load(q("convert", *line).stdout)["env_file"] == [str(q.dir / ".env")]
     holders = [p for p in q.home.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
     assert [(p.parent.name, p.stat().st_mode & 0o777) for p in holders] == [("env", 0o600)]
+
+
+@pytest.mark.parametrize("more", [[], ["--sweep=n=1,2"], ["--working-dir=."]])
+def test_the_file_is_in_no_patch_and_no_copy_whatever_its_name(q, more):
+    q.write({"p/code.py": "", "p/conf/keys.txt": "TOKEN=hunter2\n"})
+    subprocess.run(["git", "init", "-q", q.dir / "p"], check=True)
+    q("run", "--env-file=conf/keys.txt", *more, "--shell", "test ${#TOKEN} = 7", cwd=q.dir / "p")
+    shown = q("show", "--json", 1).stdout
+    assert "code.py" in shown and "hunter2" not in shown
+    files = [path for path in q.home.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert {path.parent.name for path in files if b"hunter2" in path.read_bytes()} == {"env"}
 
 
 def test_who_overrides_whom(q):

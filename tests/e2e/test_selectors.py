@@ -81,6 +81,7 @@ def test_each_command_takes_what_it_can_and_leaves_the_rest(mixed):
         ("rm --state=faild", "did you mean failed?"),
         ("rm --state=", "no job is ''"),
         ("rm --older-than=", "is not a duration"),
+        ("rm --older-than=30", "write 30d for days"),
         ("stop --where=lr", "such as lr=0.1"),
         ("rm --state=removed", "rm --purge --state removed"),
         ("rm --all 7", "no job has the id or name '7'"),

@@ -1,5 +1,7 @@
 #include "cli/cmd/selection.h"
 
+#include <string.h>
+
 #include "base/units.h"
 #include "cli/client/client.h"
 
@@ -32,6 +34,17 @@ static void add_list(json_t *select, const char *key, const char *const *list)
         json_object_set_new(select, key, json_bytes_list(list));
 }
 
+/* find(1) counts days, and `rm --older-than 30` must not take all but the last half minute. */
+static bool parse_age(const char *age, int64_t *ms, Error **err)
+{
+    if (!parse_duration(age, ms, err))
+        return false;
+    if (*ms == 0 || age[strspn(age, G_CSET_DIGITS ". ")])
+        return true;
+    fail(err, ERROR_INVALID, "'%s' has no unit", age);
+    return error_remedy(err, "write %sd for days, or %ss for seconds", age, age);
+}
+
 json_t *selection_from_args(const Args *args, Error **err)
 {
     const char *age = args_last(args, "--older-than");
@@ -39,7 +52,7 @@ json_t *selection_from_args(const Args *args, Error **err)
     g_autoptr(json_t) select = json_pack("{s:b}", "all", true);
     int64_t ms = 0;
 
-    if (age && !parse_duration(age, &ms, err)) {
+    if (age && !parse_age(age, &ms, err)) {
         error_context(err, "--older-than");
         return NULL;
     }
