@@ -210,6 +210,7 @@ bool changes_read_rerun(const Call *call, JobSubmission *submission, Error **err
     if (json_get_bool(rerun, "current_code") && !take_current_code(call, submission, err))
         return false;
     set_resumed(submission->origin, json_get_bool(rerun, "resume") ? old : NULL, start);
+    submission->origin->rerun_of = old->id;
     drop_swept_params(submission->spec);
     if (json_get_bool(rerun, "resume"))
         return resume(call, old, g_steal_pointer(&job_dir), submission, err);

@@ -32,7 +32,7 @@ DIALOGUES = [
         ],
     ),
     ("logs -f long", [("step 150 loss", CTRL_C)]),
-    ("logs -f long", [("from step", CTRL_C)]),
+    ("logs -f long", [("displaced", ""), ("from step", CTRL_C)]),
     ("rm --purge", [("[y/N]", "y\n")]),
 ]
 
@@ -61,8 +61,10 @@ def type_all(shell):
         shell.type(line + "\n")
         for awaited, keys in dialogue:
             shell.expect(awaited)
-            text += shell.text
-            shell.type(keys)
+            before, _, shell.text = shell.text.partition(awaited)
+            text += before + awaited
+            if keys:
+                shell.type(keys)
         shell.expect(PROMPT)
         text += shell.text
         status = 130 if dialogue and dialogue[-1][1] == CTRL_C else 0
@@ -79,7 +81,6 @@ def test_a_week_of_work(q):
         q.home = q.dir / "practice"
         q.env["CHIPQ_HOME"] = str(q.home)
         shown = type_all(shell)
-    print("".join(text for _, text in shown))
     project = q.dir / "curve"
 
     def said(start):
@@ -100,7 +101,7 @@ def test_a_week_of_work(q):
     assert "displaced" in long["attempts"][0]["reason"]
     assert (len(long["attempts"]), long["retries_used"], long["state"]) == (2, 0, "stopped")
     assert (long["code"]["branch"], urgent["code"]["branch"]) == ("main", "idea")
-    assert "degree 7" in said("chipq run --name urgent")
+    assert "degree 11" in said("chipq run --name urgent")
 
     best = json.loads(q.read("best.json"))
     loss, step = re.search(r"test loss (\S+) at step (\d+)", said("chipq wait score")).groups()
