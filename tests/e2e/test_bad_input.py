@@ -69,7 +69,7 @@ def test_a_bad_command_line(q, words, told):
 def test_every_command_has_help(q):
     overview = q("--help").stdout
     names = [line[:17].split() for line in overview.splitlines() if line.startswith("  ")]
-    assert len(names) == 32
+    assert len(names) == 37
     for name in names:
         assert q(*name, "--help").stdout.startswith(f"Usage: chipq {' '.join(name)} ")
         assert q("help", *name).stdout == q(*name, "-h").stdout

@@ -5,10 +5,16 @@
 #include "queue/store/job.h"
 #include "unit.h"
 
-static Spec *spec_of(const char *text)
+static Spec *parse_spec(const char *text)
 {
     g_autoptr(json_t) object = json_parse(text, strlen(text), NULL);
-    Spec *spec = spec_from_json(object, NULL);
+
+    return spec_from_json(object, NULL);
+}
+
+static Spec *spec_of(const char *text)
+{
+    Spec *spec = parse_spec(text);
 
     g_assert_true(spec_complete(spec, NULL));
     return spec;
@@ -37,7 +43,8 @@ static void test_every_field_survives_storage(void)
         "\"hold\":true,\"retries\":8,\"timeout\":0.009,\"requeue_on_timeout\":true,"
         "\"stall_timeout\":11,\"grace\":10,\"signal\":\"USR1\",\"signal_all\":true,\"notify\":"
         "\"c\"}";
-    g_autoptr(Spec) spec = spec_of(text);
+    /* It is no valid job, since some fields exclude others. */
+    g_autoptr(Spec) spec = parse_spec(text);
     g_autoptr(json_t) stored = spec_to_brief_json(spec);
     g_autoptr(json_t) shown = spec_to_json(spec);
 
