@@ -150,7 +150,7 @@ def test_on_a_terminal_it_asks_and_acts_on_no_more_than_it_showed(q, screen):
     q("retry", 2)
     screen.type("y\n")
     assert rm.wait() == 0
-    screen.expect("leaving out 1 that no longer matched")
+    screen.expect("1 more had changed by then")
     assert ids(q) == [2, 3]
     stop = ask(q, screen, "stop", "--all")
     screen.type("YES\n")

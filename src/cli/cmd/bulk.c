@@ -119,7 +119,7 @@ static void tell_of_outcome(const BulkAction *action, const json_t *ids, const j
     if (*err)
         return;
     if (missed > 0)
-        say("leaving out %zu that no longer matched", missed);
+        say("%zu more had changed by then, by themselves or along with these", missed);
     fail_for_refused(refused, err);
 }
 
