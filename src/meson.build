@@ -10,6 +10,7 @@ libc_sources = files(
   'rt/storage.c',
   'rt/directory.c',
   'rt/backoff.c',
+  'rt/tcp_socket.c',
   'rt/buffer.c',
   'bucket/flush.c',
   'bucket/fuse.c',
