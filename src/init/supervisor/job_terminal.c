@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 
 #include "init/terminal.h"
 #include "init/user/user.h"
@@ -26,6 +27,8 @@ enum {
 
 int terminal_open_master(const LaunchSpec *launch)
 {
+    struct termios modes;
+
     user_assume(launch);
 
     int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -33,6 +36,11 @@ int terminal_open_master(const LaunchSpec *launch)
     user_resume(launch);
     if (master >= 0 && unlockpt(master) < 0)
         close_fd(&master);
+    /* Otherwise Backspace takes only one byte of a letter out of a line. */
+    if (tcgetattr(master, &modes) == 0) {
+        modes.c_iflag |= IUTF8;
+        tcsetattr(master, TCSANOW, &modes);
+    }
     return master;
 }
 
@@ -144,24 +152,42 @@ bool job_terminal_holds(JobTerminal *terminal, Outcome *why)
     return false;
 }
 
-/* Only one with job control keeps Ctrl-Z from itself. */
-static bool is_interactive_shell(const TreeNode *node)
+static bool is_needed(const ProcessTree *tree, const TreeNode *shell)
 {
-    return node->kind == KIND_SHELL &&
-           signal_set_has(node->process.ignored | node->process.caught, SIGTSTP);
+    const TreeNode *node;
+
+    FOR_EACH_NODE(node, tree)
+        if (tree_node_is_alive(node) && node->kind != KIND_TERMINAL_SHELL &&
+            node->process.session == shell->process.session)
+            return true;
+    return shell->has_children;
+}
+
+static void end_shell(const ProcessTree *tree, TreeNode *shell)
+{
+    pid_t pid = shell->process.id.pid;
+
+    if (is_needed(tree, shell)) {
+        kill(pid, SIGSTOP);
+        return;
+    }
+    /* With job control it ignores SIGTERM. */
+    kill(pid, tree_node_has_job_control(shell) ? SIGHUP : SIGTERM);
+    kill(pid, SIGCONT);
+    shell->marks.is_signalled = true;
 }
 
 void job_terminal_end_shells(JobTerminal *terminal, const LaunchSpec *launch)
 {
-    const TreeNode *node;
+    TreeNode *node;
 
     if (!terminal->name || (terminal->due_ms != NEVER && now_ms() < terminal->due_ms))
         return;
     terminal->due_ms = now_ms() + SHELL_CHECK_MS;
     tree_look(&terminal->tree, launch);
     FOR_EACH_NODE(node, &terminal->tree)
-        if (is_interactive_shell(node) && !node->has_children)
-            kill(node->process.id.pid, SIGHUP);
+        if (node->kind == KIND_TERMINAL_SHELL && !node->marks.is_signalled)
+            end_shell(&terminal->tree, node);
 }
 
 static void say_farewell(const JobTerminal *terminal)

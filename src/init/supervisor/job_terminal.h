@@ -56,8 +56,9 @@ void job_terminal_step(JobTerminal *terminal, const struct pollfd *fds, OutputPi
 bool job_terminal_holds(JobTerminal *terminal, Outcome *why);
 
 /*
- * For a job that is ending; call it by `due_ms`. An interactive shell ignores SIGTERM, and passes
- * SIGHUP on to its commands. So it gets that once they have used their grace and are gone.
+ * For a job that is ending; call it before the warning, and again by `due_ms`. A shell that ended
+ * now would have SIGHUP sent to a trainer that is saving, and one that went on would start its next
+ * command. So it is stopped, and is ended once the rest of its session has gone.
  */
 void job_terminal_end_shells(JobTerminal *terminal, const LaunchSpec *launch);
 

@@ -85,11 +85,20 @@ static int64_t ticks_to_ms(int64_t ticks)
     return ticks * 1000 / sysconf(_SC_CLK_TCK);
 }
 
-static void describe(TreeNode *node, const LaunchBatch *batch)
+bool tree_node_has_job_control(const TreeNode *node)
 {
+    return signal_set_has(node->process.ignored | node->process.caught, SIGTSTP);
+}
+
+static void describe(TreeNode *node, const LaunchSpec *launch)
+{
+    const LaunchBatch *batch = &launch->batch;
     TreeNode *parent = node->parent;
 
     node->kind = kind_of(&node->process, batch->script != NULL);
+    if (launch->tty && node->kind == KIND_SHELL &&
+        (tree_node_has_job_control(node) || node->process.session == node->process.id.pid))
+        node->kind = KIND_TERMINAL_SHELL;
     node->is_slurms =
         parent ? parent->is_slurms : batch->has_slurm && node->process.parent != getpid();
     node->is_task = node->is_slurms || (parent && (parent->is_task || parent->kind == KIND_STEPD));
@@ -154,7 +163,7 @@ void tree_look(ProcessTree *tree, const LaunchSpec *launch)
             continue;
         }
         *node = (TreeNode){.process = *process, .parent = find(&next, process->parent)};
-        describe(node, &launch->batch);
+        describe(node, launch);
         recall(node, tree);
         next.count++;
     }

@@ -12,6 +12,8 @@ typedef enum {
     /* These carry a batch script's tasks and their output. They end when those have. */
     KIND_SRUN,
     KIND_STEPD,
+    /* In an interactive job, one with job control or that leads a session: see job_terminal.h. */
+    KIND_TERMINAL_SHELL,
 } ProcessKind;
 
 /* What has been decided about a process. It is kept from one look to the next. */
@@ -72,10 +74,14 @@ static inline bool tree_node_is_alive(const TreeNode *node)
     return node->process.state != 'Z';
 }
 
+/* What is below it needs it to the end, so it gets no warning. */
 static inline bool tree_node_is_carrier(const TreeNode *node)
 {
-    return node->kind == KIND_SRUN || node->kind == KIND_STEPD;
+    return node->kind == KIND_SRUN || node->kind == KIND_STEPD || node->kind == KIND_TERMINAL_SHELL;
 }
+
+/* For a shell. Only such a one keeps Ctrl-Z from itself. */
+bool tree_node_has_job_control(const TreeNode *node);
 
 /* Whether it has a handler for the signal, or takes it by sigwait() or signalfd(). */
 bool tree_node_catches(const TreeNode *node, int signal);

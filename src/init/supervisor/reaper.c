@@ -136,7 +136,8 @@ static void release(TreeNode *node)
     const TreeNode *parent = node->parent;
 
     kill(node->process.id.pid, SIGCONT);
-    if (parent && !parent->marks.is_frozen && process_exists(parent->process.id))
+    if (parent && !parent->marks.is_frozen && parent->kind != KIND_TERMINAL_SHELL &&
+        process_exists(parent->process.id))
         kill(parent->process.id.pid, SIGCONT);
     node->marks.is_frozen = false;
 }
@@ -180,7 +181,7 @@ static void look(Reaper *reaper, const LaunchSpec *launch)
     reaper->looked_at_ms = now_ms();
 }
 
-/* Gives every descendant the signal once, wherever it has moved to; but none to an srun. */
+/* Gives every descendant the signal once, wherever it has moved to; but none to a carrier. */
 static void signal_all(const Reaper *reaper, int signal)
 {
     pid_t group = reaper->command;

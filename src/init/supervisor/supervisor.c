@@ -339,9 +339,9 @@ static void act(Init *init)
         launch_once_attended(init);
     if (init->reaper.is_alive && !is_running(init) && !init->is_ending)
         begin_ending(init);
-    reaper_step(&init->reaper, init->launch, &init->control);
     if (init->is_ending)
         job_terminal_end_shells(&init->terminal, init->launch);
+    reaper_step(&init->reaper, init->launch, &init->control);
 }
 
 static void await_event(Init *init)
