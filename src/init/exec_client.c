@@ -190,8 +190,10 @@ int exec_client_attach(const char *control_path, const char *rows_and_columns, c
     int control = socket_connect(control_path);
     FdPacket answer;
 
-    strings_printf(&request.env, "TERM=%s", term);
-    set_size_if_unknown(rows_and_columns);
+    if (term)
+        strings_printf(&request.env, "TERM=%s", term);
+    if (rows_and_columns)
+        set_size_if_unknown(rows_and_columns);
     if (control < 0 ||
         !fdpass_send(control, CONTROL_ATTACH, (int[]){exec_request_to_file(&request), STDIN_FILENO},
                      2) ||

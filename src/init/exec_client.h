@@ -8,7 +8,8 @@
 int exec_client_run(const char *control, const char *mode, char **command);
 
 /*
- * `chipq-init terminal SOCKET ROWS,COLUMNS TERM`: gives an interactive job this terminal. Returns 0
- * if it has shown all of the job's output, whatever the job's own exit code.
+ * `chipq-init terminal SOCKET [ROWS,COLUMNS TERM]`: gives an interactive job this terminal. Returns
+ * 0 if it has shown all of the job's output, whatever the job's own exit code. The last two may be
+ * NULL.
  */
 int exec_client_attach(const char *control, const char *rows_and_columns, const char *term);

@@ -108,8 +108,8 @@ static bool run_as_client(const char *verb, int argc, char **argv, int *code)
 {
     if (strcmp(verb, "enter") == 0 && argc > 4)
         *code = exec_client_run(argv[2], argv[3], argv + 4);
-    else if (strcmp(verb, "terminal") == 0 && argc > 4)
-        *code = exec_client_attach(argv[2], argv[3], argv[4]);
+    else if (strcmp(verb, "terminal") == 0 && argc > 2)
+        *code = exec_client_attach(argv[2], argv[3], argc > 4 ? argv[4] : getenv("TERM"));
     else if (strcmp(verb, "forward") == 0 && argc > 3)
         *code = forward_run(argv[2], (int)strtol(argv[3], NULL, 10));
     else

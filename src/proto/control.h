@@ -30,8 +30,10 @@ enum {
      * To hang up before that is to stop the job.
      */
     CONTROL_ATTACH = 'A',
-    /* No files. It comes back with new TCP sockets of the job's network: for IPv4, and any for
-     * IPv6. */
+    /*
+     * No files. It comes back with new sockets of the job's network, as far as that has them: of
+     * TCP over IPv4 and over IPv6, and a table of rt/tcp_socket.h.
+     */
     CONTROL_SOCKETS = 'N',
 
     /* Answers. */

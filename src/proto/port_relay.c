@@ -49,6 +49,12 @@ static void tell(PortRelay *relay, PacketKind kind, uint32_t call)
     packet_add(&relay->to_peer, &(Packet){.kind = kind, .call = call});
 }
 
+/* Slurm holds a step's output back until its line has ended. */
+static void end_line(PortRelay *relay)
+{
+    packet_add(&relay->to_peer, &(Packet){PACKET_PING, 0, "\n", 1});
+}
+
 static bool open_connection(PortRelay *relay, uint32_t call)
 {
     int fd = relay->count < MAX_SLOTS ? relay->end->open(relay->end->data) : -1;
@@ -81,7 +87,7 @@ static void take_for(PortRelay *relay, RelayedConnection *connection, const Pack
         /* What came before it is still delivered: a server may answer, and then reset. */
         connection->has_got_all = connection->has_read_all = true;
         if (packet->kind == PACKET_LOST && relay->end->on_refused)
-            relay->end->on_refused(relay->end->data);
+            relay->end->on_refused(relay->end->data, packet_number(packet) == 1);
     } else {
         hang_up(relay, connection);
     }
@@ -92,8 +98,9 @@ static void take_packet(const Packet *packet, void *data)
     PortRelay *relay = data;
 
     if (packet->kind == PACKET_OPEN) {
+        errno = 0;
         if (relay->end->listen_fd >= 0 || !open_connection(relay, packet->call))
-            tell(relay, PACKET_LOST, packet->call);
+            packet_add_number(&relay->to_peer, PACKET_LOST, packet->call, errno == EACCES);
         return;
     }
     for (size_t i = 0; packet->kind != PACKET_PING && i < relay->count; i++)
@@ -198,9 +205,8 @@ static bool step(PortRelay *relay, Buffer *heard)
     for (size_t i = 0; i < relay->count; i++)
         write_connection(relay, &relay->connections[i]);
     drop_connections(relay, false);
-    /* Slurm holds a step's output back until its line has ended. */
     if (outbox_size(&relay->to_peer) > unsent)
-        packet_add(&relay->to_peer, &(Packet){PACKET_PING, 0, "\n", 1});
+        end_line(relay);
     return outbox_flush(&relay->to_peer, relay->end->to_peer) && !fds[POLL_END].revents;
 }
 
@@ -210,6 +216,8 @@ void port_relay_run(const PortRelayEnd *end)
     AUTO_BUFFER heard = {0};
 
     fcntl(end->to_peer, F_SETFL, O_NONBLOCK);
+    if (end->listen_fd < 0)
+        end_line(&relay);
     while (step(&relay, &heard))
         continue;
     drop_connections(&relay, true);

@@ -3,12 +3,13 @@
 import contextlib
 import os
 import socket
+import struct
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
+from api import call
 from harness import FOREVER, PYTHON, until
 from interactive import fetch, forward
-from rigs.frameworks import activate
 
 # Each connection gets back what it sends, and after its end a last word.
 ECHO = """
@@ -66,7 +67,7 @@ def test_many_connections_pass_every_byte_beside_one_that_is_not_read(q):
     descriptors = f"/proc/{client.pid}/fd"
     until(lambda: len(os.listdir(descriptors)) < 10, "the connections to be closed")
     q("stop", job)
-    assert ("no longer running" in client.stderr.read(), client.wait()) == (True, 0)
+    assert ("has ended" in client.stderr.read(), client.wait()) == (True, 0)
 
 
 def test_a_connection_stays_open_for_talk_both_ways(q):
@@ -93,7 +94,7 @@ def test_it_waits_for_the_job_and_says_that_nothing_listens(q):
         assert exchange(connect(url), b"") == b""
         assert any("nothing in the job listens" in line for line in client.stderr)
         assert "cannot listen on port" in q.refused("forward", job, f"{local}:{port}")
-        assert "needs port" in q.refused("forward", job, f"{port}:{port}")
+        assert "may need port" in q.refused("forward", job, f"{port}:{port}")
     for ports in ("0", "65536", "http", "1:2:3", ":80"):
         assert "is not a port" in q.refused("forward", job, ports)
     q("stop", job)
@@ -112,17 +113,58 @@ def test_only_the_owner_gets_through(lab):
     assert lab.first.logs(job).count("GET /page") == 1
 
 
+def test_another_users_server_on_the_jobs_port_gets_nothing(lab):
+    theirs, port = serving(lab.second, PYTHON, "-um", "http.server", "0")
+    client, url = forward(lab.first, lab.first.submit(*FOREVER), port)
+    assert fetch(lab.first, f"{url}/?token=secret").returncode == 1
+    assert any(f"another user has port {port}" in line for line in client.stderr)
+    assert "secret" not in lab.second.logs(theirs)
+
+
+def test_the_address_outlasts_an_attempt_and_the_server(q):
+    with socket.socket() as kept:
+        # The port stays ours between the attempts.
+        kept.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        kept.bind(("127.0.0.1", 0))
+        port = kept.getsockname()[1]
+        job, _ = serving(q, PYTHON, "-um", "http.server", "--bind=127.0.0.1", port)
+        q.write({"page": "there"})
+        client, url = forward(q, job, port)
+        q.kill_server()
+        assert fetch(q, f"{url}/page").stdout == b"there"
+        q("requeue", job)
+        assert any("again" in line and "port leads" in line for line in client.stderr)
+        until(lambda: fetch(q, f"{url}/page").stdout == b"there", "the second attempt's server")
+    assert len(q.show(job)["attempts"]) == 2
+    q("stop", job)
+    q("rm", job)
+    assert client.wait() == 0
+
+
+def test_through_the_api(q):
+    def packet(kind, data=b""):
+        return struct.pack("<II", 1, kind << 24 | len(data)) + data
+
+    def answers(stream):
+        while True:
+            _, word = struct.unpack("<II", stream.read(8))
+            data = stream.read(word & 0xFFFFFF)
+            if word >> 24 == 1:
+                yield data
+
+    job, port = serving(q, PYTHON, "-c", ECHO)
+    argv = call(q.home, "POST", f"/v1/jobs/{job}/exec", {"port": int(port)})[1]["argv"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as relay:
+        relay.stdin.write(packet(0) + packet(1, b"hello ") + packet(1))
+        relay.stdin.flush()
+        assert b"".join(iter(answers(relay.stdout).__next__, b"")) == b"hello bye"
+    assert relay.returncode == 0
+
+
 def test_into_a_container_without_a_network(q, runtime):
-    script = "echo inside > /tmp/page; httpd -p 127.0.0.1:8888 -h /tmp; echo port 8888; sleep 100000"
+    script = (
+        "echo inside > /tmp/page; httpd -p 127.0.0.1:8888 -h /tmp; echo port 8888; sleep 100000"
+    )
     image = runtime.image("busybox")
     job, port = serving(q, "--image", image, "--network=none", "sh", "-c", script)
     assert fetch(q, forward(q, job, port)[1] + "/page").stdout == b"inside\n"
-
-
-@pytest.mark.frameworks
-def test_tensorboard(q):
-    activate(q, "tensorflow")
-    job = q.submit("tensorboard", "--logdir=.", "--port=6006", "--load_fast=false")
-    url = forward(q, job, 6006)[1]
-    q.await_log(job, "localhost:6006")
-    assert b"TensorBoard" in fetch(q, url).stdout

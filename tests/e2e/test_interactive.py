@@ -1,11 +1,17 @@
 """run -it and shell. What every engine must do is in conformance/test_interactive.py."""
 
+import contextlib
+import json
 import os
 import signal
+import subprocess
 
 import pytest
+from api import call, connect
 from harness import FOREVER, PYTHON, is_alive, until
 from interactive import Session
+from rigs.images import Image
+from rigs.sandbox import need
 
 PROMPT = "(Pdb) "
 SAVER = """
@@ -114,6 +120,102 @@ def test_leaving_frees_the_device_and_a_trainer_saves_first(q, how):
     assert "saved" in q.logs(1)
 
 
+@pytest.mark.parametrize("shell", ["bash", "dash", "zsh", "fish"])
+def test_no_shell_spoils_the_save_or_goes_on_to_its_next_command(q, shell):
+    need(shell, f"/usr/bin/{shell}")
+    q.write({"train.py": SAVER, "train.sh": f"{PYTHON} train.py; exit", ".zshrc": ""})
+    with Session(q, "shell", "--grace=1h", SHELL=shell) as session:
+        session.type("sh train.sh; touch next\n", "training")
+        leave(session, "hang up")
+        assert q.ended(1)["state"] == "stopped"
+    assert (q.read("checkpoint"), (q.dir / "next").exists()) == ("saved\n", False)
+
+
+@pytest.mark.parametrize("options", [[], ["--signal-all"]])
+def test_a_script_on_the_terminal_outlasts_the_save(q, options):
+    q.write({"train.py": SAVER})
+    script = f"{PYTHON} train.py; touch next"
+    with Session(q, "run", "-it", "--grace=1h", *options, "--shell", script) as session:
+        session.expect("training")
+        q("stop", 1)
+        assert session.wait() == 128 + signal.SIGTERM
+    assert "saved" in session.text
+    assert (q.read("checkpoint"), (q.dir / "next").exists()) == ("saved\n", False)
+
+
+def test_ctrl_z_is_the_shells_and_a_suspended_trainer_still_saves(q):
+    q.write({"train.py": SAVER})
+    with Session(q, "shell", "--grace=1h", SHELL="bash") as session:
+        session.type(f"{PYTHON} train.py\n", "training")
+        session.type("\x1a", "Stopped")
+        leave(session, "hang up")
+        q.ended(1)
+    assert q.read("checkpoint") == "saved\n"
+
+
+def test_keys_edit_a_line_and_without_a_shell_ctrl_z_suspends_nothing(q):
+    script = "print('ready'); print(ascii(input())); import readline; print(input('> ').upper())"
+    with Session(q, "run", "-it", PYTHON, "-c", script, LC_ALL="C.UTF-8") as session:
+        session.expect("ready")
+        session.type("\x1a", "^Z")
+        session.type("aé\x7fb\n", "> ")
+        assert "'ab'" in session.text
+        session.type("yz\x01x\n", "XYZ")
+        assert session.wait() == 0
+
+
+def test_a_long_paste_arrives_whole(q):
+    pasted = "".join(f"{n}\n" for n in range(30000))
+    with Session(q, "run", "-it", "sh", "-c", "stty -echo; echo ready; cat > pasted") as session:
+        session.expect("ready")
+        session.type(pasted + "\x04")
+        assert session.wait() == 0
+    assert q.read("pasted") == pasted
+
+
+def test_json_has_standard_output_to_itself(q):
+    q.prefix = ["sh", "-c", '"$@" > job.json', "sh"]
+    with Session(q, "run", "-it", "--json", "echo", "shown") as session:
+        q.prefix = []
+        assert session.wait() == 0
+    assert "shown" in session.text
+    assert json.loads(q.read("job.json"))["state"] == "succeeded"
+
+
+def test_what_a_file_says_for_unattended_runs_is_left_out(q):
+    q.write({"job.yaml": "command: [train]\nstall_timeout: 1m\npreemptible: true\ntimeout: 1h\n"})
+    with Session(q, "shell", "-f", "job.yaml", "--hold") as session:
+        session.expect("held")
+        spec = q.show(1)["spec"]
+    assert (spec["stall_timeout"], spec["preemptible"], spec["timeout"]) == (0, False, 3600)
+
+
+def test_an_images_own_shell_and_an_image_whose_entrypoint_is_the_trainer(q, runtime):
+    bare, trainer = runtime.image(Image(cmd=["sh"])), runtime.image(Image(entrypoint=["false"]))
+    for words in (["run", "-it", "--image", bare], ["shell", "--image", trainer]):
+        with Session(q, *words) as session:
+            session.type("test -O $(tty) && exit 7\n")
+            assert session.wait() == 7
+
+
+def test_through_the_api(q):
+    q("server", "start")
+    spec = {"command": ["sh", "-c", "read code; exit $code"], "tty": True}
+    origin = {"directory": str(q.dir), "env": ["PATH=/usr/bin"]}
+    call(q.home, "POST", "/v1/jobs", {"spec": spec, "origin": origin})
+    with contextlib.closing(connect(q.home)) as presence:
+        presence.request("POST", "/v1/jobs/1/exec", json.dumps({"attach": True, "wait": True}))
+        assert json.loads(presence.getresponse().readline()) == {"event": "ready"}
+        argv = call(q.home, "POST", "/v1/jobs/1/exec", {"attach": True})[1]["argv"]
+        master, slave = os.openpty()
+        with open(master, "wb", buffering=0) as keyboard, open(slave) as terminal:
+            keyboard.write(b"9\n")
+            subprocess.run(argv, stdin=terminal, stdout=terminal, check=True)
+    assert q.ended(1)["exit_code"] == 9
+    rerun = {"rerun": {"job": 1}, "spec": {}, "origin": origin}
+    assert "nobody would be" in str(call(q.home, "POST", "/v1/jobs", rerun))
+
+
 def test_it_outlives_the_server_and_ends_without_it(q):
     with Session(q, "shell", "--hold") as session:
         session.expect("held")
@@ -133,7 +235,11 @@ def test_what_makes_no_sense_is_refused_by_name(q):
     assert "needs a terminal" in q.refused("run", "-it", "bash")
     assert "needs a terminal" in q.refused("shell")
     assert "chipq run -it" in q.refused("submit", "-it", "bash")
-    for option, name in [("--hosts=2", "hosts"), ("--sweep=n=1,2", "--sweep"), ("--retries=1",) * 2]:
+    for option, name in [
+        ("--hosts=2", "hosts"),
+        ("--sweep=n=1,2", "--sweep"),
+        ("--retries=1",) * 2,
+    ]:
         assert name.split("=")[0] in q.refused("shell", "--dry-run", option)
     assert q.states() == []
     with Session(q, "run", "-it", "false") as session:
@@ -148,5 +254,3 @@ def test_on_a_shared_queue(lab):
             assert "only its owner" in user.refused("exec", "--attach", 1)
         leave(session, "SIGKILL")
         assert lab.first.ended(1)["state"] == "stopped"
-
-

@@ -1,5 +1,6 @@
 #include "cli/cmd/interactive.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -21,11 +22,15 @@ bool interactive_prepare(const Args *args, Error **err)
 {
     /* The input is the terminal, and is not read beforehand. */
     g_hash_table_remove(args->given, "--interactive");
-    /* A file's are for running unattended. */
+    /* Those of a file are for running unattended, and a prompt would look like a stall. */
     if (!json_has(args->flags, "retries"))
         args->spec->retries = 0;
     if (!json_has(args->flags, "requeue_on_timeout"))
         args->spec->requeue_on_timeout = false;
+    if (!json_has(args->flags, "preemptible"))
+        args->spec->preemptible = false;
+    if (!json_has(args->flags, "stall_timeout"))
+        args->spec->stall_ms = 0;
     if (isatty(STDIN_FILENO) || args_has(args, "--dry-run"))
         return true;
     fail(err, ERROR_INVALID, "an interactive job needs a terminal, and standard input is not one");
@@ -100,7 +105,8 @@ static json_t *attend_to_end(char *id, Error **err)
         if (!hold_session(id))
             break;
     }
-    session_clear(&wait.connection);
+    if (!way_in_leave(&wait, err))
+        return NULL;
     return follow(&(FollowRequest){.job = id, .options = options}, err);
 }
 
@@ -113,8 +119,16 @@ int interactive_attend(const json_t *queued, bool as_json, Error **err)
     leave_on_signals();
     say("submitted job %s", id);
 
+    /* As for any job, standard output is then for the JSON alone. */
+    AUTO_FD output = as_json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
+
+    if (output >= 0)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+
     g_autoptr(json_t) job = attend_to_end(id, err);
 
+    if (output >= 0)
+        dup2(output, STDOUT_FILENO);
     if (!job)
         return error_context(err, "lost sight of job %s", id);
     if (as_json)

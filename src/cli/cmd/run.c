@@ -237,6 +237,11 @@ static int shell(const Args *args, Error **err)
     spec->tty = true;
     spec->shell = false;
     g_clear_pointer(&spec->batch_script, g_free);
+    /* An ENTRYPOINT that is the trainer would take the shell for its arguments. */
+    if (spec->container.image && !json_has(args->flags, "entrypoint")) {
+        g_free(spec->container.entrypoint);
+        spec->container.entrypoint = g_strdup("");
+    }
     if (!spec->name)
         spec->name = g_strdup("shell");
     return run_interactive(&with_command, err);

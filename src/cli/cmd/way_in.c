@@ -80,7 +80,7 @@ static bool open_stream(WayInWait *wait, Error **err)
     for (int tries = 0; tries < MAX_SILENT_TRIES && !*err; tries++) {
         session_clear(&wait->connection);
         g_string_truncate(wait->unread, 0);
-        if (connection_open(&wait->connection, NULL, err) &&
+        if (connection_open(&wait->connection, &(ReconnectPolicy){true, -1}, err) &&
             client_open(wait->connection.fd, &call, wait->unread, err))
             return true;
     }
@@ -147,6 +147,15 @@ json_t *way_in_await(WayInWait *wait, Error **err)
             return job;
     }
     return NULL;
+}
+
+bool way_in_leave(WayInWait *wait, Error **err)
+{
+    /* After a dropped link, the server may hold the old stream open for long. */
+    bool is_told = open_stream(wait, err);
+
+    session_clear(&wait->connection);
+    return is_told;
 }
 
 json_t *way_in_ask_when_running(const char *job, json_t *body, Error **err)

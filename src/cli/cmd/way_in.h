@@ -27,5 +27,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(WayInWait, way_in_wait_clear)
  */
 json_t *way_in_await(WayInWait *wait, Error **err);
 
+/* Has the server stop an interactive job, unless its command has ended by itself. */
+bool way_in_leave(WayInWait *wait, Error **err);
+
 /* As way_in_ask(), but a job that has not started is waited for. */
 json_t *way_in_ask_when_running(const char *job, json_t *body, Error **err);

@@ -15,6 +15,7 @@
 #include "init/terminal.h"
 #include "init/user/user.h"
 #include "rt/clock.h"
+#include "rt/tcp_socket.h"
 
 enum {
     EVENTS_PER_STEP = 16,
@@ -194,13 +195,20 @@ static void hand_to_terminal(ControlSocket *control, ControlClient *client,
 /* A socket stays in the network in which it was made, which may be a container's own. */
 static void send_sockets(const LaunchSpec *launch, ControlClient *client)
 {
+    FdPacket made = {0};
+
     user_assume(launch);
 
-    AUTO_FD v4 = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    AUTO_FD v6 = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int fds[] = {socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                       socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                       tcp_socket_open_table()};
 
     user_resume(launch);
-    fdpass_send(client->fd, CONTROL_SOCKETS, (int[]){v4, v6}, v6 < 0 ? 1 : 2);
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++)
+        if (fds[i] >= 0)
+            made.fds[made.count++] = fds[i];
+    fdpass_send(client->fd, CONTROL_SOCKETS, made.fds, made.count);
+    fdpass_close(&made);
     dismiss(client);
 }
 

@@ -6,6 +6,14 @@
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
 
+enum {
+    /*
+     * An sshd gives a vanished laptop up some minutes after it has had something to send, and
+     * otherwise only after hours, in which the job would hold its devices.
+     */
+    PING_S = 20
+};
+
 typedef struct {
     ApiState *api;
     HttpRequest *request;
@@ -13,6 +21,8 @@ typedef struct {
     int64_t rank;
     bool attaches;
     int told_of; /* the last attempt that was ready */
+    guint ping_timer;
+    bool is_ping_due;
     bool may_have_ended;
     bool has_ended;
 } ExecWaiter;
@@ -48,11 +58,24 @@ static ssize_t read_event(void *data, char *buffer, size_t size)
     waiter->may_have_ended = false;
     if (waiter->has_ended)
         return STREAM_END;
+    if (attempt && attempt->number == waiter->told_of && waiter->is_ping_due) {
+        waiter->is_ping_due = false;
+        return g_snprintf(buffer, size, "{\"event\":\"ping\"}\n");
+    }
     if (!attempt || attempt->number == waiter->told_of ||
         !rank_admits(&attempt->journal, waiter->rank, waiter->attaches))
         return STREAM_WAIT;
     waiter->told_of = attempt->number;
     return g_snprintf(buffer, size, "{\"event\":\"ready\"}\n");
+}
+
+static gboolean ping(void *data)
+{
+    ExecWaiter *waiter = data;
+
+    waiter->is_ping_due = true;
+    request_wake(waiter->request);
+    return G_SOURCE_CONTINUE;
 }
 
 /* A command that has ended by itself keeps its outcome. */
@@ -89,6 +112,7 @@ static void waiter_free(void *data)
 {
     ExecWaiter *waiter = data;
 
+    g_clear_handle_id(&waiter->ping_timer, g_source_remove);
     g_queue_remove(&waiter->api->exec_waiters, waiter);
     if (waiter->attaches && !waiter->has_ended && !waiter->api->services.server->stopping)
         g_idle_add_full(G_PRIORITY_HIGH, stop_deserted, waiter, g_free);
@@ -105,6 +129,8 @@ bool exec_wait_open(const Call *call, const Job *job, int64_t rank, bool attache
 
     *waiter =
         (ExecWaiter){call->api, call->request, job->id, rank, attaches, .may_have_ended = true};
+    if (attaches)
+        waiter->ping_timer = g_timeout_add_seconds(PING_S, ping, waiter);
     g_queue_push_tail(&call->api->exec_waiters, waiter);
     request_stream(call->request, "application/x-ndjson",
                    (Stream){read_event, waiter_free, waiter});

@@ -2,7 +2,6 @@
 #include "job/fields.h"
 #include "job/grid.h"
 #include "job/tpu_name.h"
-#include "proto/version.h"
 #include "queue/queue.h"
 #include "server/api/changes.h"
 #include "server/api/handlers.h"
@@ -68,10 +67,10 @@ static bool read_request(const Call *call, JobSubmission *submission, Error **er
     return changes_read_rerun(call, submission, err) && submission_admit(call, submission, err);
 }
 
+/* Only whoever asks for a terminal is going to attach to it. A rerun may have inherited one. */
 static bool check_attended(const Call *call, const Spec *spec, Error **err)
 {
-    if (!spec->tty || (g_str_has_prefix(call->request->path, CLI_VERSION) &&
-                       !json_has(call->request->body, "rerun")))
+    if (!spec->tty || json_get_bool(json_object_get(call->request->body, "spec"), "tty"))
         return true;
     fail(err, ERROR_INVALID, "nobody would be at the terminal of this job");
     return error_remedy(err, "use `chipq run -it`, or turn it off with --tty=false");

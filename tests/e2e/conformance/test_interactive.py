@@ -48,4 +48,7 @@ def test_a_forwarded_port_and_a_user_who_is_killed(q, engine):
         assert fetch(q, f"{url}/page").stdout.split() == [b"%d" % n for n in range(1, 200001)]
         os.killpg(session.chipq.pid, signal.SIGKILL)
         assert q.ended(1)["state"] == "stopped"
-    client.wait()
+    assert (client.communicate()[1].splitlines()[-1], client.wait()) == (
+        "chipq: job 1 has ended",
+        0,
+    )

@@ -43,5 +43,7 @@ def test_forward(q, laptop, sshd):
     client, url = forward(laptop, job, q.logs(job).split("port ")[1].split()[0])
     assert fetch(laptop, f"{url}/page").stdout == b"there"
     sshd.cut()
-    assert "has closed" in client.stderr.read()
-    assert client.wait() == 125
+    assert any("port leads to job 1 again" in line for line in client.stderr)
+    assert fetch(laptop, f"{url}/page").stdout == b"there"
+    q("stop", job)
+    assert client.wait() == 0
