@@ -51,12 +51,12 @@ bool unpack(int64_t limit, const char *snapshot, const char *directory, Error **
 bool prune(const char *snapshot, Error **err);
 /*
  * Gives a new copy, or the directory that stands for it at home, what a job has written in an old
- * one: all that prune() would leave. Standard input is the old one's snapshot, or is empty. Each
+ * one: all that prune() would leave. The snapshot is the old one's, or "". Each
  * copy is named with the directory in it where its job starts, and those two are to correspond.
  * Writes through no link.
  */
-bool carry(const char *old_copy, const char *old_start, const char *copy, const char *start,
-           Error **err);
+bool carry(const char *snapshot, const char *old_copy, const char *old_start, const char *copy,
+           const char *start, Error **err);
 /* Writes a snapshot to standard output as in proto/bundle.h. */
 bool bundle(int64_t limit, const char *snapshot, Error **err);
 

@@ -1,9 +1,7 @@
 /* Giving a job that resumes another what that one has written in its copy. */
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/sendfile.h>
 
 #include "archive/originals.h"
 #include "base/tree.h"
@@ -47,11 +45,9 @@ static bool copy_file(const FTSENT *found, const char *target)
 {
     AUTO_FD in = open(found->fts_path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     AUTO_FD out = in < 0 ? -1 : open(target, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t sent = -1;
 
-    while (out >= 0 && (sent = sendfile(out, in, NULL, INT_MAX)) > 0)
-        continue;
-    return sent == 0 && fchmod(out, found->fts_statp->st_mode & 0777) == 0;
+    return out >= 0 && file_copy_content(in, out) &&
+           fchmod(out, found->fts_statp->st_mode & 0777) == 0;
 }
 
 /* Through one that led into the old copy, the new job would write over the old one's results. */
@@ -110,28 +106,26 @@ static bool carry_entry(const Carrier *carrier, FTS *walk, FTSENT *found, const 
            carry_file(carrier, found, copy);
 }
 
-bool carry(const char *old_copy, const char *old_start, const char *copy, const char *start,
-           Error **err)
+bool carry(const char *snapshot, const char *old_copy, const char *old_start, const char *copy,
+           const char *start, Error **err)
 {
     g_autofree char *old_top = g_strconcat(*old_start ? "/" : "", old_start, NULL);
     g_autofree char *top = g_strconcat(*start ? "/" : "", start, NULL);
-    g_autoptr(Archive) in = archive_read_new();
+    g_autoptr(Archive) in = *snapshot ? snapshot_open(snapshot, err) : NULL;
 
     drop_common_end(old_top, top);
-    archive_read_support_format_tar(in);
-    archive_read_support_format_empty(in);
-    if (archive_read_open_fd(in, STDIN_FILENO, BLOCK_SIZE) != ARCHIVE_OK)
-        return fail(err, ERROR_INVALID, "the snapshot is damaged: %s", archive_error_string(in));
+    if (*err)
+        return false;
     umask(022);
     if ((mkdir(copy, 0777) < 0 && errno != EEXIST) || chdir(copy) < 0)
         return fail_errno(err, "cannot create %s", copy);
 
-    g_autoptr(GHashTable) originals = originals_read(in);
+    g_autoptr(GHashTable) originals =
+        in ? originals_read(in) : g_hash_table_new(g_str_hash, g_str_equal);
     g_autofree char *from = g_strconcat(old_copy, old_top, NULL);
     g_autoptr(FTS) walk = tree_walk(from, FTS_XDEV);
     const Carrier carrier = {originals, old_copy, from, top};
 
-    /* The old job may have been removed, and its copy is then being pruned. */
     for (FTSENT *found; walk && (found = fts_read(walk));)
         if (!carry_entry(&carrier, walk, found, copy) && errno != ENOENT)
             return fail_errno(err, "cannot copy %s", found->fts_path);

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/file.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/tree.h"
@@ -281,11 +280,9 @@ static bool copy_regular(const char *source, const struct stat *status, int dir,
 {
     AUTO_FD in = open(source, O_RDONLY | O_CLOEXEC);
     AUTO_FD out = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t sent = -1;
 
-    while (in >= 0 && out >= 0 && (sent = sendfile(out, in, NULL, INT_MAX)) > 0)
-        continue;
-    return sent == 0 && fchmod(out, status->st_mode & 0777) == 0 && fdatasync(out) == 0;
+    return in >= 0 && out >= 0 && file_copy_content(in, out) &&
+           fchmod(out, status->st_mode & 0777) == 0 && fdatasync(out) == 0;
 }
 
 /* As renameat(), since a --job-dir may be on another disk than the spool. */

@@ -57,8 +57,8 @@ static bool run(int argc, char **argv, Error **err)
         return pack(err);
     if (g_str_equal(verb, "prune") && argc == 3)
         return prune(argv[2], err);
-    if (g_str_equal(verb, "carry") && argc == 6)
-        return carry(argv[2], argv[3], argv[4], argv[5], err);
+    if (g_str_equal(verb, "carry") && argc == 7)
+        return carry(argv[2], argv[3], argv[4], argv[5], argv[6], err);
     if (g_str_equal(verb, "store") && argc == 4)
         return parse_size(argv[2], &limit, err) && report(store(limit, argv[3], err), err);
     if (g_str_equal(verb, "unzip") && argc == 4)

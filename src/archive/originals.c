@@ -5,7 +5,7 @@
 #include <nettle/sha2.h>
 #include <string.h>
 
-#include "proto/bundle.h"
+#include "proto/given.h"
 #include "rt/fd.h"
 
 /* A file or a link as the snapshot has it. The content of a link is its target. */
@@ -78,5 +78,6 @@ bool originals_match(GHashTable *originals, int dir, const char *name, const str
 
     return (mark && readlinkat(dir, name, target, sizeof target - 1) > 0 && *target == '/' &&
             g_str_has_suffix(target, mark)) ||
+           has_given_time(path, status) ||
            is_unchanged(dir, name, status, g_hash_table_lookup(originals, path));
 }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 
 static int compare_names(const void *a, const void *b)
 {
@@ -87,4 +88,13 @@ static bool remove_entry(int parent, const char *name, const char *path, Error *
 bool tree_remove(const char *path, Error **err)
 {
     return remove_entry(AT_FDCWD, path, path, err);
+}
+
+bool file_copy_content(int in, int out)
+{
+    ssize_t sent;
+
+    while ((sent = sendfile(out, in, NULL, G_MAXINT)) > 0)
+        continue;
+    return sent == 0;
 }

@@ -20,6 +20,9 @@ const char *path_within(const char *root, const char *path);
  */
 bool tree_remove(const char *path, Error **err);
 
+/* Writes the rest of one file to another. Sets errno on failure. */
+bool file_copy_content(int in, int out);
+
 /* For fts_read(), with those FTS_ options too. It follows no link. May return NULL. */
 FTS *tree_walk(const char *root, int options);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FTS, fts_close)

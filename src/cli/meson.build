@@ -39,6 +39,7 @@ cli_sources = files(
   'snapshot/linked.c',
   'snapshot/provenance.c',
   'snapshot/python.c',
+  'snapshot/recorded.c',
   'snapshot/repository.c',
   'snapshot/snapshot.c',
   'ssh/remote_exec.c',

@@ -1,7 +1,6 @@
 #include "engine/directories.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,7 +9,6 @@
 #include "base/tree.h"
 #include "engine/links.h"
 #include "job/claim.h"
-#include "job/discard.h"
 #include "job/mount.h"
 #include "job/places.h"
 #include "launch/directories.h"
@@ -99,23 +97,6 @@ bool directories_make_job_dir(const Task *task, Staged *staged, Error **err)
     return true;
 }
 
-/* Once that job is removed, its snapshot is in the trash until its copy has only results. */
-static int open_resumed_snapshot(const Task *task, const char *old_copy)
-{
-    const char *key = task->origin->resumes.snapshot;
-    g_autofree char *stored = key ? place_of_snapshot(task->state_dir, key) : NULL;
-    int fd = stored ? open(stored, O_RDONLY | O_CLOEXEC) : -1;
-    g_auto(GStrv) trash = key && fd < 0 ? discard_list_trash(task->state_dir) : NULL;
-
-    for (char **path = trash; fd < 0 && path && *path; path++) {
-        g_auto(GStrv) copies = discard_list_prunable(task->state_dir, *path);
-
-        if (copies && g_strv_contains((const char *const *)copies, old_copy))
-            fd = open(*path, O_RDONLY | O_CLOEXEC);
-    }
-    return fd;
-}
-
 static bool carry_results(const ToolContext *tools, const char *copy, Error **err)
 {
     const Task *task = tools->task;
@@ -126,15 +107,16 @@ static bool carry_results(const ToolContext *tools, const char *copy, Error **er
         return true;
 
     g_autofree char *program = program_find("chipq-archive", err);
-    AUTO_FD snapshot = open_resumed_snapshot(task, old_copy);
+    g_autofree char *snapshot =
+        old->snapshot ? place_of_snapshot(task->state_dir, old->snapshot) : g_strdup("");
     const char *start = task->origin->copy.start;
 
     tool_progress(tools, "copying what job %" PRId64 " has written", old->job_id);
     return (program &&
-            tool_succeeds(&(Tool){.argv = (const char *[]){program, "carry", old_copy,
+            tool_succeeds(&(Tool){.argv = (const char *[]){program, "carry", snapshot, old_copy,
                                                            old->start ? old->start : "", copy,
                                                            start ? start : "", NULL},
-                                  .input_fd = MAX(snapshot, 0),
+
                                   .cancel_fd = tools->cancel_fd},
                           err)) ||
            error_context(err, "cannot take over the results of job %" PRId64, old->job_id);

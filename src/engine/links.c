@@ -7,13 +7,16 @@
 
 #include "base/tree.h"
 #include "job/file_kinds.h"
-#include "proto/bundle.h"
+#include "proto/given.h"
 #include "proto/results.h"
 
 enum {
     /* Of a directory such as /tmp, only the shortest names and those that the job has typed. */
     MAX_BESIDE = 1000,
     MAX_ABOVE = 100,
+    /* Each member has these, so the rest of the earlier outputs is linked. */
+    MAX_OUTPUT_BYTES = 32 * 1024 * 1024,
+    MAX_OUTPUT_ENTRIES = 2000,
     GIT_TIMEOUT_MS = 60000,
 };
 
@@ -21,22 +24,120 @@ typedef struct {
     const Task *task;
     char *copy;     /* without links */
     char *original; /* the directory that it stands for; "" for the root */
+    GQueue outputs; /* paths, the shallowest first */
+    int64_t room;   /* for copies of those */
+    guint entries;  /* that their directories may still have */
 } LinkedCopy;
 
-/* The path is from the copy. One behind a link would be made in the user's own directory. */
-static bool add_link(const LinkedCopy *linked, const char *path, Error **err)
+/* The path is from the copy. Anything behind a link would be made in the user's own directory. */
+static bool is_vacant(const LinkedCopy *linked, const char *path)
 {
     g_autofree char *whole = g_build_filename(linked->copy, path, NULL);
 
-    if (lstat(whole, &(struct stat){0}) == 0)
-        return true;
+    if (lstat(whole, &(struct stat){0}) == 0 || errno != ENOENT)
+        return false;
 
     g_autofree char *parent = g_path_get_dirname(whole);
     g_autofree char *real = realpath(parent, NULL);
+
+    return g_strcmp0(real, parent) == 0;
+}
+
+static bool add_link(const LinkedCopy *linked, const char *path, Error **err)
+{
+    g_autofree char *whole = g_build_filename(linked->copy, path, NULL);
     g_autofree char *target = g_strconcat(linked->original, LINK_MARK "/", path, NULL);
 
-    return g_strcmp0(real, parent) != 0 || symlink(target, whole) == 0 || errno == ENOTDIR ||
+    return !is_vacant(linked, path) || symlink(target, whole) == 0 ||
            fail_errno(err, "cannot create %s", whole);
+}
+
+/* A link such as last.ckpt is copied as a link, so that it leads to the copy's own file. */
+static bool copy_output(const LinkedCopy *linked, const char *path, const struct stat *status,
+                        Error **err)
+{
+    g_autofree char *source = g_strconcat(linked->original, "/", path, NULL);
+    g_autofree char *whole = g_strconcat(linked->copy, "/", path, NULL);
+    g_autofree char *target = g_file_read_link(source, NULL);
+    AUTO_FD in = target ? -1 : open(source, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+    if (!target && in < 0)
+        return add_link(linked, path, err);
+
+    AUTO_FD out =
+        target ? -1 : open(whole, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status->st_mode & 0777);
+    const struct timespec time = given_time(whole + strlen(linked->copy), status);
+
+    return ((target ? symlink(target, whole) == 0 : out >= 0 && file_copy_content(in, out)) &&
+            utimensat(AT_FDCWD, whole, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) ==
+                0) ||
+           fail_errno(err, "cannot create %s", whole);
+}
+
+/* Looks at no more than that many. NULL if there are more, or if it cannot be read. */
+static GPtrArray *list_few(const char *directory, guint most)
+{
+    g_autoptr(GDir) dir = g_dir_open(directory, 0, NULL);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
+    for (const char *name; dir && names->len <= most && (name = g_dir_read_name(dir));)
+        g_ptr_array_add(names, g_strdup(name));
+    return dir && names->len <= most ? g_steal_pointer(&names) : NULL;
+}
+
+/* One that the snapshot or a resumed job has made gets what it lacks, however much that is. */
+static bool add_output_directory(LinkedCopy *linked, const char *path, Error **err)
+{
+    g_autofree char *source = g_strconcat(linked->original, "/", path, NULL);
+    g_autofree char *whole = g_strconcat(linked->copy, "/", path, NULL);
+    g_autofree char *real = realpath(whole, NULL);
+    bool is_there = g_strcmp0(real, whole) == 0;
+
+    if (!is_there && !is_vacant(linked, path))
+        return true;
+
+    g_autoptr(GPtrArray) names = list_few(source, is_there ? G_MAXUINT : linked->entries);
+
+    if (!names)
+        return add_link(linked, path, err);
+    if (!is_there && mkdir(whole, 0755) < 0)
+        return fail_errno(err, "cannot create %s", whole);
+    linked->entries -= MIN(names->len, linked->entries);
+    for (guint i = 0; i < names->len; i++)
+        if (!g_str_equal(names->pdata[i], ".git"))
+            g_queue_push_tail(&linked->outputs, g_build_filename(path, names->pdata[i], NULL));
+    return true;
+}
+
+static bool add_output(LinkedCopy *linked, const char *path, Error **err)
+{
+    g_autofree char *source = g_strconcat(linked->original, "/", path, NULL);
+    struct stat status;
+
+    if (path_is_code_cache(path) || path_within(linked->task->queue, source) ||
+        lstat(source, &status) < 0)
+        return true;
+    if (path_within(source, linked->task->job_dir))
+        return add_link(linked, path, err);
+    if (S_ISDIR(status.st_mode))
+        return add_output_directory(linked, path, err);
+    if (!is_vacant(linked, path))
+        return true;
+    if (!(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) || path_holds_secret(path) ||
+        status.st_size >= MIN(LARGE_BYTES, linked->room))
+        return add_link(linked, path, err);
+    linked->room -= status.st_size;
+    return copy_output(linked, path, &status, err);
+}
+
+static bool add_outputs(LinkedCopy *linked, Error **err)
+{
+    while (!*err && linked->outputs.length > 0) {
+        g_autofree char *path = g_queue_pop_head(&linked->outputs);
+
+        add_output(linked, path, err);
+    }
+    return !*err;
 }
 
 static char *typed_text(const Task *task)
@@ -90,20 +191,27 @@ static bool is_unwanted_venv(const Task *task, const char *path)
 }
 
 /* If git cannot say, as when the original is gone, the copy has the links of its submission. */
-static bool link_listed(const LinkedCopy *linked, char **env, const char *which, Error **err)
+static bool link_listed(LinkedCopy *linked, char **env, bool are_ignored, Error **err)
 {
     const Task *task = linked->task;
+    bool follows = task->origin->copy.follows_jobs || task->spec->after || task->spec->after_any;
     g_autoptr(GString) list =
         git_run(&(Git){env, task->spec->working_dir, GIT_TIMEOUT_MS},
-                GIT_ARGS("ls-files", "-z", "--others", "--directory", "--exclude-standard", which),
+                GIT_ARGS("ls-files", "-z", "--others", "--directory", "--exclude-standard",
+                         are_ignored ? "--ignored" : NULL),
                 NULL, NULL);
 
     git_for_entry(entry, list) {
-        g_autofree char *name = g_strndup(entry, strlen(entry) - g_str_has_suffix(entry, "/"));
+        bool is_directory = g_str_has_suffix(entry, "/");
+        g_autofree char *name = g_strndup(entry, strlen(entry) - is_directory);
         g_autofree char *path = g_build_filename(task->origin->copy.tree, name, NULL);
 
-        if (!path_is_code_cache(name) && (which || !path_is_source(name)) &&
-            !is_unwanted_venv(task, name) && !add_link(linked, path, err))
+        if (path_is_code_cache(name) || (!are_ignored && path_is_source(name)) ||
+            is_unwanted_venv(task, name))
+            continue;
+        if (path_is_output(name, is_directory))
+            g_queue_push_tail(&linked->outputs, g_steal_pointer(&path));
+        else if ((are_ignored || follows) && !add_link(linked, path, err))
             return false;
     }
     return true;
@@ -120,10 +228,11 @@ bool links_add(const ToolContext *tools, const char *copy, Error **err)
 
     g_autofree char *real = realpath(copy, NULL);
     g_autofree char *original = g_strndup(root, strlen(root) - strlen(tree));
-    const LinkedCopy linked = {task, real, original};
+    LinkedCopy linked = {task, real, original, G_QUEUE_INIT, MAX_OUTPUT_BYTES, MAX_OUTPUT_ENTRIES};
+    bool is_done = (real || fail_errno(err, "cannot find %s", copy)) &&
+                   link_surroundings(&linked, err) && link_listed(&linked, tools->env, true, err) &&
+                   link_listed(&linked, tools->env, false, err) && add_outputs(&linked, err);
 
-    return (real || fail_errno(err, "cannot find %s", copy)) && link_surroundings(&linked, err) &&
-           link_listed(&linked, tools->env, "--ignored", err) &&
-           (!(task->spec->after || task->spec->after_any) ||
-            link_listed(&linked, tools->env, NULL, err));
+    g_queue_clear_full(&linked.outputs, g_free);
+    return is_done;
 }

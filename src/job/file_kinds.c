@@ -39,6 +39,18 @@ bool path_is_source(const char *path)
     return suffix && g_strv_contains(suffixes, suffix);
 }
 
+bool path_is_output(const char *path, bool is_directory)
+{
+    static GRegex *names;
+    g_autofree char *marked = g_strconcat(path, is_directory ? "/" : "", NULL);
+
+    return matches(&names,
+                   "(?i)(^|[/_-])(out|outputs?|runs|multirun|results?|logs?|checkpoints?|ckpts?|"
+                   "saved_models?|work_dirs|wandb|tensorboard)/|"
+                   "\\.(pt|pth|ckpt|safetensors|keras|log|out)$",
+                   marked);
+}
+
 bool path_is_code_cache(const char *path)
 {
     static GRegex *names;

@@ -13,6 +13,8 @@ enum {
 bool path_holds_secret(const char *path);
 /* A program's text or its settings. */
 bool path_is_source(const char *path);
+/* A name under which programs usually save, or something in a directory of such a name. */
+bool path_is_output(const char *path, bool is_directory);
 /* Within a cache that Python or its tools keep beside the code. */
 bool path_is_code_cache(const char *path);
 

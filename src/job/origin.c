@@ -39,6 +39,7 @@ static const Member origin_members[] = {
     {MEMBER(Origin, copy.start)},
     {MEMBER(Origin, copy.imports)},
     {MEMBER(Origin, copy.shares_venv)},
+    {MEMBER(Origin, copy.follows_jobs)},
     {MEMBER(Origin, copy.left_out)},
     {MEMBER(Origin, rerun_of)},
     {MEMBER(Origin, resumes.job_id)},

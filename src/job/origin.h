@@ -22,9 +22,10 @@ typedef struct {
      */
     char *tree;
     char *start;
-    GStrv imports;    /* to put first in PYTHONPATH, since Python would find the originals */
-    bool shares_venv; /* uv must not install the copy into the original's environment */
-    GStrv left_out;   /* the first of what the original has and the copy lacks */
+    GStrv imports;     /* to put first in PYTHONPATH, since Python would find the originals */
+    bool shares_venv;  /* uv must not install the copy into the original's environment */
+    bool follows_jobs; /* it was submitted to run after others, which may make its input */
+    GStrv left_out;    /* the first of what the original has and the copy lacks */
 } CopyLayout;
 
 /* The job whose results a new one starts with. */

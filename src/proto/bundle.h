@@ -25,9 +25,3 @@ typedef struct {
 bool bundle_write(FILE *out, const BundleEntry *entry);
 /* The entry points into the storage. Returns false if the stream is cut or is no bundle. */
 bool bundle_read(FILE *in, Buffer *storage, BundleEntry *entry);
-
-/*
- * A link that chipq adds to a copy after unpacking it has this in its target, before its own path
- * in the copy. So it can be told from a link that the job has made.
- */
-#define LINK_MARK "/."

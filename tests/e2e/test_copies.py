@@ -2,10 +2,11 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ENVIRONMENTS, PYTHON, until
+from harness import ENVIRONMENTS, FOREVER, PYTHON, until
 from projects import Project
 
 LARGE = bytes(11 << 20)
@@ -42,7 +43,7 @@ def test_all_that_a_member_could_read_in_place_is_there(q):
     assert member_logs(q, sweep) == ["data m docs key raw beside above"]
     top = Path(q.show(sweep + 1)["directory"]).parent
     links = sorted(path.name for path in top.iterdir() if path.is_symlink())
-    assert links == [".env", "data", "m.pt", "pipe", "raw", "weights"]
+    assert links == [".env", "data", "pipe", "raw", "weights"]
     assert not (top / "__pycache__").exists()
 
 
@@ -62,27 +63,147 @@ def test_members_get_what_their_prerequisite_has_made(q):
     assert member_logs(q, sweep) == ["1\n2\n3\n"]
 
 
-def test_what_a_member_writes_is_its_own_and_no_deletion_follows_a_link(q):
-    rules = "data/\n.cache/\nenv/\nlogs/\n"
-    kept = {"data/x": "", ".cache/x": "", "env/pyvenv.cfg": "", "env/bin/python": "", "logs/0": ""}
-    p = Project(q, {".gitignore": rules, "a.py": "", "big": LARGE} | kept)
-    q.write({"lab/beside/x": "kept"})
-    script = "echo {{a}} > model; echo {{a}} > logs/{{a}}; ln -s ../beside mine"
-    told = p("run", "--sweep=a=1,2", "--shell", script).stderr
-    places = [Path(q.show(job)["directory"]) for job in (2, 3)]
-    assert f"job 2's in {places[0]}." in told
-    assert re.search(r"reach the original: .*\blogs\b", told)
-    assert [q("cp", f"{job}:model", "-").stdout for job in (2, 3)] == ["1\n", "2\n"]
-    assert q("cp", "3:logs/2", "-").stdout == q.read("lab/p/logs/2") == "2\n"
-    assert not (p.dir / "model").exists()
+def files_in(top):
+    return sorted(
+        str(Path(at, name).relative_to(top)) for at, _, names in os.walk(top) for name in names
+    )
 
+
+def test_what_a_member_writes_is_its_own_and_what_is_linked_is_shared(q):
+    earlier = {"outputs/model": "0", "outputs/old/x": "old", "last.pt": "0", "logs/.gitkeep": ""}
+    rules = "data/\noutputs/\n*.pt\nlogs/*\n!.gitkeep\nwandb\n"
+    p = Project(q, {".gitignore": rules, "data/x": "", "logs/0": "", "wandb/a": "", **earlier})
+    (p.dir / "outputs/latest").symlink_to("model")
     before = p.contents()
+    own = ["new", "outputs/latest", "outputs/old/y", "last.pt", "logs/0"]
+    script = (
+        f"cat outputs/old/x outputs/model; echo {{{{a}}}} | tee data/$a wandb/$a {' '.join(own)}"
+    )
+    told = p("run", "--sweep=a=1,2", "--link=wandb", "--shell", script).stderr
+    assert member_logs(q, 1) == ["old01\n", "old02\n"]
+    assert f"job 2's in {q.show(2)['directory']}." in told
+    assert "reach the original: data, wandb\n" in told
+    for path in [*own, "outputs/model"]:
+        assert [q("cp", f"{job}:{path}", "-").stdout for job in (2, 3)] == ["1\n", "2\n"]
+    assert q("cp", "3:data/2", "-").stdout == "2\n"
+    shared = {f"{top}/{n}": b"%d\n" % n for top in ("data", "wandb") for n in (1, 2)}
+    assert p.contents() == before | shared
+
     q("rm", 1)
-    left = [Path(top, name) for top, a, b in os.walk(q.home / "work/2") for name in a + b]
-    assert sorted(path.name for path in left) == ["lab", "mine", "model", "p"]
-    q("rm", "--purge", 1)
-    assert list((q.home / "work").iterdir()) == []
+    left = ["last.pt", "logs/0", "new", "outputs/model", "outputs/old/y"]
+    assert files_in(q.home / "work/2") == [f"lab/p/{path}" for path in left]
+
+
+def test_large_outputs_and_job_directories_are_linked(q):
+    many = {f"results/all/{n}": "" for n in range(2001)}
+    p = Project(q, {".gitignore": "results\nruns\n", "results/big": LARGE, "runs/x": "", **many})
+    script = "test -L results/big; test -L results/all; touch results/mine runs/0/mine"
+    told = p("run", "--sweep=a=1", "--job-dir=runs", "--shell", script).stderr
+    assert re.search("warning: .* may replace your file.*: results\n", told)
+    assert (p.dir / "runs/0/mine").exists() and not (p.dir / "results/mine").exists()
+
+
+@pytest.mark.parametrize("how", ["rm", "purge", "retention", "again"])
+def test_no_deletion_follows_a_link(q, how):
+    rules = "data/\n.cache/\nenv/\nlogs/\n"
+    kept = {"data/x": "", ".cache/x": "", "env/pyvenv.cfg": "", "env/bin/python": ""}
+    p = Project(q, {".gitignore": rules, "a.py": "", "big": LARGE, "logs/big": LARGE} | kept)
+    q.write({"lab/beside/x": "kept"})
+    before = p.contents()
+    script = "touch model; ln -s ../beside mine; mkdir __pycache__; ln -s ../data __pycache__/x"
+    if how == "again":
+        # A copy that no attempt has used is deleted and made anew by the next server.
+        q.counts(slot=1)
+        first = q.submit("--resource=slot=1", *FOREVER)
+        q.await_state(first, "running")
+        sweep = p.submit("--resource=slot=1", "--sweep=a=1", "--shell", script)
+        until((q.home / f"work/{sweep + 1}").exists, "the member's copy")
+        q("server", "stop")
+        q("stop", first)
+        q("wait", sweep)
+    else:
+        p("run", "--sweep=a=1", "--shell", script)
+    if how == "rm":
+        q("rm", 1)
+        assert files_in(q.home / "work/2") == ["lab/p/mine", "lab/p/model"]
+    elif how != "again":
+        if how == "purge":
+            q("rm", "--purge", 1)
+        else:
+            q.config["retention"] = {"age": "1s", "purge": True}
+            q.configure()
+            q("status")
+        until(lambda: not any((q.home / "work").iterdir()), "the copy to go")
+    until(lambda: not any((q.home / "trash").iterdir()), "the trash to be emptied")
     assert (p.contents(), q.read("lab/beside/x")) == (before, "kept")
+
+
+def test_a_sweep_runs_in_a_linked_work_tree_with_a_submodule(q):
+    library = Project(q, {"lib.sh": "echo lib", ".gitignore": "built\nlogs\n"}, "library")
+    p = Project(
+        q, {"train.sh": "sh lib/lib.sh; cat lib/built lib/logs/x; git describe --always --dirty"}
+    )
+    local = ["-c", "protocol.file.allow=always", "submodule"]
+    p.git(*local, "add", "-q", library.dir, "lib")
+    p.commit()
+    side = q.dir / "side"
+    p.git("worktree", "add", "-qb", "side", side)
+    p.git(*local, "update", "-q", "--init", cwd=side)
+    q.write({"side/lib/built": "built ", "side/lib/logs/x": "log "})
+    sweep = p.submit("--hold", "--sweep=a=1", "sh", "train.sh", cwd=side)
+    expected = p.run("sh", "train.sh", cwd=side)
+    q.write({"side/lib/lib.sh": "echo edited"})
+    q("release", sweep)
+    assert member_logs(q, sweep) == [expected + "\n"]
+
+
+def test_a_sweep_runs_before_the_first_commit(q):
+    q.write({"p/staged": "old ", "p/new": "old "})
+    subprocess.run("git init -q; git add staged", shell=True, cwd=q.dir / "p", check=True)
+    script = """cat staged new; echo ${CHIPQ_GIT_COMMIT-none}
+        git rev-parse --show-toplevel; git status -s"""
+    told = q("submit", "--hold", "--sweep=a=1", "--shell", script, cwd=q.dir / "p")
+    assert "warning: git" not in told.stderr
+    q.write({"p/staged": "edited", "p/new": "edited"})
+    q("release", 1)
+    assert member_logs(q, 1) == [f"old old none\n{q.show(2)['directory']}\nA  staged\n?? new\n"]
+
+
+@pytest.mark.parametrize("code", ["same", "current"])
+def test_a_resumed_member_starts_with_what_it_wrote(q, code):
+    p = Project(
+        q, {".gitignore": "ckpt\nstate\n", "ckpt/last": "debug\n", "exp/train.sh": "echo v1"}
+    )
+    save = """echo $a > ../ckpt/last; mkdir ../state ../empty; echo $a > ../state/x
+        touch -d @1000 ../state/x; ln -s $PWD/../state/x ../link; ln -s ${PWD%/*}/state/x ../best"""
+    p("run", "--sweep=a=1,2", "--shell", save, cwd=p.dir / "exp")
+    p.write({"exp/train.sh": "echo v2", "state/x": "mine"})
+    before = p.contents()
+    # Its copy stands for more directories than the old one did.
+    load = """sh train.sh; cat ../ckpt/last ../best; stat -c %Y ../state/x; ls -d ../empty
+        echo more | tee ../best ../link ../ckpt/last; test -d ../../../"""
+    job = int(q("rerun", 3, "--resume", "--hold", f"--code={code}", "--shell", "--", load).stdout)
+    assert f"job {job}" in q.refused("rm", "--purge", 1)
+    q("release", job)
+    q("wait", job)
+    assert q.logs(job) == f"{'v1' if code == 'same' else 'v2'}\n2\n2\n1000\n../empty\nmore\n"
+    old = Path(q.show(3)["directory"]).parent
+    assert (old / "state/x").read_text() == (old / "ckpt/last").read_text() == "2\n"
+    assert p.contents() == before
+
+
+def test_a_job_is_resumed_after_the_old_one_was_removed(q):
+    p = Project(q, {"train.sh": "echo v1; touch saved"})
+    p("run", "--working-dir=.", "--job-dir", q.dir / "runs", "sh", "train.sh")
+    p.write({"train.sh": "echo v2; ls saved"})
+    job = int(q("rerun", 1, "--resume", "--hold", "--code=current").stdout)
+    assert f"job {job}" in q.refused("rm", "--purge", 1)
+    q("rm", 1)
+    q("release", job)
+    q("wait", job)
+    assert q.logs(job) == "v2\nsaved\n"
+    q("rm", job)
+    assert list((q.home / "snapshots").iterdir()) == []
 
 
 def test_a_sweep_from_outside_the_code_runs_in_place(q):
@@ -95,13 +216,13 @@ def test_a_sweep_from_outside_the_code_runs_in_place(q):
 
 def test_a_members_copy_is_ready_before_its_turn(q):
     p = Project(q, {"a": ""})
-    gate = q.gate()
-    sweep = p.submit("--sweep=a=1..3", "--max-running=1", *gate.command)
-    for member in (sweep + 1, sweep + 2):
+    gates = [q.gate(f"gate{n}") for n in range(3)]
+    sweep = p.submit("--sweep=a=0..2", "--max-running=1", "cat", q.dir / "gate{{a}}")
+    for member, gate in enumerate(gates[:2], sweep + 1):
         q.await_state(member, "running")
         until((q.home / f"work/{member + 1}").exists, "the next member's copy")
         gate.open()
-    gate.open()
+    gates[2].open()
     q("wait", sweep)
 
 
@@ -190,3 +311,8 @@ def test_uv_runs_the_copy_in_the_projects_environment(q):
     before = p.contents()
     p("run", "--working-dir=.", "--setup=uv sync", "uv", "run", "pkg", env=env)
     assert p.contents() == before
+    p.write({"setup.sh": "# No echo here.\necho start; uv sync"})
+    p("run", "--sweep=a=1", "sh", "setup.sh", env=env)
+    assert p.contents().items() >= before.items()
+    p.write({"check.sh": "test -L .venv || echo 'run uv sync first'"})
+    assert p("run", "--sweep=a=1", "sh", "check.sh", env=env).stdout == ""

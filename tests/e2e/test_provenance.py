@@ -5,7 +5,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import PYTHON
+from harness import FOREVER, PYTHON, until
 from projects import Project
 
 VERSION = [PYTHON, "-c", "import setuptools_scm; print(setuptools_scm.get_version())"]
@@ -39,8 +39,9 @@ def test_the_patch_brings_the_changes_back(q):
     p.write({"a.py": "two\n", "blob": b"\0\2", **new})
     (p.dir / "new/deep/b.py").chmod(0o755)
     job = p.submit("--hold", "-i", "cat")
-    with (q.dir / "patch").open("w") as file:
-        assert q("show", "--patch", job, stdout=file).stderr == ""
+    told = q("show", "--patch", job, text=False)
+    assert told.stderr == b""
+    (q.dir / "patch").write_bytes(told.stdout)
     p.git("add", "-A")
     submitted = p.git("write-tree")
     p.git("reset", "-q", "--hard")
@@ -87,6 +88,56 @@ def test_a_job_in_place_says_when_its_code_has_changed(q):
     commit = p.commit()
     [note] = notes_of(switched)
     assert f"has got commit {commit[:12]} on other;" in note
+    ran = {"commit": commit, "branch": "other", "dirty": False, "changed": True}
+    assert q.show(switched)["attempts"][0]["code"] == ran
+    assert q.show(same)["attempts"][0]["code"] == code_of(q, same) | {"changed": False}
+
+
+@pytest.mark.parametrize("options", [[], ["--working-dir=."]])
+def test_an_attempt_has_its_code_while_it_runs(q, options):
+    job = Project(q, {"a": ""}).submit(*options, *FOREVER)
+    q.await_state(job, "running")
+    until(lambda: q.show(job)["attempts"][0]["code"], "the attempt's code")
+    assert q.show(job)["attempts"][0]["code"] == code_of(q, job) | {"changed": False}
+
+
+def test_the_code_of_a_job_in_place_is_brought_back(q):
+    script = "cat a gone/deep/b turned new.py data/x; ls . lib; git describe --always --dirty"
+    old = {"a": "1 ", "gone/deep/b": "b ", "turned": "file ", "lib/c": "", "deleted": ""}
+    p = Project(q, old | {".gitignore": "data\n", "data/x": "x\n", "train.sh": script})
+    (p.dir / "deleted").unlink()
+    p.write({"a": "2 ", "new.py": "new ", "model.bin": b"\0"})
+    expected = p("run", "sh", "train.sh").stdout
+    unchanged = int(q("rerun", 1, "--code=same").stdout)
+    assert q.ended(unchanged)["snapshot"] is None
+
+    p.git("checkout", "-qb", "other")
+    p.git("rm", "-qr", "gone", "turned")
+    p.commit({"a": "3 ", "new.py": "newer ", "turned/x": "", "lib/d": "", "deleted": "back"})
+    p.git("rm", "-q", "--cached", "model.bin")
+    p.write({"lib/e.py": "", "train.sh": "exit 1"})
+    before = p.contents()
+    job = int(q("rerun", 1, "--code=same").stdout)
+    q("wait", job)
+    assert q.logs(job) == expected
+    assert q.show(job)["code"] == q.show(1)["code"]
+    assert p.contents() == before
+
+
+def test_code_that_cannot_be_brought_back_is_refused(q):
+    q("run", "true")
+    assert "outside a git work tree" in q.refused("rerun", 1, "--code=same")
+    p = Project(q, {"table": ""})
+    p.write({"table": "row\n" * 100_000})
+    p("run", "true")
+    p.commit()
+    assert "change to table was not recorded" in q.refused("rerun", 2, "--code=same")
+    p("run", "true")
+    p.git("reset", "-q", "--hard", "HEAD~")
+    p.git("reflog", "expire", "--expire=now", "--all")
+    p.git("gc", "-q", "--prune=now")
+    assert "no longer has commit" in q.refused("rerun", 3, "--code=same")
+    assert len(q.states()) == 3
 
 
 def test_retry_says_when_its_code_is_older_than_the_directorys(q):

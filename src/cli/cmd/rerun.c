@@ -4,6 +4,7 @@
 #include "cli/client/client.h"
 #include "cli/cmd/commands.h"
 #include "cli/cmd/run.h"
+#include "cli/snapshot/provenance.h"
 #include "cli/ssh/ssh.h"
 #include "cli/submit/changes.h"
 #include "cli/submit/dry_run.h"
@@ -13,7 +14,8 @@
 
 typedef struct {
     JobChanges changes;
-    bool has_current_code;
+    bool has_current_code; /* or at least a copy that is taken now */
+    bool restores_code;    /* that copy is changed to have what the old job recorded */
     char *token;
 } Rerun;
 
@@ -32,7 +34,23 @@ static const char *find_code_option(const Args *args)
     return NULL;
 }
 
-/* A job that has run in place has no other code than the directory's. */
+/* For --code same of a job that has run in place. */
+static bool find_recorded_code(Rerun *rerun, Error **err)
+{
+    const json_t *job = rerun->changes.job;
+    g_auto(Code) code = code_from_json(json_object_get(job, "code"));
+
+    code.env_files = json_dup_bytes_list(json_object_get(job, "env_files"));
+    if (code.root && !remote_is_named()) {
+        rerun->restores_code = !provenance_is_current(&code);
+        return true;
+    }
+    fail(err, ERROR_CONFLICT, "job %" PRId64 " ran in place, %s", json_get_int(job, "id"),
+         code.root ? "and its work tree is on another machine"
+                   : "outside a git work tree, so its code was not kept");
+    return error_remedy(err, "leave out --code to run the code that is there now");
+}
+
 static bool choose_code(Rerun *rerun, const Args *args, Error **err)
 {
     const json_t *job = rerun->changes.job;
@@ -48,17 +66,15 @@ static bool choose_code(Rerun *rerun, const Args *args, Error **err)
         fail(err, ERROR_INVALID, "--code same keeps the job's copy as it is");
         return error_remedy(err, "leave out --code, or --working-dir, --link and --in-place");
     }
-    if (wants_same && !has_copy && !rerun->changes.spec->container.image) {
-        fail(err, ERROR_CONFLICT, "job %" PRId64 " ran in place, so its code was not kept",
-             json_get_int(job, "id"));
-        return error_remedy(err,
-                            "check out what `chipq show %" PRId64 "` names, and leave out --code",
-                            json_get_int(job, "id"));
-    }
     /* Through CHIPQ_HOST, a job without a copy has its directory on the other machine. */
     rerun->has_current_code =
         find_code_option(args) || (has_copy ? choice && !wants_same : !remote_is_named());
-    return true;
+    if (args_has(args, "--resume") && has_copy && rerun->changes.spec->in_place)
+        say("warning: in place, it gets the job directory, but not what the old job wrote in its "
+            "copy");
+    return !wants_same || has_copy ||
+           (rerun->changes.spec->container.image && !json_has(job, "code")) ||
+           find_recorded_code(rerun, err);
 }
 
 static void add_rerun(const Rerun *rerun, json_t *body)
@@ -106,10 +122,13 @@ static json_t *submit_current(Rerun *rerun, const Args *args, Error **err)
     Spec *spec = rerun->changes.spec;
     bool has_own_choice = json_has(args->flags, "working_dir") || spec->in_place;
     const Amendment amendment = {amend, rerun,
-                                 json_get_bool(job, "copies_work_tree") && !has_own_choice};
+                                 rerun->restores_code ||
+                                     (json_get_bool(job, "copies_work_tree") && !has_own_choice),
+                                 rerun->restores_code ? json_object_get(job, "code") : NULL};
     g_auto(GStrv) command = g_steal_pointer(&spec->command);
     Args again = *args;
 
+    spec->in_place &= !rerun->restores_code;
     if (amendment.copies_tree || (spec->in_place && !json_has(args->flags, "working_dir")))
         g_clear_pointer(&spec->working_dir, g_free);
     add_env_files(spec, job);
@@ -158,7 +177,8 @@ const Command rerun_command = {
     .summary = "Queue a new job from an old one, with changes, and print its id",
     .details = "The new job has the old one's options, command, variables and copy of the code, "
                "but for what you give here. It gets a job directory of its own, unless you add "
-               "--resume. A job that ran in place runs the code that is there now.",
+               "--resume. A job that ran in place runs the code that is there now, unless you add "
+               "--code same.",
     .examples = EXAMPLES(
         {"The same, with more memory", "chipq rerun big --memory 64G"},
         {"With the code as it is now", "chipq rerun big --code current"},

@@ -34,12 +34,15 @@ typedef struct {
     GRegex *job_dirs;        /* that the job's own --job-dir stands for; or NULL */
     int warnings;
     int left_out;
+    int outputs;
+    int repositories; /* that the current directory is in */
 } FileWalk;
 
 typedef enum {
     TREAT_COPY,
     TREAT_LINK,
     TREAT_OMIT,
+    TREAT_OUTPUT, /* it is left to engine/links.h */
 } Treatment;
 
 static void file_entry_clear(void *data)
@@ -51,20 +54,36 @@ static void file_entry_clear(void *data)
     g_free(item->source);
 }
 
+GArray *file_entries_new(void)
+{
+    GArray *items = g_array_new(false, false, sizeof(FileEntry));
+
+    g_array_set_clear_func(items, file_entry_clear);
+    return items;
+}
+
 void file_list_free(FileList *files)
 {
     if (files->scratch)
         tree_remove(files->scratch, NULL);
     g_free(files->scratch);
+    g_free(files->checkout);
     g_free(files->root);
     g_free(files->prefix);
     g_strfreev(files->left_out);
     g_strfreev(files->venvs);
+    g_strfreev(files->outputs);
     g_array_unref(files->items);
     g_strfreev(files->large);
     g_strfreev(files->secrets);
     g_strfreev(files->warnings);
     g_free(files);
+}
+
+bool file_list_make_scratch(FileList *files, Error **err)
+{
+    return files->scratch || (files->scratch = g_dir_make_tmp("chipq-git-XXXXXX", NULL)) ||
+           fail_errno(err, "cannot create a directory in %s", g_get_tmp_dir());
 }
 
 void file_list_add(FileList *files, FileEntry item)
@@ -164,7 +183,8 @@ static bool is_job_dir(FileWalk *walk, const char *whole, const char *path)
     g_autofree char *holder = claim_holder(walk->workers_dir, whole);
     bool is_own = walk->job_dirs && g_regex_match(walk->job_dirs, whole, 0, NULL);
 
-    if (is_own && !holder && g_str_equal(whole, walk->options->job_dir))
+    if (is_own && !holder && walk->options->kind != COPY_WHOLE &&
+        g_str_equal(whole, walk->options->job_dir))
         warn(walk, "%s/ is the --job-dir, and is left out of the job's copy", path);
     return holder || is_own;
 }
@@ -241,6 +261,20 @@ static bool is_bulky(const FileWalk *walk, const char *path, int64_t size)
     return size >= (walk->files->size < AMPLE_COPY ? large : MIN(large, MODEST_FILE));
 }
 
+/* git does not tell the worker what another repository has. */
+static Treatment treat_uncopied(const FileWalk *walk, const char *whole, const char *path,
+                                const struct stat *status)
+{
+    bool is_small = S_ISREG(status->st_mode) && status->st_size < LARGE_BYTES;
+    const char *job_dir = walk->options->job_dir;
+
+    return walk->repositories == 1 && !(job_dir && path_within(whole, job_dir)) &&
+                   (S_ISDIR(status->st_mode) || is_small) &&
+                   path_is_output(path, S_ISDIR(status->st_mode))
+               ? TREAT_OUTPUT
+               : TREAT_LINK;
+}
+
 /* Nothing is missing but caches, through which Python would write the copy's code into the
  * original. */
 static Treatment treat_in_whole(FileWalk *walk, const char *whole, const char *path,
@@ -253,13 +287,12 @@ static Treatment treat_in_whole(FileWalk *walk, const char *whole, const char *p
         return TREAT_OMIT;
     if (!is_tracked && (S_ISDIR(mode) || S_ISLNK(mode)) && is_venv(whole))
         return treat_venv(walk);
-    if (g_hash_table_contains(walk->by_git, path))
+    if (S_ISDIR(mode) && !is_tracked && is_job_dir(walk, whole, path))
         return TREAT_LINK;
+    if (g_hash_table_contains(walk->by_git, path) || (S_ISDIR(mode) && is_data(walk, whole, path)))
+        return treat_uncopied(walk, whole, path, status);
     if (S_ISDIR(mode))
-        return access(whole, R_OK | X_OK) < 0 || (!is_tracked && (is_data(walk, whole, path) ||
-                                                                  is_job_dir(walk, whole, path)))
-                   ? TREAT_LINK
-                   : TREAT_COPY;
+        return access(whole, R_OK | X_OK) < 0 ? TREAT_LINK : TREAT_COPY;
     return S_ISLNK(mode) || (S_ISREG(mode) && !is_bulky(walk, path, status->st_size) &&
                              (is_tracked || !path_holds_secret(path)) && access(whole, R_OK) == 0)
                ? TREAT_COPY
@@ -315,6 +348,8 @@ static bool visit(FileWalk *walk, const char *whole, const char *path, Error **e
         leave_out(walk, whole, path, is_directory);
     if (treatment == TREAT_LINK)
         link_back(walk, path);
+    if (treatment == TREAT_OUTPUT && walk->outputs++ < MAX_LEFT_OUT)
+        strv_append(&walk->files->outputs, path);
     if (treatment != TREAT_COPY)
         return true;
     if (is_directory && access(whole, R_OK | X_OK) < 0) {
@@ -347,6 +382,7 @@ static bool visit_directory(FileWalk *walk, const char *whole, const char *prefi
     if (!*prefix)
         walk->files->refuses_repository =
             ignore_rules_match(walk->rules, ".git", true) == IGNORE_EXCLUDE;
+    walk->repositories += is_repository;
     for (char **name = names; *name; name++) {
         g_autofree char *inner = g_build_filename(whole, *name, NULL);
         g_autofree char *path = g_strconcat(prefix, *name, NULL);
@@ -355,6 +391,7 @@ static bool visit_directory(FileWalk *walk, const char *whole, const char *prefi
             !visit(walk, inner, path, err))
             return false;
     }
+    walk->repositories -= is_repository;
     g_array_set_size(walk->rules, outer_rules);
     return true;
 }
@@ -479,11 +516,10 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
     g_autoptr(GRegex) job_dirs = options->job_dir ? match_job_dirs(options->job_dir) : NULL;
     g_autofree char *workers_dir = home_of_workers(home, geteuid());
     g_autoptr(GHashTable) tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    FileWalk walk = {home, files, by_git, tracked, rules, options, workers_dir, job_dirs, 0, 0};
+    FileWalk walk = {home,        files,    by_git, tracked, rules, options,
+                     workers_dir, job_dirs, 0,      0,       0,     0};
 
-    *files = (FileList){.root = realpath(directory, NULL),
-                        .items = g_array_new(false, false, sizeof(FileEntry))};
-    g_array_set_clear_func(files->items, file_entry_clear);
+    *files = (FileList){.root = realpath(directory, NULL), .items = file_entries_new()};
     if (!check_root(home, directory, files->root, err) ||
         !visit_directory(&walk, files->root, "", err))
         return NULL;

@@ -24,9 +24,11 @@ typedef struct {
     GStrv large;    /* what is left out and is large, in words; or NULL */
     GStrv secrets;  /* what is left out for that reason; or NULL */
     GStrv venvs;    /* the Python environments that are linked; or NULL */
+    GStrv outputs;  /* what engine/links.h will add as the member's own; or NULL */
     GStrv warnings;
     bool refuses_repository; /* a .chipqignore names .git */
     char *scratch;           /* a directory of sources, which is deleted with the list; or NULL */
+    char *checkout; /* in that: a repository whose index counts, if not the original's; or NULL */
 } FileList;
 
 typedef enum {
@@ -54,6 +56,10 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
 void file_list_free(FileList *files);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FileList, file_list_free)
 
+/* An empty list of items. */
+GArray *file_entries_new(void);
+/* Unless it has one. */
+bool file_list_make_scratch(FileList *files, Error **err);
 /* Takes the entry's strings over. */
 void file_list_add(FileList *files, FileEntry item);
 /* The entry of that path, or the link that it lies behind; or NULL. */

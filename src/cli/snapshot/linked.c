@@ -68,9 +68,13 @@ static void describe_copy(const Spec *spec, const FileList *files, Origin *origi
                             g_environ_getenv(spec->env, "UV_PROJECT_ENVIRONMENT");
 
     origin->copy.has_links = true;
+    origin->copy.follows_jobs = spec->after || spec->after_any;
     origin->copy.shares_venv = files->venvs || (has_project_venv && !python_builds_venv(spec));
     g_strfreev(origin->copy.imports);
     origin->copy.imports = python_find_imports(spec, origin->env, files);
+    if (!origin->copy.shares_venv && python_syncs_project(spec, files))
+        say("there is no .venv yet, so uv will build one in each copy; run `uv sync` first to "
+            "share one");
     if (python_installs_editable(spec) && !python_builds_venv(spec))
         say("warning: an editable install by the job would make your own environment import from "
             "the job's copy; install once beforehand, and chipq has each job import its own code");
@@ -137,15 +141,17 @@ FileList *linked_list_tree(Spec *spec, Origin *origin, bool is_frugal, Error **e
     const char *start = here ? path_within(root, here) : NULL;
     g_auto(GStrv) links = NULL;
 
+    g_clear_pointer(&spec->working_dir, g_free);
     if (!start || !find_links(spec, root, here, &links, err))
         return NULL;
 
-    g_autoptr(FileList) files = snapshot_list_as(
-        root,
-        &(FileListOptions){COPY_WHOLE, G_MAXINT64, .builds_venv = python_builds_venv(spec),
-                           .links = links, .env_files = spec->secret_files, .start = start,
-                           .large_file = is_frugal ? FRUGAL_FILE : LARGE_BYTES},
-        err);
+    g_autoptr(FileList) files =
+        snapshot_list_as(root,
+                         &(FileListOptions){COPY_WHOLE, G_MAXINT64, spec->job_dir,
+                                            .builds_venv = python_builds_venv(spec), .links = links,
+                                            .env_files = spec->secret_files, .start = start,
+                                            .large_file = is_frugal ? FRUGAL_FILE : LARGE_BYTES},
+                         err);
     const FileEntry *place = files && *start ? file_list_find(files, start) : NULL;
 
     if (!files)
@@ -155,11 +161,28 @@ FileList *linked_list_tree(Spec *spec, Origin *origin, bool is_frugal, Error **e
         return NULL;
     }
     files->prefix = choose_prefix(spec, root);
-    replace(&spec->working_dir, g_strdup(root));
     replace(&origin->copy.tree, g_strdup(files->prefix));
     replace(&origin->copy.start, g_build_filename(files->prefix, start, NULL));
     describe_copy(spec, files, origin);
+    spec->working_dir = g_strdup(root);
     return g_steal_pointer(&files);
+}
+
+static void tell_of_outputs(const FileList *files)
+{
+    g_auto(GStrv) large = NULL;
+
+    for (char **path = files->outputs; *path; path++) {
+        g_autofree char *whole = g_build_filename(files->root, *path, NULL);
+
+        if (path_is_large(whole, NULL))
+            strv_append(&large, *path);
+    }
+    snapshot_say_paths("each copy has its own, unless you add --link PATH", files->outputs);
+    if (large)
+        snapshot_say_paths("warning: a job that saves under a name that is there already may "
+                           "replace your file, since these are too large to copy whole",
+                           large);
 }
 
 void linked_tell_of_tree(const json_t *job, const Origin *origin, const FileList *files)
@@ -177,11 +200,14 @@ void linked_tell_of_tree(const json_t *job, const Origin *origin, const FileList
             strv_append(&linked, file_at(files, i)->path);
             count++;
         }
-    say("%s runs in its own copy of the code as it is now, and its results stay there: job %" PRId64
+    say("%s runs in its own copy of the code as %s, and its results stay there: job %" PRId64
         "'s in %s/%s. Use `chipq cp %" PRId64 ":PATH .` to get one, or --in-place to run here",
-        json_has(job, "sweep") ? "each member" : "the job", first, copy, origin->copy.start, first);
+        json_has(job, "sweep") ? "each member" : "the job",
+        files->checkout ? "it was recorded" : "it is now", first, copy, origin->copy.start, first);
     if (linked)
         snapshot_say_paths("linked, so that reads and writes reach the original", linked);
+    if (files->outputs)
+        tell_of_outputs(files);
     if (files->size * members > HEAVY_SWEEP)
         say("the copies will take %s until the sweep is removed; --link PATH saves copying one",
             total);

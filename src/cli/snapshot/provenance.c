@@ -49,6 +49,14 @@ static char *describe_if_changed(const Code *recorded)
     return code_describe(&now);
 }
 
+bool provenance_is_current(const Code *recorded)
+{
+    g_auto(Code) now = {0};
+
+    return read_tree(&now, recorded->root, recorded, NULL) &&
+           g_strcmp0(now.digest, recorded->digest) == 0;
+}
+
 static bool runs_in_place(const json_t *job)
 {
     return !json_has(job, "snapshot");

@@ -6,6 +6,9 @@
 /* Of the work tree that the directory is in. Leaves the record empty if git cannot say. */
 void provenance_record(Code *code, const char *directory, Error **err);
 
+/* Whether its work tree still has that code. */
+bool provenance_is_current(const Code *recorded);
+
 /* These take a job as the API shows it. */
 
 /* The rows of `show` for a job in full. print_row takes the value over, and skips NULL. */

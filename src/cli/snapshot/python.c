@@ -9,23 +9,60 @@
 #include "base/tool.h"
 #include "base/tree.h"
 
+/* Starts a pattern that is not to match in a comment, or in what a script prints. */
+#define NO_COMMENT "(?m)(^|[;&|])(?:(?!\\b(echo|printf)\\b)[^;&|#\\n])*?"
+
+enum {
+    MAX_SCRIPT = 256 * 1024,
+    MAX_SCRIPTS = 8,
+};
+
+/* Such as the run.sh of `bash run.sh`, which starts from the job's directory. */
+static bool named_script_has(const Spec *spec, const char *command, const char *pattern)
+{
+    g_auto(GStrv) words = g_strsplit_set(command, " \t\n;&|'\"", 0);
+    int count = 0;
+
+    for (char **word = words; *word && count < MAX_SCRIPTS; word++) {
+        g_autofree char *path = g_str_has_suffix(*word, ".sh")
+                                    ? g_canonicalize_filename(*word, spec->working_dir)
+                                    : NULL;
+        g_autofree char *text = NULL;
+        struct stat status;
+
+        count += path != NULL;
+        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            status.st_size <= MAX_SCRIPT && g_file_get_contents(path, &text, NULL, NULL) &&
+            text_matches(pattern, text))
+            return true;
+    }
+    return false;
+}
+
 static bool script_has(const Spec *spec, const char *pattern)
 {
     g_autofree char *command = spec_command_line(spec);
 
     return text_matches(pattern, command) || (spec->setup && text_matches(pattern, spec->setup)) ||
-           (spec->batch_script && text_matches(pattern, spec->batch_script));
+           (spec->batch_script && text_matches(pattern, spec->batch_script)) ||
+           named_script_has(spec, command, pattern);
 }
 
 bool python_builds_venv(const Spec *spec)
 {
-    return script_has(spec, "\\b(uv +(sync|venv)|(poetry|pdm|pixi) +(install|sync))\\b|"
-                            "\\bvirtualenv +\\S|-m +venv\\b");
+    return script_has(spec, NO_COMMENT "(\\b(uv +(sync|venv)|(poetry|pdm|pixi) +(install|sync))\\b|"
+                                       "\\bvirtualenv +\\S|-m +venv\\b)");
+}
+
+bool python_syncs_project(const Spec *spec, const FileList *files)
+{
+    return file_list_find(files, "pyproject.toml") && !python_builds_venv(spec) &&
+           script_has(spec, NO_COMMENT "\\buv +run\\b");
 }
 
 bool python_installs_editable(const Spec *spec)
 {
-    return script_has(spec, "\\bpip3? +install\\b[^;&|\\n]* (-[qU]*e|--editable)\\b");
+    return script_has(spec, NO_COMMENT "\\bpip3? +install\\b[^;&|\\n]* (-[qU]*e|--editable)\\b");
 }
 
 /* For a package, which may be a module's file without its suffix, that is the directory above. */

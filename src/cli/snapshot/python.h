@@ -6,6 +6,8 @@
 
 /* Whether its set-up or its command makes a virtual environment, or fills one from a lock file. */
 bool python_builds_venv(const Spec *spec);
+/* Whether either has `uv run` in a project, which builds an environment if it finds none. */
+bool python_syncs_project(const Spec *spec, const FileList *files);
 /* Whether either installs a project as editable. */
 bool python_installs_editable(const Spec *spec);
 

@@ -9,7 +9,6 @@
 
 #define MAX_COMMITS "20000"
 #define ALTERNATES "objects/info/alternates"
-#define SHA1_DIGITS 40
 
 enum {
     /* A larger file is not sent a second time, and git takes it to be unchanged. */
@@ -75,9 +74,11 @@ static void add_remote(GString *config, const char *url)
 static char *make_config(const RepositoryBuilder *builder)
 {
     const char *commit = builder->code->commit;
-    bool is_sha1 = strlen(commit) == SHA1_DIGITS;
+    g_autofree char *format = ask(builder, GIT_ARGS("rev-parse", "--show-object-format"), NULL);
+    bool is_sha1 = g_strcmp0(format, "sha256") != 0;
     /* Its length depends on the number of objects, of which the copy has fewer. */
-    g_autofree char *abbreviated = ask(builder, GIT_ARGS("rev-parse", "--short", commit), NULL);
+    g_autofree char *abbreviated =
+        commit ? ask(builder, GIT_ARGS("rev-parse", "--short", commit), NULL) : NULL;
     g_autoptr(GString) settings =
         git_run(&builder->original,
                 GIT_ARGS("config", "-z", "--get-regexp",
@@ -136,12 +137,16 @@ static bool write_frame(const RepositoryBuilder *builder, Error **err)
            write_file(builder, "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n",
                       err) &&
            write_file(builder, "HEAD", code->branch ? head : id, err) &&
-           write_file(builder, code->branch ? branch : "refs/heads/submitted", id, err);
+           write_file(builder,
+                      !code->commit  ? "refs/.keep"
+                      : code->branch ? branch
+                                     : "refs/heads/submitted",
+                      code->commit ? id : "", err);
 }
 
 static void want_object(const RepositoryBuilder *builder, const char *id)
 {
-    g_string_append_printf(builder->objects, "%.*s\n", (int)strlen(builder->code->commit), id);
+    g_string_append_printf(builder->objects, "%.*s\n", (int)strspn(id, "0123456789abcdef"), id);
 }
 
 /* Each line is a commit and its parents. Where those are missing, git is told that history ends. */
@@ -229,8 +234,9 @@ static bool add_trees(const RepositoryBuilder *builder, Error **err)
  */
 static bool add_index(const RepositoryBuilder *builder, Error **err)
 {
-    g_autoptr(GString) entries =
-        git_run(&builder->original, GIT_ARGS("ls-files", "-sz"), NULL, err);
+    const Git indexed = {
+        environ, builder->files->checkout ? builder->files->checkout : builder->code->root, 0};
+    g_autoptr(GString) entries = git_run(&indexed, GIT_ARGS("ls-files", "-sz"), NULL, err);
     g_autoptr(GString) skipped = g_string_new(NULL);
     const char *const *changes = (const char *const *)builder->code->changes;
 
@@ -296,8 +302,8 @@ static GHashTable *find_present(const FileList *files, const Code *code, bool bo
 
 bool repository_add(FileList *files, const Code *code, bool borrows, Error **err)
 {
-    if (!(files->scratch = g_dir_make_tmp("chipq-git-XXXXXX", NULL)))
-        return fail_errno(err, "cannot create a directory in %s", g_get_tmp_dir());
+    if (!file_list_make_scratch(files, err))
+        return false;
 
     g_autoptr(GHashTable) present = find_present(files, code, borrows);
     g_autoptr(GString) objects = g_string_new(NULL);
@@ -305,8 +311,9 @@ bool repository_add(FileList *files, const Code *code, bool borrows, Error **err
         files,   code,   borrows, {environ, code->root, 0}, {environ, files->scratch, 0},
         present, objects};
 
-    if (!write_frame(&builder, err) || !add_commits_and_tags(&builder, err) ||
-        !add_trees(&builder, err) || !add_index(&builder, err) || !pack_objects(&builder, err))
+    if (!write_frame(&builder, err) ||
+        (code->commit && (!add_commits_and_tags(&builder, err) || !add_trees(&builder, err))) ||
+        !add_index(&builder, err) || !pack_objects(&builder, err))
         return false;
     list_result(files, ".git");
     return true;

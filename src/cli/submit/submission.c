@@ -12,6 +12,7 @@
 #include "cli/client/connection.h"
 #include "cli/snapshot/linked.h"
 #include "cli/snapshot/provenance.h"
+#include "cli/snapshot/recorded.h"
 #include "cli/snapshot/repository.h"
 #include "cli/snapshot/snapshot.h"
 #include "cli/ssh/ssh.h"
@@ -267,6 +268,11 @@ static bool runs_local_code(const Submission *submission)
            (!submission->has_chosen_copy && (!spec->container.image || spec->container.mounts));
 }
 
+static const json_t *recorded_code(const Submission *submission)
+{
+    return submission->amendment ? submission->amendment->code : NULL;
+}
+
 static bool collect(Spec *spec, char **command, Submission *submission, Error **err)
 {
     g_auto(GStrv) passed = spec_passed_names(spec);
@@ -279,8 +285,10 @@ static bool collect(Spec *spec, char **command, Submission *submission, Error **
         return false;
     submission->origin->passed = g_steal_pointer(&passed);
     submission->origin->env = environ_overlay(submission->origin->env, spec->secret_values);
+    submission->origin->code = code_from_json(recorded_code(submission));
     submission->origin->code.env_files = g_strdupv(spec->secret_files);
-    if (submission->purpose != FOR_DOCTOR && runs_local_code(submission))
+    if (submission->purpose != FOR_DOCTOR && runs_local_code(submission) &&
+        !recorded_code(submission))
         provenance_record(&submission->origin->code, spec->working_dir ? spec->working_dir : ".",
                           &submission->git_trouble);
     return true;
@@ -379,6 +387,24 @@ static bool copies_tree(const Submission *submission)
            !spec->working_dir && !spec->in_place && !spec->container.image;
 }
 
+static bool list_tree(Submission *submission, bool is_frugal, Error **err)
+{
+    submission->files = linked_list_tree(submission->spec, submission->origin, is_frugal, err);
+    return !*err && (!submission->files || !recorded_code(submission) ||
+                     recorded_restore(submission->files, &submission->origin->code, err));
+}
+
+/* Without this, the job would run today's code under the old one's name. */
+static bool check_has_recorded_code(const Submission *submission, Error **err)
+{
+    if (!recorded_code(submission) || submission->origin->copy.tree)
+        return true;
+    fail(err, ERROR_CONFLICT,
+         "the job's code has changed, and can be brought back only for a plain process that starts "
+         "in the work tree, on this machine or a shared disk");
+    return error_remedy(err, "give --code current to run the code as it is now");
+}
+
 /* For a job whose paths are this machine's. */
 static bool list_files(Submission *submission, Error **err)
 {
@@ -392,11 +418,14 @@ static bool list_files(Submission *submission, Error **err)
             submission->git_trouble->message);
     if (!spec->working_dir && !(copies_tree(submission) && origin->code.root))
         return true;
-    if (!spec->container.image && pool_has_files(submission, err))
-        submission->files = spec->working_dir ? linked_list(spec, origin, err)
-                                              : linked_list_tree(spec, origin, false, err);
-    else if (!*err && spec->working_dir)
-        submission->files = snapshot_list(spec, true, err);
+
+    bool has_files = !spec->container.image && pool_has_files(submission, err);
+
+    if (!*err && spec->working_dir)
+        submission->files =
+            has_files ? linked_list(spec, origin, err) : snapshot_list(spec, true, err);
+    else if (has_files)
+        list_tree(submission, false, err);
     return !*err;
 }
 
@@ -409,7 +438,7 @@ static void complete_copy(Submission *submission)
 
     g_strfreev(origin->copy.left_out);
     origin->copy.left_out = g_strdupv(files->left_out);
-    if (submission->purpose == FOR_QUEUE && origin->code.commit && !files->refuses_repository &&
+    if (submission->purpose == FOR_QUEUE && origin->code.root && !files->refuses_repository &&
         !repository_add(files, &origin->code, origin->copy.has_links, &error))
         say("warning: git will not work in the job's copy, since: %s", error->message);
 }
@@ -463,9 +492,8 @@ static json_t *post_frugally(Submission *submission, Error **err)
 {
     g_clear_pointer(err, error_free);
     g_clear_pointer(&submission->files, file_list_free);
-    submission->files = linked_list_tree(submission->spec, submission->origin, true, err);
 
-    json_t *reply = *err ? NULL : post_with_snapshot(submission, err);
+    json_t *reply = list_tree(submission, true, err) ? post_with_snapshot(submission, err) : NULL;
 
     if (!reply && (*err)->code == ERROR_TOO_LARGE && !submission->origin->snapshot)
         error_remedy(err, "link a large directory with --link PATH, or add --in-place");
@@ -475,6 +503,8 @@ static json_t *post_frugally(Submission *submission, Error **err)
 /* Only the daemon knows whether the job's pool has this machine's files. */
 static json_t *offer(Submission *submission, Error **err)
 {
+    if (!check_has_recorded_code(submission, err))
+        return NULL;
     if (submission->files && !submission->spec->container.image)
         warn_of_live_code(submission->spec, submission->files);
 

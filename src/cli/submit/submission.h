@@ -11,7 +11,8 @@ json_t *submit_job(const Args *args, void (*before_queueing)(void), Error **err)
 typedef struct {
     void (*amend)(json_t *body, void *data); /* has the last word on each request */
     void *data;
-    bool copies_tree; /* in a git work tree it gets the copy that a sweep would */
+    bool copies_tree;   /* in a git work tree it gets the copy that a sweep would */
+    const json_t *code; /* a job's, as the API shows it, which that copy is to have; or NULL */
 } Amendment;
 
 /* As submit_job(). With --dry-run it prints the plan, and returns NULL without an error. */

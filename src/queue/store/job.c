@@ -44,6 +44,7 @@ void job_free(Job *job)
     g_clear_pointer(&job->spec, spec_free);
     g_clear_pointer(&job->need, resources_free);
     g_free(job->snapshot);
+    g_free(job->resumed_snapshot);
     g_free(job->job_dir);
     g_strfreev(job->values);
     g_free(job->submission_id);

@@ -40,9 +40,11 @@ enum {
 typedef struct {
     int64_t id;
     uid_t owner;
-    Spec *spec;          /* as submitted, but without env: see store_load_env() */
-    Resources *need;     /* from the allocator, which for a remote pool has none of its resources */
-    char *snapshot;      /* the key of its --working-dir, or NULL */
+    Spec *spec;      /* as submitted, but without env: see store_load_env() */
+    Resources *need; /* from the allocator, which for a remote pool has none of its resources */
+    char *snapshot;  /* the key of its --working-dir, or NULL */
+    /* That of the job that it resumes, which tells that one's results from its code; or NULL. */
+    char *resumed_snapshot;
     char *submission_id; /* unique, and chosen by whoever submitted it; or NULL */
     char *job_dir; /* the one that it has got because the one named for it was taken; or NULL */
     int64_t submitted_ms;

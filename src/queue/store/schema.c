@@ -207,7 +207,12 @@ static const char *const steps[] = {
     "CREATE INDEX jobs_yielding ON jobs (id)"
     "  WHERE state = 'starting' AND (preemptible OR displaced_by OR stop_requested);"
     "ALTER TABLE dependencies ADD COLUMN any_ending INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX jobs_throttled ON jobs (sweep, priority DESC, turn)"
+    "  WHERE sweep > 0 AND ended_ms = 0 AND gated = 1 AND NOT held;"
     "ALTER TABLE attempts ADD COLUMN code TEXT;"
+    "ALTER TABLE jobs ADD COLUMN resumed_snapshot TEXT;" /* see Job */
+    "CREATE INDEX jobs_by_resumed_snapshot ON jobs (resumed_snapshot)"
+    "  WHERE resumed_snapshot IS NOT NULL;"
     "ALTER TABLE removed ADD COLUMN job_dir TEXT;",
 };
 

@@ -247,7 +247,9 @@ GArray *store_search_history(Store *store, const HistoryQuery *query, int64_t *n
 
 bool store_is_snapshot_unused(Store *store, const char *key)
 {
-    return db_number(store->db, "SELECT NOT EXISTS (SELECT 1 FROM jobs WHERE snapshot = ?)",
+    return db_number(store->db,
+                     "SELECT NOT EXISTS (SELECT 1 FROM jobs WHERE snapshot = ?1)"
+                     " AND NOT EXISTS (SELECT 1 FROM jobs WHERE resumed_snapshot = ?1)",
                      VALUES(TEXT(key)));
 }
 

@@ -251,14 +251,17 @@ bool store_insert(Store *store, Job *job, const Origin *origin, const char *toke
         store->db,
         "INSERT INTO jobs (token, owner, name, need, submitted_ms, env_key, origin_env_key, origin,"
         "  spec, needs_staging, snapshot, submission_id, members, span_ms, input_key,"
+        "  resumed_snapshot,"
         "  state, priority, turn, held, blocked, in_line, attempts, retries_used, preemptions,"
         "  stop_requested, notify_due, ended_ms)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        "  '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)"
         " RETURNING id",
         VALUES(TEXT(token), INT(job->owner), TEXT(job->spec->name), TEXT(need),
                INT(job->submitted_ms), TEXT(env_key), TEXT(origin_env_key), TEXT(from), TEXT(spec),
                INT(job_needs_staging(job)), TEXT(origin->snapshot), TEXT(job->submission_id),
-               INT(job->members), INT(job_span_ms(job)), TEXT(input_key)));
+               INT(job->members), INT(job_span_ms(job)), TEXT(input_key),
+               TEXT(origin->resumes.snapshot)));
     store_update(store, job);
     return true;
 }
@@ -337,7 +340,8 @@ Job *store_load(Store *store, int64_t id)
         "  own.turn, own.held, own.blocked, own.attempts, own.retries_used, own.preemptions,"
         "  own.stop_requested, own.ended_ms, own.outcome, own.notify_due, own.notify_error,"
         "  whole.snapshot, own.submission_id, own.members, own.sweep, own.gated, own.spec,"
-        "  own.job_dir, whole.lacks, own.resume_ms, own.displaced_by, own.skipped" OWN_AND_WHOLE,
+        "  own.job_dir, whole.lacks, own.resume_ms, own.displaced_by, own.skipped,"
+        "  own.resumed_snapshot" OWN_AND_WHOLE,
         VALUES(INT(id)));
 
     if (!db_next_row(store->db, row))
@@ -374,6 +378,7 @@ Job *store_load(Store *store, int64_t id)
         .resume_ms = db_int(row, 25),
         .displaced_by = db_int(row, 26),
         .skipped = (JobSkip)db_int(row, 27),
+        .resumed_snapshot = g_strdup(db_text(row, 28)),
     };
     if (!job->spec || !job->spec->name || !job->spec->command || job->state == STATE_INVALID) {
         db_damaged(store->db, "a job's description cannot be read");

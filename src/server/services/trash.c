@@ -56,6 +56,8 @@ void trash_jobs(Server *server, const GPtrArray *jobs, bool purges)
 
         if (job->snapshot)
             throw_away_snapshot(server, job->owner, job->snapshot);
+        if (job->resumed_snapshot)
+            throw_away_snapshot(server, job->owner, job->resumed_snapshot);
     }
 }
 
