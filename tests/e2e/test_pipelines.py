@@ -13,7 +13,9 @@ def fail_held(q, *jobs):
 def test_after_any_starts_however_the_other_has_ended(q):
     for command in ("true", "false", "true"):
         q.submit("--hold", command)
-    tidy = q.submit("--after-any=1", "--after-any=2", "--after-any=3", "printenv", "CHIPQ_AFTER_STATES")
+    tidy = q.submit(
+        "--after-any=1", "--after-any=2", "--after-any=3", "printenv", "CHIPQ_AFTER_STATES"
+    )
     assert q.show(tidy)["reason"] == "waiting for job 1 (true) and 2 more to end"
     fail_held(q, 1, 2)
     assert q.show(tidy)["state"] == "queued"
@@ -33,7 +35,9 @@ def test_a_follower_is_told_the_directories_of_jobs_and_of_members(q):
     dirs = [q.show(job)["job_dir"] for job in (1, 3, 4)]
     assert env["CHIPQ_AFTER_IDS"] == "1 3 4"
     assert (env["CHIPQ_AFTER_DIR"], env["CHIPQ_AFTER_DIRS"]) == (dirs[0], "\n".join(dirs))
-    [other] = q.env_of(env={name: env[name] for name in env if name.startswith(("CHIPQ_AFTER", "CHIPQ_OWN"))})
+    [other] = q.env_of(
+        env={name: env[name] for name in env if name.startswith(("CHIPQ_AFTER", "CHIPQ_OWN"))}
+    )
     assert "CHIPQ_AFTER_DIR" not in other
 
 
@@ -63,7 +67,7 @@ def test_a_retry_brings_back_what_failed_only_because_of_it(q):
     q("wait", tidy)
     until(lambda: q.show(second)["notification"]["done"])
     q.write({"mended": ""})
-    q("retry", first)
+    assert f"queued again too: {second} {held} {sweep} {last}\n" in q("retry", first).stderr
     q("wait", second, sweep, last)
     assert [q.show(job)["state"] for job in (both, stopped)] == ["failed", "stopped"]
     assert (q.show(held)["reason"], len(q.show(tidy)["attempts"])) == ("held", 1)

@@ -98,6 +98,37 @@ def test_the_members_of_an_urgent_sweep_make_room_together(q):
         (q.dir / f"slow-{job}").unlink()
 
 
+def test_every_rank_of_a_gang_saves_and_a_displaced_member_goes_before_the_others(q):
+    configure(q, 2)
+    script = TRAINER.replace("checkpoint", "checkpoint$CHIPQ_RANK")
+    gang = ["--hosts=2", "--gpus=1", "--preemptible", "--shell", script]
+    sweep = q.submit("--sweep=n=1,2", *gang)
+    for rank in (0, 1):
+        q.await_log(sweep + 1, f"[rank {rank}] training")
+    q("run", "--gpus=1", "--priority=1", "true")
+    q.await_log(sweep + 1, "training 2")
+    assert q.show(sweep + 2)["attempts"] == []
+    assert [q.read(f"home/jobs/2/checkpoint{rank}") for rank in (0, 1)] == ["saved 1\n"] * 2
+
+
+def test_a_job_that_does_not_heed_the_warning_is_killed_and_still_pays_nothing(q):
+    configure(q, 1)
+    script = "trap '' TERM; echo deaf $CHIPQ_ATTEMPT; sleep 100000"
+    low = q.submit("--gpus=1", "--preemptible", "--grace=100ms", "--shell", script)
+    q.await_log(low, "deaf 1")
+    q("run", "--gpus=1", "--priority=1", "true")
+    q.await_log(low, "deaf 2")
+    assert "and killed when its grace ran out" in q.show(low)["attempts"][0]["reason"]
+
+
+def test_a_named_tpu_is_given_up_too(q, cloud):
+    q.configure(min_run=0)
+    cloud.add_tpu("mine", endpoints=["10.0.0.2:8470"])
+    low = train(q, "--tpu-name=mine", "--preemptible")
+    q("run", "--tpu-name=mine", "--priority=1", "true")
+    q.await_log(low, "training 2")
+
+
 def test_cores_that_were_freed_are_not_taken_back_while_a_device_is_awaited(q):
     configure(q, 1, cpu=2)
     slow = train(q, "--gpus=1", "--preemptible", slow=True)
@@ -150,6 +181,16 @@ def test_requeue_takes_the_running_members_of_a_sweep(q):
     assert q.show(sweep + 2)["attempts"] == []
 
 
+def test_requeue_takes_selectors_and_leaves_what_waits_alone(q):
+    configure(q, 2)
+    sweep = q.submit("--gpus=1", "--sweep=n=1,2,3", "--shell", TRAINER)
+    for member in (sweep + 1, sweep + 2):
+        q.await_log(member, "training 1")
+    assert "requeueing 2 jobs (2 3)" in q("requeue", "--all").stderr
+    for member in (sweep + 1, sweep + 2):
+        q.await_log(member, "training 2")
+
+
 @pytest.mark.parametrize("then", ["restart", "stop"])
 def test_a_displacement_outlasts_the_server_but_not_a_stop(q, then):
     configure(q, 1)
@@ -179,6 +220,15 @@ def test_the_cards_beside_an_outsider_are_used_after_the_stated_time(q):
     q("wait", small, large)
 
 
+def test_the_wait_for_an_outsider_runs_out_by_itself(q):
+    hardware.nvidia(q, 4)
+    q.configure(outsider_wait="500ms")
+    hardware.gpu_process(q, 3, os.getpid())
+    q.submit("--gpus=4", "true")
+    q.submit("--gpus=1", "touch", "ran")
+    until((q.dir / "ran").exists, "the small job to run, with no request to prompt that")
+
+
 def test_the_retries_of_a_command_that_fails_at_once_are_spread_out(q):
     job = q.submit("--retries=20", "false")
     until(lambda: len(q.show(job)["attempts"]) >= 4, "the first pause to pass")
@@ -195,3 +245,19 @@ def test_the_retries_of_a_command_that_fails_at_once_are_spread_out(q):
 def test_only_attempts_that_fail_alike_and_save_nothing_get_no_further(q, script, is_stuck):
     q("run", "--retries=2", "--shell", script, code=None)
     assert ("its last 3 attempts have failed in the same way" in q("why", 1).stdout) == is_stuck
+
+
+def test_on_a_shared_queue_only_who_may_have_the_higher_priority_displaces(lab):
+    lab.q.configure(resources={"gpu": 1}, min_run=0)
+    low = lab.first.submit("--gpus=1", "--preemptible", *FOREVER)
+    lab.first.await_state(low, "running")
+    assert "ask admin" in lab.second.refused("submit", "--gpus=1", "--priority=1", "true")
+    assert "which is first's" in lab.second.refused("requeue", low)
+    script = 'echo "$CHIPQ_AFTER_STATES [$CHIPQ_AFTER_DIR]"'
+    follower = lab.second.submit("--after-any", low, "--shell", script)
+    other = lab.second.submit("--gpus=1", "true")
+    assert is_left_alone(lab.first, low)
+    lab.admin("priority", other, 1)
+    lab.second("wait", other)
+    lab.first("stop", low)
+    assert lab.second("logs", "-f", follower).stdout == "stopped []\n"

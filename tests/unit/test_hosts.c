@@ -265,6 +265,41 @@ static void test_the_smallest_and_the_fewest_give_way(void)
     assert_text(displace_all(&lab), "1<5 3<6");
 }
 
+/* The holders are as in "n1:2 n1,n2:1", with the cards that each has on each of its hosts. */
+static char *displace_unseen(const char *held, int hosts, const char *each)
+{
+    g_auto(GStrv) jobs = g_strsplit(held, " ", 0);
+    g_autoptr(GPtrArray) holders = g_ptr_array_new_with_free_func((GDestroyNotify)allocation_free);
+    g_autoptr(Resources) need = need_new(hosts, each, NULL);
+    GString *text = g_string_new(NULL);
+
+    for (int i = 0; jobs[i]; i++) {
+        g_auto(GStrv) parts = g_strsplit(jobs[i], ":", 2);
+        g_autofree char *cards = g_strconcat("gpu=", parts[1], "000", NULL);
+        Allocation holder = {i + 1, .hosts = g_strsplit(parts[0], ",", 0), .yields_ms = 1};
+
+        holder.need = need_new((int)g_strv_length(holder.hosts), cards, NULL);
+        g_ptr_array_add(holders, g_memdup2(&holder, sizeof holder));
+    }
+
+    g_autoptr(GArray) plan =
+        displacement_plan_unseen(holders, &(PendingJob){99, 1, .need = need}, 1);
+
+    for (guint i = 0; i < plan->len; i++)
+        g_string_append_printf(text, "%s%d", i ? " " : "",
+                               (int)g_array_index(plan, Displacement, i).job_id);
+    return g_string_free(text, false);
+}
+
+static void test_a_cluster_is_taken_to_have_only_what_is_held(void)
+{
+    assert_text(displace_unseen("n1:1 n1:1 n1:1", 1, "gpu=1000"), "3");
+    assert_text(displace_unseen("n1:1 n2:1 n1:1", 1, "gpu=2000"), "1 3");
+    assert_text(displace_unseen("n1:1 n2:1", 1, "gpu=2000"), "");
+    assert_text(displace_unseen("n1:4 n1:4", 2, "gpu=4000"), "");
+    assert_text(displace_unseen("n1:1 n2,n3:4", 2, "gpu=2000"), "2");
+}
+
 static void test_a_gang_that_awaits_a_lasting_outsider_keeps_no_host(void)
 {
     g_auto(Lab) lab = lab_new(2);
@@ -756,6 +791,7 @@ int main(int argc, char **argv)
     g_test_add_func("/hosts/displacement", test_only_the_host_that_can_be_emptied_is);
     g_test_add_func("/hosts/victims", test_the_smallest_and_the_fewest_give_way);
     g_test_add_func("/hosts/many-victims", test_displacing_on_a_large_pool);
+    g_test_add_func("/hosts/unseen", test_a_cluster_is_taken_to_have_only_what_is_held);
     g_test_add_func("/hosts/retry", test_a_retry_avoids_the_host_that_failed);
     g_test_add_func("/hosts/refusals", test_refusals);
     g_test_add_func("/hosts/forecast", test_forecast);

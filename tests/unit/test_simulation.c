@@ -358,8 +358,11 @@ static void requeue(World *world, Expected *expected, Job *job)
 {
     if (!world->has_preemptible)
         return;
-    expected->displaced = expected->state == STATE_STARTING;
-    g_assert_cmpint(queue_requeue(world->store, job, NULL), ==, expected->displaced);
+
+    bool may = expected->state == STATE_STARTING && !expected->stopping;
+
+    g_assert_cmpint(queue_requeue(world->store, job, NULL), ==, may);
+    expected->displaced |= may;
 }
 
 static void retry(World *world, Expected *expected, Job *job)

@@ -177,6 +177,18 @@ static int rm(const Args *args, Error **err)
     return EXIT_SUCCESS;
 }
 
+static void tell_of_revived(const json_t *ids)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t i = 0; i < MIN(json_array_size(ids), BULK_MAX_TOLD); i++)
+        g_string_append_printf(text, " %" PRId64,
+                               (int64_t)json_integer_value(json_array_get(ids, i)));
+    if (text->len > 0)
+        say("followers that are queued again too:%s%s", text->str,
+            json_array_size(ids) > BULK_MAX_TOLD ? " ..." : "");
+}
+
 static int retry(const Args *args, Error **err)
 {
     bool is_forced = args_has(args, "--force");
@@ -192,6 +204,7 @@ static int retry(const Args *args, Error **err)
     const json_t *jobs = json_object_get(reply, "jobs");
     int code = conclude(args, reply, jobs);
 
+    tell_of_revived(json_object_get(reply, "revived"));
     for (size_t i = 0; i < MIN(json_array_size(jobs), BULK_MAX_TOLD); i++)
         provenance_tell_if_stale(json_array_get(jobs, i));
     return code;
@@ -285,8 +298,9 @@ const Command rm_command = {
 const Command retry_command = {
     .name = "retry",
     .summary = "Queue jobs that have ended once more",
-    .details = "A job goes to the back of the line, with the same id, options, environment and job"
-               " directory.",
+    .details =
+        "A job goes to the back of the line, with the same id, options, environment and job"
+        " directory. The jobs that failed only because they were to follow it come back too.",
     .examples = EXAMPLES({"Run a job again, even if it succeeded", "chipq retry --force big"},
                          {"Run again all that failed", "chipq retry --state failed"}),
     .job_states = "succeeded failed stopped",

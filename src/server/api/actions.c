@@ -374,6 +374,9 @@ json_t *api_act(Call *call, Error **err)
         if (*err)
             return NULL;
     }
+
+    g_autoptr(json_t) revived = id_list_to_json(store_revived(server->store));
+
     if (!dispatch_commit(server, err))
         return NULL;
 
@@ -381,6 +384,7 @@ json_t *api_act(Call *call, Error **err)
 
     json_object_set(reply, "warnings", warnings);
     json_object_set(reply, "refused", refused);
+    json_object_set(reply, "revived", revived);
     return action->removes ? reply_once_deleted(call, reply) : reply;
 }
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from conformance.engines import ENGINES, ONLY_WITH_IMAGES, cases
+from conformance.engines import ENGINES, SlurmPodman, SshPodman, cases
 
 
-@pytest.mark.parametrize("engine", cases(ENGINES + ONLY_WITH_IMAGES), indirect=True)
+@pytest.mark.parametrize("engine", cases([*ENGINES, SlurmPodman, SshPodman]), indirect=True)
 def test_a_follower_reads_the_job_directories_of_its_prerequisites(q, engine):
     script = "mkdir $CHIPQ_JOB_DIR/best; echo weights > $CHIPQ_JOB_DIR/best/model; exit 1"
     first = engine.submit("--shell", script)

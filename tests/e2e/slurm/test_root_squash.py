@@ -55,3 +55,7 @@ def test_what_docker_cannot_bind_lies_on_the_node_and_comes_back(q, slurm, optio
     shared = slurm.sandbox.mkdir("results", STRANGER)
     q("run", *options, "--user=carol", f"--job-dir={shared}", "touch", "/chipq/job/model")
     assert ((shared / "model").exists(), q.show(2)["attempts"][0]["notes"]) == (True, [])
+
+    # A follower starts all the same.
+    told = q("run", *options, "--after", job, "--shell", "test ! -e $CHIPQ_AFTER_DIR").stderr
+    assert "so it has no /chipq/after" in told

@@ -1,4 +1,4 @@
-"""Displacement, where chipq chooses the hosts."""
+"""Displacement and followers, where chipq chooses the hosts."""
 
 from hardware import nvidia
 from harness import FOREVER
@@ -24,3 +24,35 @@ def test_the_host_that_can_be_emptied_goes_to_the_urgent_job(q, lab):
     assert q.show(high)["attempts"][0]["cluster"]["hosts"] == ["h2"]
     assert [q.logs(job) for job in low] == ["training\n", *["training\nsaved\n"] * 2]
     assert [len(q.show(job)["attempts"]) for job in low] == [1, 2, 2]
+
+
+def test_large_directories_are_sent_only_to_a_follower_that_names_them(q, lab):
+    lab.configure(results_limit="4G")
+    q("run", "--pool=local", "--shell", "truncate -s 2G $CHIPQ_JOB_DIR/model")
+    told = q("run", "--after=1", "--shell", "ls $(printenv CHIPQ_AFTER_''DIR)")
+    assert told.stdout == "" and "command or --env names CHIPQ_AFTER_DIR" in told.stderr
+    lab.configure(results_limit="1M")
+    told = q("run", "--after=1", "--shell", "ls $CHIPQ_AFTER_DIR")
+    assert told.stdout == "" and "raise the pool's results_limit" in told.stderr
+
+
+def test_a_job_dir_on_the_hosts_is_used_where_it_is(q, lab):
+    on_h1 = ["--node=h1", "--job-dir=/var/tmp/first"]
+    q("run", *on_h1, "--shell", "echo weights > $CHIPQ_JOB_DIR/model")
+    script = "echo $CHIPQ_AFTER_DIR; cat $CHIPQ_AFTER_DIR/model"
+    assert (
+        q("run", "--node=h1", "--after=1", "--shell", script).stdout == "/var/tmp/first\nweights\n"
+    )
+
+
+def test_a_gang_with_no_results_to_bring_home_is_sent_them_too(q, lab):
+    q("run", "--pool=local", "--shell", "echo rows > $CHIPQ_JOB_DIR/data")
+    options = [
+        "--hosts=2",
+        "--after=1",
+        "--job-dir=/var/tmp/second",
+        "--image",
+        lab.image("busybox"),
+    ]
+    told = q("run", *options, "sh", "-c", "cat $CHIPQ_AFTER_DIR/data").stdout
+    assert sorted(told.splitlines()) == ["[rank 0] rows", "[rank 1] rows"]
