@@ -2,8 +2,11 @@
 
 #include "queue/store/store_private.h"
 
-/* The condition of an index, which must be repeated for SQLite to use it. */
+/* The conditions of indexes, which must be repeated for SQLite to use them. */
 #define UNENDED "jobs INDEXED BY jobs_of_sweep WHERE sweep = ?1 AND sweep > 0 AND ended_ms = 0"
+#define THROTTLED                                                                    \
+    "jobs INDEXED BY jobs_throttled WHERE sweep = ?1 AND sweep > 0 AND ended_ms = 0" \
+    " AND gated = 1 AND NOT held"
 
 void members_insert(Store *store, const Job *sweep, char **axes, const SweepGrid *grid,
                     int64_t open)
@@ -145,10 +148,11 @@ void members_regulate(Store *store, const Job *sweep)
                          VALUES(INT(sweep->id)))
              : 0;
 
-    change(store,
-           "UPDATE jobs SET gated = 0, in_line = NOT resume_ms WHERE id IN (SELECT id FROM " UNENDED
-           " AND gated = 1 AND NOT held ORDER BY priority DESC, turn LIMIT ?2) RETURNING id",
-           VALUES(INT(sweep->id), INT(most ? MAX(most - under_way, 0) : -1)));
+    change(
+        store,
+        "UPDATE jobs SET gated = 0, in_line = NOT resume_ms WHERE id IN (SELECT id FROM " THROTTLED
+        " ORDER BY priority DESC, turn LIMIT ?2) RETURNING id",
+        VALUES(INT(sweep->id), INT(most ? MAX(most - under_way, 0) : -1)));
 }
 
 static void end_queued(Store *store, const Job *sweep, JobState state, const Outcome *outcome,
