@@ -160,6 +160,7 @@ def measure(browser: Browser, rounds: int) -> None:
 
     report("open the overview", rounds, lambda: browser.open("#/", ".job-link", "waiting"))
     report("open the history", rounds, history)
+    report("open all jobs", rounds, lambda: browser.open("#/jobs", ".job-link", "waiting"))
     report("search for the oldest job, from the last key", rounds, search)
     report("open a job on the end of a million lines", rounds, tail)
     report("load all of them", rounds, whole)

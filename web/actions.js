@@ -16,7 +16,8 @@ const MAX_PRIORITY = 1_000_000;
 export function actionButtons(job, hasRoom) {
   /** @type {(name: string, shortcut: string, run: () => unknown, key?: string) => Tree} */
   const action = (name, shortcut, run, key = name) =>
-    button(name, run, { key, "data-shortcut": shortcut, "aria-label": `${name} ${format.label(job)}` });
+    button(name, run,
+      { key, "data-shortcut": shortcut, "aria-label": `${name} ${format.label(job)}` });
 
   const setbacks = job.sweep ? job.sweep.counts.failed + job.sweep.counts.stopped : 0;
   const retry = job.sweep
@@ -25,7 +26,12 @@ export function actionButtons(job, hasRoom) {
     : action("Retry", "r", () => runAgain(job, "Queued again:"));
   const remove = () =>
     actOnMany("Remove", [job.id], { all: true }, () => location.assign("#/history"));
-  if (job.ended_at) return [!job.interactive && retry, hasRoom && !job.member && action("Remove", "Delete", remove)];
+  if (job.ended_at) {
+    return [
+      !job.interactive && retry,
+      hasRoom && !job.member && action("Remove", "Delete", remove),
+    ];
+  }
   const hold = job.held
     ? action("Release", "h", () => act("release", job, "Released"), "Hold")
     : action("Hold", "h", () => act("hold", job, "Held"));
@@ -33,7 +39,8 @@ export function actionButtons(job, hasRoom) {
     hasRoom && job.sweep && retry,
     (job.state === "queued" || job.sweep) && hold,
     action("Priority", "p", () => prioritise(job)),
-    hasRoom && job.state !== "queued" && !job.interactive && action("Requeue", "q", () => requeue(job)),
+    hasRoom && job.state !== "queued" && !job.interactive &&
+      action("Requeue", "q", () => requeue(job)),
     action("Stop", "s", () => stop(job)),
   ];
 }
@@ -61,7 +68,8 @@ async function act(verb, job, done, more) {
 async function runAgain(job, done) {
   const content = h("p", null, `It ${job.retry_warning}.`);
   const force = job.retry_warning !== null;
-  if (!force || await ask(`Retry ${format.label(job)}?`, content, h("button.danger", null, "Retry job"))) {
+  const yes = h("button.danger", null, "Retry job");
+  if (!force || await ask(`Retry ${format.label(job)}?`, content, yes)) {
     await act("retry", job, done, { force });
   }
 }
@@ -90,7 +98,8 @@ async function requeue(job) {
   const who = job.sweep ? "Each member that runs" : "It";
   const content = h("p", null, `${who} is warned, so that it can save, and goes back to its old ` +
     "place in the queue. That uses no retry. If nothing is ahead of it, it starts again at once.");
-  if (await ask(`Requeue ${format.label(job)}?`, content, h("button.danger", null, "Requeue job"))) {
+  const yes = h("button.danger", null, "Requeue job");
+  if (await ask(`Requeue ${format.label(job)}?`, content, yes)) {
     await act("requeue", job, "Requeueing");
   }
 }
@@ -107,10 +116,12 @@ async function prioritise(job) {
     onfocus: (/** @type {Event} */ event) =>
       /** @type {HTMLInputElement} */ (event.target).select(),
   });
-  const hint = create(h("p", null, "Higher goes first. A running job gives way only if it is preemptible."));
+  const hint = create(
+    h("p", null, "Higher goes first. A running job gives way only if it is preemptible."));
   nameFirstInLine(job, hint);
   const content = [h("label", null, "Priority", input), hint];
-  const form = await ask(`Priority of ${format.label(job)}`, content, h("button.primary", null, "Set"));
+  const form = await ask(`Priority of ${format.label(job)}`, content,
+    h("button.primary", null, "Set"));
   if (!form) return;
   const priority = Number(form.get("priority"));
   await act("priority", job, `Priority ${priority} for`, { priority });

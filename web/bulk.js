@@ -118,11 +118,13 @@ function confirm(name, { ids, jobs }, selected) {
   if (purge) measure(ids, size);
   const content = [
     h("ul.affected", { tabindex: 0, "aria-label": "Jobs" }, rows,
-      ids.length > jobs.length && h("li", null, `and ${format.number(ids.length - jobs.length)} more`)),
+      ids.length > jobs.length &&
+        h("li", null, `and ${format.number(ids.length - jobs.length)} more`)),
     h("p", null, effect),
     purge && size,
     selected > ids.length &&
-      h("p", null, `That leaves out ${format.number(selected - ids.length)}: ${name} takes only ${takes}.`),
+      h("p", null,
+        `That leaves out ${format.number(selected - ids.length)}: ${name} takes only ${takes}.`),
   ];
   const what = `${name} ${format.count(ids.length, "job")}`;
   return ask(`${what}?`, content, h("button.danger", null, what));
@@ -164,6 +166,7 @@ async function send({ verb, done, effect }, request, ids, selected) {
     const of = changed < selected ? `${format.number(changed)} of ` : "";
     if (changed > 0) tell(`${done} ${of}${format.count(selected, "job")}`);
   }
-  const more = refusals.length > 1 ? `; ${format.number(refusals.length - 1)} more were refused` : "";
+  const more =
+    refusals.length > 1 ? `; ${format.number(refusals.length - 1)} more were refused` : "";
   if (refusals.length > 0) complain({ ...refusals[0], message: refusals[0].message + more });
 }

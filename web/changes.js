@@ -45,7 +45,8 @@ function rerun(job, status) {
     controls(fields),
     canResume && checkbox("resume", "Resume from what it has saved, in its job directory", false),
     h("p", null, prose(job.snapshot
-      ? `The new job runs the same copy of the code. For today's: \`chipq rerun ${job.id} --code current\``
+      ? "The new job runs the same copy of the code. For today's: " +
+        `\`chipq rerun ${job.id} --code current\``
       : "This job has no copy of its code, so the new one runs what is there now.")),
   ];
   // If an answer is lost, a second click must not make a second job.

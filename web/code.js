@@ -20,8 +20,8 @@ export function codeSummary({ commit, branch, dirty }) {
 export function otherCodeNotice({ attempts }) {
   const attempt = attempts.filter(({ code }) => code?.changed).at(-1);
   return attempt?.code && h("p.note.other-code", null,
-    `The code had changed since submission when attempt ${attempt.number} started in place. It got `,
-    codeSummary(attempt.code), ".");
+    `The code had changed since submission when attempt ${attempt.number} started in place.`,
+    " It got ", codeSummary(attempt.code), ".");
 }
 
 /**
@@ -33,7 +33,8 @@ export function otherCodeNotice({ attempts }) {
 export function codeSection(job, isRevealed, toggle) {
   if (!job.code) return null;
   const { commit, branch, dirty, root, changes = [], patch, patch_is_partial } = job.code;
-  const files = changes.slice(0, FILES).map((path) => h("div", null, h("code", null, format.text(path))));
+  const files = changes.slice(0, FILES)
+    .map((path) => h("div", null, h("code", null, format.text(path))));
   const rest = changes.length > FILES && h("div.minor", null, `and ${changes.length - FILES} more`);
   const copier = commit && button("Copy", () => copy("commit", commit),
     { class: "aside", "aria-label": "Copy the commit" });
@@ -41,12 +42,14 @@ export function codeSection(job, isRevealed, toggle) {
     ["Commit", commit ? h("code", { title: commit }, commit.slice(0, DIGITS)) : "none yet"],
     ["Branch", branch && h("bdi", null, branch)],
     ["Changes", files.length > 0 ? [files, rest] : dirty ? "some, not committed" : "none"],
-    ["Patch", patch && button(isRevealed ? "Hide patch" : "Show patch", toggle, { class: "aside" })],
+    ["Patch", patch &&
+      button(isRevealed ? "Hide patch" : "Show patch", toggle, { class: "aside" })],
     ["Work tree", root && h("code", null, format.text(root))],
     ["Runs", job.snapshot ? "in a copy" : job.directory && "in place"],
   ]), isRevealed && patch && [
     h("pre.command.patch", { tabindex: 0 }, format.text(patch)),
-    h("p.minor", null, patch_is_partial && "It lacks some changes, such as key files or large ones. ",
+    h("p.minor", null,
+      patch_is_partial && "It lacks some changes, such as key files or large ones. ",
       prose(`For git apply: \`chipq show --patch ${job.id}\``)),
   ]);
 }

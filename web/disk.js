@@ -76,15 +76,18 @@ export class DiskPage {
       h("div.headline", null, h("h1", null, `Your jobs take ${format.size(totals.total)}`),
         h("span.minor", null, parts.join(", ")),
         h("div.buttons", null,
-          h("span.minor", null, this.measuredAt ? `As of ${format.moment(this.measuredAt)}` : "Measuring…"),
+          h("span.minor", null,
+            this.measuredAt ? `As of ${format.moment(this.measuredAt)}` : "Measuring…"),
           button("Measure again", () => this.measureAgain()))),
-      section("Largest first", h("nav.picker", { "aria-label": "State" }, h("div.choices", null, filters)),
+      section("Largest first",
+        h("nav.picker", { "aria-label": "State" }, h("div.choices", null, filters)),
         rows.length
           ? h("div.members", null, table(rows, COLUMNS, this.selection, isDone))
           : empty(`No ${state} job takes any space.`),
         (skip > 0 || this.rows.length > PAGE) && h("nav.pager", { "aria-label": "Pages" },
           h("a.button", { href: skip > 0 && link(state, Math.max(skip - PAGE, 0)) }, "Larger"),
-          h("a.button", { href: skip + PAGE < this.rows.length && link(state, skip + PAGE) }, "Smaller"))),
+          h("a.button", { href: skip + PAGE < this.rows.length && link(state, skip + PAGE) },
+            "Smaller"))),
     ];
   }
 }

@@ -55,6 +55,8 @@ export function detailsSection(job) {
     ["Exit code", job.exit_code?.toString()],
     ["Ray id", code(job.submission_id)],
     ["Directory", code(job.directory)],
+    ["Env files", job.env_files.length > 0 &&
+      job.env_files.map((path) => h("div", null, code(path)))],
     ["Job dir", code(job.job_dir)],
     ["Not uploaded", code(job.not_uploaded)],
     ...Object.entries(spec).filter(([name]) => !SHOWN_OTHERWISE.has(name)).map(option),

@@ -72,7 +72,8 @@ export class FilteredPage {
     const choices = ["", ...states].map((state) =>
       h("a", { href: this.link({ state }), "aria-current": state === this.filter.state && "true" },
         state || "all",
-        count(state) !== false && [" ", h("span.minor", null, format.number(Number(count(state))))]));
+        count(state) !== false &&
+          [" ", h("span.minor", null, format.number(Number(count(state))))]));
     return h("nav.choices", { "aria-label": "State" }, choices);
   }
 

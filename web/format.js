@@ -44,7 +44,8 @@ export function exactSize(bytes) {
 
 /** @param {number} seconds Likewise. */
 export function exactDuration(seconds) {
-  const parts = { h: Math.floor(seconds / 3600), m: Math.floor(seconds / 60) % 60, s: seconds % 60 };
+  const parts =
+    { h: Math.floor(seconds / 3600), m: Math.floor(seconds / 60) % 60, s: seconds % 60 };
   return Object.entries(parts).map(([unit, value]) => (value ? number(value) + unit : ""))
     .join("").replaceAll(",", "");
 }

@@ -36,7 +36,9 @@ export class Selection {
   setScope(selector, matching, more) {
     const scope = JSON.stringify([selector, more]);
     if (scope !== this.#scope) this.#ids.clear();
-    if (matching && this.#ids.size > 0) this.#ids = new Set(matching.filter((id) => this.#ids.has(id)));
+    if (matching && this.#ids.size > 0) {
+      this.#ids = new Set(matching.filter((id) => this.#ids.has(id)));
+    }
     [this.#scope, this.#selector, this.#matching] = [scope, selector, matching];
   }
 
@@ -69,7 +71,8 @@ export class Selection {
   boxOfTable(rows) {
     const checked = rows.length > 0 && rows.every((id) => this.#ids.has(id));
     const onclick = () => this.#tick(rows, !checked);
-    return tickBox({ checked, onclick, disabled: rows.length === 0, "aria-label": "Select these jobs" });
+    const disabled = rows.length === 0;
+    return tickBox({ checked, onclick, disabled, "aria-label": "Select these jobs" });
   }
 
   /** @param {string} name */
@@ -92,11 +95,13 @@ export class Selection {
     const { size } = this.#ids;
     const matching = this.#matching;
     return size > 0 &&
-      h("div.selection", { role: "group", "aria-label": "Selection", "aria-busy": String(this.#isBusy) },
+      h("div.selection",
+        { role: "group", "aria-label": "Selection", "aria-busy": String(this.#isBusy) },
         h("div.buttons", null,
           h("span.count", { role: "status" }, `${format.number(size)} selected`),
           matching && matching.length > size &&
-            button(`Select all ${format.number(matching.length)}`, () => this.#tick(matching, true)),
+            button(`Select all ${format.number(matching.length)}`,
+              () => this.#tick(matching, true)),
           button("Clear", () => this.#tick([...this.#ids], false))),
         h("div.buttons", null, this.actions.map((name) => button(name, () => this.#act(name)))));
   }

@@ -119,17 +119,20 @@ export function membersSection(job, sweep, members, selection) {
   // The counts are of the whole sweep, and would mislead beside a value.
   /** @type {(state: string, count: number) => Leaf} */
   const filter = (state, count) => (count > 0 || state === choice.state) &&
-    h("a", { href: jobLink(job.id, { state, where }), "aria-current": state === choice.state && "true" },
+    h("a",
+      { href: jobLink(job.id, { state, where }), "aria-current": state === choice.state && "true" },
       state || "all", where.length === 0 && [" ", h("span.minor", null, format.number(count))]);
   const filters = h("nav.picker", { "aria-label": "State" }, h("div.choices", null,
     filter("", sweep.size), FARES.map((state) => filter(state, sweep.counts[state]))));
   const values = where.map((pair) =>
-    h("a.button.where", { href: toggleLink(job.id, choice, pair), title: "Take it out of the filter" },
+    h("a.button.where",
+      { href: toggleLink(job.id, choice, pair), title: "Take it out of the filter" },
       valueText(pair)));
   const names = sweep.parameters?.map(({ name }) => name) ?? [];
+  const which = `${choice.after ? "more " : where.length ? "such " : ""}${choice.state}`;
   return section("Members", [filters, values, pager(job, members)], jobs.length
     ? h("div.members", null, membersTable(jobs, names, valueText, selection))
-    : empty(`There are no ${choice.after ? "more " : where.length ? "such " : ""}${choice.state} members.`));
+    : empty(`There are no ${which} members.`));
 }
 
 /**

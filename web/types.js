@@ -7,7 +7,7 @@
 
 /**
  * @typedef {{commit: ?string, branch: ?string, dirty: boolean}} Code
- * @typedef {{root?: Bytes, changes?: Bytes[], patch?: ?Bytes, patch_is_partial?: boolean}} CodeDetails
+ * @typedef {{root?: Bytes, changes?: Bytes[], patch?: ?Bytes, patch_is_partial?: boolean}} Changes
  * @typedef {{id: number, name: ?string, state: string, any_ending: boolean}} RelatedJob
  */
 
@@ -94,7 +94,8 @@
  * @property {?string} progress
  * @property {?Bytes} directory
  * @property {?string} snapshot
- * @property {?(Code & CodeDetails)} code
+ * @property {Bytes[]} env_files
+ * @property {?(Code & Changes)} code
  * @property {?{job: number, resume: boolean}} rerun
  * @property {RelatedJob[]} prerequisites
  * @property {RelatedJob[]} followers

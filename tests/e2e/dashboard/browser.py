@@ -24,6 +24,7 @@ FLAGS = [
 ENTER, ESCAPE, END, HOME, BACKSPACE = "\ue007", "\ue00c", "\ue010", "\ue011", "\ue003"
 
 # Runs before the page's own scripts. `requests` has every fetch, and whether it was given up.
+# `told` has every notice, since most go away by themselves.
 RECORDER = """
 window.requests = [];
 const original = window.fetch;
@@ -31,6 +32,12 @@ window.fetch = (url, options) => {
   window.requests.push({url, signal: options.signal});
   return original(url, options);
 };
+addEventListener("DOMContentLoaded", () => {
+  const notices = document.getElementById("notices");
+  window.told = [];
+  const keep = (changes) => told.push(...changes.flatMap((change) => [...change.addedNodes]));
+  if (notices) new MutationObserver(keep).observe(notices, {childList: true});
+});
 addEventListener("securitypolicyviolation", (e) => console.error("CSP", e.violatedDirective));
 """
 
@@ -115,6 +122,9 @@ class Page:
 
     def await_text(self, selector, text):
         until(lambda: any(text in found for found in self.texts(selector)), f"{text} in {selector}")
+
+    def await_told(self, text):
+        until(lambda: text in self.run("return told.map((notice) => notice.textContent)"), text)
 
     def await_none(self, selector):
         until(lambda: not self.texts(selector), f"{selector} to go")

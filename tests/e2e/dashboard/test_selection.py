@@ -39,7 +39,7 @@ def test_a_stop_shows_its_jobs_and_takes_no_others(q, page):
     q("release", third)
     q.await_state(third, "running")
     page.click("Stop 3 jobs", "dialog")
-    page.await_text(".notice", "Stopping 2 of 3 jobs")
+    page.await_told("Stopping 2 of 3 jobs")
     assert q.states() == ["succeeded", "stopped", "stopped", "running", "queued", "queued"]
     page.open("#/jobs?older=3600", shows=".empty")
 
@@ -59,9 +59,10 @@ def test_the_keyboard_and_shift_select_on_the_overview(q, page):
     page.click("Retry", ".selection")
     page.await_text(".notice.bad", "Retry takes only jobs that failed or were stopped")
     page.click("Hold", ".selection")
-    page.await_text(".notice", "Held 3 of 4 jobs")
+    page.await_told("Held 3 of 4 jobs")
     assert [q.show(job)["held"] for job in jobs] == [True, True, True, False]
     page.await_none(".selection, :checked")
+    until(lambda: page.texts(".badge").count("held") == 3)
     tick(page, jobs[1])
     page.click("Release", ".selection")
     until(lambda: not q.show(jobs[1])["held"])
