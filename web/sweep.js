@@ -1,4 +1,5 @@
 // What a sweep's page has in place of a log, and what ties a member's page to it.
+import { post } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { empty, FARES, progressBar, section } from "./parts.js";
@@ -37,10 +38,11 @@ export async function loadMembers(job, choice, selection, signal) {
   const { state, where, after } = choice;
   /** @type {Selector} */
   const selector = { within: job.id, ...(state && { state: [state] }), ...(where[0] && { where }) };
-  const found = await findJobs(selector,
-    (ids) => ids.filter((id) => id > (after ?? 0)).slice(0, PAGE), signal);
-  selection.setScope(selector, found.ids);
-  return { choice, ...found };
+  const { ids, jobs } = after === null
+    ? await post("select", { select: selector, limit: PAGE }, signal)
+    : await findJobs(selector, (all) => all.filter((id) => id > after).slice(0, PAGE), signal);
+  selection.setScope(selector, ids);
+  return { choice, ids, jobs };
 }
 
 /**
