@@ -1,5 +1,6 @@
 #include "worker/scripts.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -35,6 +36,16 @@ static void shorten(int log_fd)
     write_fully(log_fd, tail, len);
 }
 
+/* Unlike shorten(), this cannot lose what the script writes meanwhile, which may be its last line.
+ */
+static bool free_middle(int log_fd)
+{
+    off_t size = lseek(log_fd, 0, SEEK_END);
+
+    return size <= MAX_LOG || fallocate(log_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                        KEPT_HEAD, size - KEPT_HEAD - KEPT_TAIL) == 0;
+}
+
 static bool await(pid_t pid, int log_fd, int minutes, Error **err)
 {
     AUTO_FD ended = pid_open(pid);
@@ -44,11 +55,13 @@ static bool await(pid_t pid, int log_fd, int minutes, Error **err)
 
     while (!in_time && g_get_monotonic_time() < deadline_us) {
         in_time = await_readable(ended, LOOK_MS);
-        shorten(log_fd);
+        if (!free_middle(log_fd))
+            shorten(log_fd);
     }
     if (!in_time)
         kill(-pid, SIGKILL);
     waitpid(pid, &status, 0);
+    shorten(log_fd);
     if (!in_time)
         return fail(err, ERROR_SYSTEM, "it was killed after %d minutes", minutes);
     return status == 0 || fail(err, ERROR_SYSTEM, "it exited with code %d",
