@@ -55,6 +55,6 @@ def test_one_host_of_a_larger_slice_is_warned_that_it_would_hang(q, cloud):
     cloud.become_tpu_vm("pod", "v4-16", worker=1, peers=["10.0.0.2", "10.0.0.3"])
     found = doctor(q, "--tpus=4")
     assert found("tpu-vm")["summary"] == "this is worker 1 of pod, a v4-16 with 2 hosts"
-    assert "--tpu v4-16" in found("slice")["cure"]
+    assert "{engine: ssh, tpu_name: pod}" in found("slice")["cure"]
     assert "submission" not in found.having("warning")
     assert not {"slice", "submission"} & set(doctor(q, "--tpus=1").having("warning"))

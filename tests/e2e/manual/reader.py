@@ -126,9 +126,9 @@ class Reader:
             self.add_pool(pool or "local")
 
     def add_job(self, name, command):
-        if command in ("hold", "release", "priority", "stop"):
+        if command in ("hold", "release", "priority", "stop", "update"):
             self.q.submit("--hold", "--name", name, "true")
-        elif command in ("exec", "forward"):
+        elif command in ("exec", "forward", "requeue"):
             job = self.q.submit("--hosts=2", "--name", name, "--shell", "echo up; sleep 100000")
             self.q.await_log(job, "[rank 0] up")
             self.q.await_log(job, "[rank 1] up")
