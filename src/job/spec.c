@@ -217,6 +217,18 @@ bool spec_has_hosts_job_dir(const Spec *spec)
     return spec->job_dir && (!spec->fetch_job_dir || is_url(spec->job_dir));
 }
 
+bool spec_mentions(const Spec *spec, const char *text)
+{
+    char **const lists[] = {spec->command, spec->env, (char *[]){spec->setup, NULL},
+                            (char *[]){spec->batch_script, NULL}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        for (char **item = lists[i]; item && *item; item++)
+            if (strstr(*item, text))
+                return true;
+    return false;
+}
+
 bool spec_needs_staging(const Spec *spec)
 {
     return spec->container.image || spec->working_dir || spec->job_dir;

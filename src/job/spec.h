@@ -106,6 +106,10 @@ Resources *spec_need_of_host(const Spec *spec);
 /* Whether it names a job directory that its hosts reach by themselves, so that none comes home. */
 bool spec_has_hosts_job_dir(const Spec *spec);
 
+/* Whether its command, its set-up, its batch script or a variable of its own has that text in it.
+ */
+bool spec_mentions(const Spec *spec, const char *text);
+
 /* Whether there is slow work to do, or something to check, before it may take its resources. */
 bool spec_needs_staging(const Spec *spec);
 

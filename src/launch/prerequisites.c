@@ -1,12 +1,8 @@
 #include "launch/prerequisites.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/text.h"
-#include "job/mount.h"
-
-#define DIR_VARIABLE "CHIPQ_AFTER_DIR"
 
 static char *dir_of(const json_t *prerequisite)
 {
@@ -38,7 +34,7 @@ void prerequisites_expose(const Task *task, LaunchSpec *launch)
         g_autofree char *inside = is_bound(task, dir) ? place_in(CONTAINER_AFTER, each) : NULL;
 
         if (ids->len == 0)
-            launch_setenv(launch, DIR_VARIABLE, "%s", inside ? inside : dir);
+            launch_setenv(launch, "CHIPQ_AFTER_DIR", "%s", inside ? inside : dir);
         g_string_append_printf(ids, " %" PRId64, json_get_int(each, "id"));
         g_string_append_printf(states, " %s", json_get_string(each, "state"));
         g_string_append_printf(dirs, "\n%s", inside ? inside : dir);
@@ -92,16 +88,4 @@ GStrv prerequisites_list_travelling(const Task *task)
         g_strv_builder_add(words, dir);
     }
     return g_strv_builder_end(words);
-}
-
-bool prerequisites_are_named(const Spec *spec)
-{
-    char **const lists[] = {spec->command, spec->env, (char *[]){spec->setup, NULL},
-                            (char *[]){spec->batch_script, NULL}};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        for (char **text = lists[i]; text && *text; text++)
-            if (strstr(*text, DIR_VARIABLE))
-                return true;
-    return false;
 }

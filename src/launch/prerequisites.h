@@ -15,6 +15,3 @@ bool prerequisites_travel(const Task *task);
 json_t *prerequisites_on_host(const Task *task, const char *directory);
 /* The id and the job directory of each of those, in turn. */
 GStrv prerequisites_list_travelling(const Task *task);
-/* Whether its command, its set-up, its script or a variable of its own has CHIPQ_AFTER_DIR in it.
- */
-bool prerequisites_are_named(const Spec *spec);

@@ -81,7 +81,8 @@ GStrv launch_list_followed(const Task *task, char **note)
     int64_t size = measure_followed(words);
     int64_t limit = launch_results_limit(task);
 
-    if (size <= (prerequisites_are_named(task->spec) ? limit : MIN(limit, MAX_FOLLOWED_UNASKED)))
+    if (size <=
+        (spec_mentions(task->spec, "CHIPQ_AFTER_DIR") ? limit : MIN(limit, MAX_FOLLOWED_UNASKED)))
         return words;
 
     g_autofree char *much = format_size(size);

@@ -241,13 +241,17 @@ char *queue_retry_hint(Store *store, const Job *job)
                            id_at(ids, 0), force, earlier, id);
 }
 
-static bool check_can_follow(const Job *earlier, Error **err)
+static bool check_can_follow(Store *store, const Job *earlier, Error **err)
 {
-    g_autofree char *label = job_label(earlier);
-
     if (!will_not_succeed(earlier))
         return true;
+
+    g_autofree char *label = job_label(earlier);
+    g_autofree char *chain = earlier->skipped ? queue_retry_hint(store, earlier) : NULL;
+
     fail(err, ERROR_CONFLICT, "%s %s, so nothing can follow it", label, how_it_ended(earlier));
+    if (chain)
+        return error_remedy(err, "%s", chain);
     return error_remedy(err, "run it again first: chipq retry %s%" PRId64, force_option(earlier),
                         earlier->id);
 }
@@ -258,7 +262,7 @@ static bool resolve_each(Store *store, char **references, uid_t asker, bool need
     for (char **reference = references; reference && *reference; reference++) {
         g_autoptr(Job) earlier = queue_find(store, *reference, asker, err);
 
-        if (!earlier || (needs_success && !check_can_follow(earlier, err)))
+        if (!earlier || (needs_success && !check_can_follow(store, earlier, err)))
             return error_context(err, needs_success ? "--after" : "--after-any");
         g_free(*reference);
         *reference = g_strdup_printf("%" PRId64, earlier->id);
@@ -422,7 +426,7 @@ static bool retry_whole(Store *store, Job *job, Error **err)
 {
     g_autoptr(Job) failed = store_load(store, dependencies_find_failed(store, job->id));
 
-    if (failed && !check_can_follow(failed, err))
+    if (failed && !check_can_follow(store, failed, err))
         return error_context(err, "cannot retry job %" PRId64, job->id);
     reopen(store, job);
     update_dependents(store, job);

@@ -92,3 +92,21 @@ def test_the_retry_of_one_member_brings_back_what_follows_its_sweep(q):
     q.write({"mended": ""})
     q("retry", sweep + 2)
     q("wait", report)
+
+
+def test_the_hint_for_the_end_of_a_failed_chain_goes_back_to_its_start(q):
+    first = q.submit("--hold", *MENDED)
+    last = q.submit("--after", q.submit("--after", first, "true"), "true")
+    fail_held(q, first)
+    q.write({"mended": ""})
+    assert q.refused("retry", last).endswith("chipq retry 1 2\n")
+    q("retry", 1, 2)
+    q("wait", last)
+
+
+def test_a_job_that_would_read_more_prerequisites_than_fit_is_not_run(q):
+    sweep = q.submit("--hold", "--sweep=n=1..1025", "true")
+    q("stop", sweep)
+    q("run", "--after-any", sweep, "true")
+    told = q("run", "--after-any", sweep, "--shell", "echo $CHIPQ_AFTER_DIRS", code=None)
+    assert told.returncode != 0 and "it follows too many jobs" in told.stderr

@@ -86,18 +86,27 @@ static bool add_each(PrerequisiteList *all, char **ids)
     return true;
 }
 
-json_t *prerequisites_describe(Store *store, const Job *job, const Task *task)
+bool prerequisites_add(Task *task, Store *store, const Job *job, Error **err)
 {
     g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
     const Spec *spec = sweep ? sweep->spec : job->spec;
 
     if (!spec->after && !spec->after_any)
-        return NULL;
+        return true;
 
     g_autoptr(json_t) list = json_array();
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     PrerequisiteList all = {store, job, task, list, .seen = seen};
 
-    return add_each(&all, spec->after) && add_each(&all, spec->after_any) ? g_steal_pointer(&list)
-                                                                          : NULL;
+    if (add_each(&all, spec->after) && add_each(&all, spec->after_any))
+        task->prerequisites = g_steal_pointer(&list);
+    /* A shell would take a missing variable for an empty list, and succeed. */
+    if (task->prerequisites || !spec_mentions(job->spec, "CHIPQ_AFTER_"))
+        return true;
+    fail(err, ERROR_TOO_LARGE,
+         "it follows too many jobs for the variables CHIPQ_AFTER_*, which hold %d, and %d KiB of "
+         "paths",
+         MAX_PREREQUISITES, MAX_DIRS_SIZE / 1024);
+    return error_remedy(
+        err, "give those jobs one --job-dir, and have this one read the folders in that");
 }

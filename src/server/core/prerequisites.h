@@ -5,9 +5,9 @@
 #include "queue/store/store.h"
 
 /*
- * For Task.prerequisites: those of `after` and then of `after_any`, with a sweep's members in its
- * place, and each once. A `dir` is empty if it is another user's or is no longer known. It
- * `travels` if it has to be sent to the follower's hosts. NULL if there are none, or too many for a
- * variable.
+ * Sets Task.prerequisites, for a job whose env has been loaded: those of `after` and then of
+ * `after_any`, each once, with a sweep's members in its place. A `dir` is empty if it is another
+ * user's or is no longer known, and `travels` if it has to be sent to the follower's hosts. If they
+ * are too many for a variable there are none, and a job that would read them is refused.
  */
-json_t *prerequisites_describe(Store *store, const Job *job, const Task *task);
+bool prerequisites_add(Task *task, Store *store, const Job *job, Error **err);

@@ -121,12 +121,12 @@ void job_task_add_devices(JobTask *task, const Allocator *allocator, const Resou
 
 bool job_task_load(JobTask *task, Store *store, Job *job, Error **err)
 {
-    if (task->kind == TASK_RUN || task->kind == TASK_ADOPT)
-        task->prerequisites = prerequisites_describe(store, job, task);
     task->origin = store_load_origin(store, job->id, err);
     if (task->origin)
         g_clear_pointer(&task->origin->code.patch, g_free);
-    return task->origin && store_load_env(store, job, err);
+    return task->origin && store_load_env(store, job, err) &&
+           ((task->kind != TASK_RUN && task->kind != TASK_ADOPT) ||
+            prerequisites_add(task, store, job, err));
 }
 
 bool cloud_lookup_begin(Server *server, const CloudLookup *lookup, const PoolConfig *pool,
