@@ -167,6 +167,7 @@ static bool check_terminal(const Spec *spec, Error **err)
                         : spec->hosts > 1          ? "several hosts"
                         : spec->retries            ? "--retries"
                         : spec->requeue_on_timeout ? "--requeue-on-timeout"
+                        : spec->preemptible        ? "--preemptible"
                         : spec->batch_script       ? "a batch script"
                                                    : NULL;
 

@@ -10,9 +10,6 @@
 #include "proto/packet.h"
 
 enum {
-    CHUNK_SIZE = 32 * 1024,
-    /* Of each connection, so that one which is not read holds up no other. */
-    WINDOW = 512 * 1024,
     /* The far end may still be closing some that the near end has done with. */
     MAX_SLOTS = 2 * RELAY_MAX_CONNECTIONS,
 };
@@ -29,7 +26,8 @@ typedef struct {
     uint32_t call;
     int fd;
     Outbox unwritten;
-    size_t untaken; /* by the peer, of what was read here */
+    size_t
+        untaken; /* by the peer, of what was read here; so one that is not read holds up no other */
     bool has_read_all;
     bool has_got_all;
     bool has_written_all;
@@ -75,7 +73,7 @@ static void hang_up(PortRelay *relay, RelayedConnection *connection)
 
 static void take_for(PortRelay *relay, RelayedConnection *connection, const Packet *packet)
 {
-    bool is_within_window = outbox_size(&connection->unwritten) <= WINDOW;
+    bool is_within_window = outbox_size(&connection->unwritten) <= PACKET_WINDOW;
 
     if (packet->kind == PACKET_INPUT && packet->size == 0) {
         connection->has_got_all = true;
@@ -110,12 +108,12 @@ static void take_packet(const Packet *packet, void *data)
 
 static bool may_read(const RelayedConnection *connection)
 {
-    return !connection->has_read_all && connection->untaken < WINDOW;
+    return !connection->has_read_all && connection->untaken < PACKET_WINDOW;
 }
 
 static void read_connection(PortRelay *relay, RelayedConnection *connection)
 {
-    char chunk[CHUNK_SIZE];
+    char chunk[PACKET_READ_SIZE];
     ssize_t got = read(connection->fd, chunk, sizeof chunk);
 
     if (got >= 0) {

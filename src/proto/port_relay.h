@@ -9,6 +9,7 @@
  * ends one early. PACKET_LOST says that the server was not reached, with the number 1 if the port
  * is another user's. PACKET_PING means nothing; the far end begins with one, to show that it is
  * there.
+ * docs/interactive.md promises this, with the kinds' numbers, to clients of the API.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -198,6 +199,16 @@ def test_an_images_own_shell_and_an_image_whose_entrypoint_is_the_trainer(q, run
             assert session.wait() == 7
 
 
+def test_after_a_preemption_the_terminal_has_the_next_attempt(q):
+    script = "echo attempt $CHIPQ_ATTEMPT; read code; exit $code"
+    with Session(q, "run", "-it", "sh", "-c", script) as session:
+        session.expect("attempt 1")
+        os.kill(*q.supervisors(1, "rank"), signal.SIGTERM)
+        session.expect("attempt 2")
+        session.type("5\n")
+        assert session.wait() == 5
+
+
 def test_through_the_api(q):
     q("server", "start")
     spec = {"command": ["sh", "-c", "read code; exit $code"], "tty": True}
@@ -235,12 +246,9 @@ def test_what_makes_no_sense_is_refused_by_name(q):
     assert "needs a terminal" in q.refused("run", "-it", "bash")
     assert "needs a terminal" in q.refused("shell")
     assert "chipq run -it" in q.refused("submit", "-it", "bash")
-    for option, name in [
-        ("--hosts=2", "hosts"),
-        ("--sweep=n=1,2", "--sweep"),
-        ("--retries=1",) * 2,
-    ]:
-        assert name.split("=")[0] in q.refused("shell", "--dry-run", option)
+    for option in ["--hosts=2", "--sweep=n=1,2", "--retries=1", "--preemptible"]:
+        refusal = q.refused("shell", "--dry-run", option)
+        assert re.search(f"cannot go with .*{option[2:].split('=')[0]}", refusal)
     assert q.states() == []
     with Session(q, "run", "-it", "false") as session:
         assert session.wait() == 1

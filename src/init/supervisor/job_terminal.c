@@ -132,8 +132,10 @@ void job_terminal_step(JobTerminal *terminal, const struct pollfd *fds, OutputPi
 {
     if (fds[1].revents && fds[1].fd == terminal->master)
         take_output(terminal, output);
-    if (fds[0].revents || !outbox_flush(&terminal->unshown, terminal->screen))
+    if (fds[0].revents || !outbox_flush(&terminal->unshown, terminal->screen)) {
+        journal_note(INIT_FD_JOURNAL, "its terminal was closed or cut off, which ends it");
         note_left(terminal);
+    }
 }
 
 bool job_terminal_holds(JobTerminal *terminal, Outcome *why)

@@ -73,7 +73,7 @@ static bool check_attended(const Call *call, const Spec *spec, Error **err)
     if (!spec->tty || json_get_bool(json_object_get(call->request->body, "spec"), "tty"))
         return true;
     fail(err, ERROR_INVALID, "nobody would be at the terminal of this job");
-    return error_remedy(err, "use `chipq run -it`, or turn it off with --tty=false");
+    return error_remedy(err, "add -it to be there, or turn it off with --tty=false");
 }
 
 /* A worker that fails has no say: the job is queued, and tells of any trouble from there. */
