@@ -176,8 +176,9 @@ static bool patch_tracked(GString *patch, const Git *git, const Code *code,
             strv_append(&paths, changed->pdata[i]);
     }
 
+    /* Starting git's threads takes longer than looking at a few files. */
     g_autoptr(GString) diff =
-        paths ? git_run_on(git, GIT_ARGS("diff-index", "--patch", "--binary", code->commit), paths,
+        paths ? git_run_on(git, GIT_ARGS("-c", "core.preloadIndex=false", "diff-index", "--patch", "--binary", code->commit), paths,
                            NULL)
               : NULL;
     bool is_whole = changed->len == (diff ? g_strv_length(paths) : 0);
