@@ -178,8 +178,10 @@ static bool patch_tracked(GString *patch, const Git *git, const Code *code,
 
     /* Starting git's threads takes longer than looking at a few files. */
     g_autoptr(GString) diff =
-        paths ? git_run_on(git, GIT_ARGS("-c", "core.preloadIndex=false", "diff-index", "--patch", "--binary", code->commit), paths,
-                           NULL)
+        paths ? git_run_on(git,
+                           GIT_ARGS("-c", "core.preloadIndex=false", "diff-index", "--patch",
+                                    "--binary", code->commit),
+                           paths, NULL)
               : NULL;
     bool is_whole = changed->len == (diff ? g_strv_length(paths) : 0);
 

@@ -2,6 +2,10 @@
 
 import subprocess
 
+from harness import PYTHON
+
+VERSION = [PYTHON, "-c", "import setuptools_scm; print(setuptools_scm.get_version())"]
+
 
 class Project:
     def __init__(self, q, files, name="lab/p"):

@@ -5,10 +5,8 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import FOREVER, PYTHON, until
-from projects import Project
-
-VERSION = [PYTHON, "-c", "import setuptools_scm; print(setuptools_scm.get_version())"]
+from harness import FOREVER, until
+from projects import VERSION, Project
 
 
 def code_of(q, job):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from projects import Project
+from projects import VERSION, Project
 
 NAMES = [
     "-dash",
@@ -71,5 +71,34 @@ def test_a_copy_knows_its_commit(q, engine):
     copy.mkdir()
     p.run("tar", "xof", q.dir / "copy.tar", cwd=copy)
     if not (copy / ".git/objects/info/alternates").exists():
-        assert "hunter2" not in p.run("git", "cat-file", "--batch-all-objects", "--batch", cwd=copy, errors="replace")
+        assert "hunter2" not in p.run(
+            "git", "cat-file", "--batch-all-objects", "--batch", cwd=copy, errors="replace"
+        )
     assert p.run("sh", "-c", script, cwd=copy) == expected
+    assert p.run(*VERSION, cwd=copy).startswith(f"2.dev1+g{commit[:7]}.d")
+
+
+def test_a_sweep_runs_the_code_as_submitted(q, engine):
+    p = Project(q, {"train.sh": "echo main $CHIPQ_GIT_COMMIT"}, "p")
+    commit = p.git("rev-parse", "HEAD")
+    # An image has code of its own, and no git.
+    options = ["--working-dir=."] if engine.has_images else []
+    script = "sh train.sh" if engine.has_images else "sh train.sh; git rev-parse HEAD"
+    sweep = engine.submit(*options, "--hold", "--sweep=A=1", "--shell", script, cwd=p.dir)
+    p.git("checkout", "-qb", "other")
+    p.commit({"train.sh": "echo other"})
+    q("release", sweep)
+    q("wait", sweep)
+    assert q.logs(sweep + 1).split() == ["main", commit] + [commit] * (not engine.has_images)
+    ran = {"commit": commit, "branch": "main", "dirty": False, "changed": False}
+    assert q.show(sweep + 1)["attempts"][0]["code"] == ran
+
+
+def test_a_job_that_lacks_an_ignored_file_is_told_so(q, engine):
+    q.write({"p/.gitignore": "data\n", "p/data/x": ""})
+    told = engine.run("--working-dir=p", "cat", "data/x", code=1).stderr
+    diagnosis = q.show(1)["diagnosis"]
+    assert diagnosis["cause"].startswith("data was left out") and diagnosis["cause"] in told
+    assert diagnosis["cause"] in q("why", 1).stdout and diagnosis["cause"] in q("show", 1).stdout
+    can_link = not engine.has_images and not q.show(1)["remote_files"]
+    assert ("--link data" if can_link else ".chipqignore") in diagnosis["cure"]
