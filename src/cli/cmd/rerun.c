@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/client/client.h"
 #include "cli/cmd/commands.h"
+#include "cli/cmd/interactive.h"
 #include "cli/cmd/run.h"
 #include "cli/snapshot/provenance.h"
 #include "cli/ssh/ssh.h"
@@ -158,16 +159,32 @@ static json_t *submit_same(const Rerun *rerun, const Args *args, Error **err)
     return NULL;
 }
 
+static bool prepare_terminal(const Rerun *rerun, const Args *args, Error **err)
+{
+    Args again = *args;
+
+    again.spec = rerun->changes.spec;
+    if (args->spec->tty)
+        return interactive_prepare(&again, err);
+    if (!args_has(args, "--interactive"))
+        return true;
+    fail(err, ERROR_INVALID, "rerun takes no new input");
+    return error_remedy(err, "for a terminal, write -it; otherwise leave -i out");
+}
+
 static int run(const Args *args, Error **err)
 {
     g_auto(Rerun) rerun = {.token = g_uuid_string_random()};
 
-    if (!job_changes_read(&rerun.changes, args, err) || !choose_code(&rerun, args, err))
+    if (!job_changes_read(&rerun.changes, args, err) || !choose_code(&rerun, args, err) ||
+        !prepare_terminal(&rerun, args, err))
         return EXIT_REFUSED;
 
     g_autoptr(json_t) job =
         rerun.has_current_code ? submit_current(&rerun, args, err) : submit_same(&rerun, args, err);
 
+    if (job && args->spec->tty)
+        return interactive_attend(job, args_has(args, "--json"), err);
     return job ? print_submitted(args, job, err) : EXIT_SUCCESS;
 }
 
@@ -188,6 +205,7 @@ const Command rerun_command = {
         (const CliOption[]){
             {"--code", 0, "WHICH", "same (the default, if it has a copy) or current"},
             {"--resume", 0, NULL, "Give it the old job's directory, and what that has saved"},
+            {"--interactive", 'i', NULL, "As -it: wait for it, and give it your terminal"},
             {"--dry-run", 0, NULL, "Show what would be started, and queue nothing"},
             OPTION_JSON,
             {0},
