@@ -29,11 +29,11 @@ typedef struct {
     char *framework;
     char *working_dir; /* where the origin's snapshot was taken */
     GStrv links;       /* paths in that, which its copy has as links to the original */
-    bool in_place;     /* it gets no copy that it has not asked for */
     char *setup;
     char *conda_env;
     char *job_dir;      /* a path or a URL, as in place_of_results(); NULL for chipq's own */
     bool fetch_job_dir; /* that is on this machine, whichever the job runs on */
+    bool in_place;      /* it gets no copy that it has not asked for */
     ContainerSpec container;
 
     Resources *resources; /* for each host */
@@ -51,18 +51,18 @@ typedef struct {
     GStrv sbatch_args;
 
     int64_t priority;
-    bool preemptible; /* it gives way to a job of higher priority */
     GStrv after;
     GStrv after_any;     /* like `after`, but however they end */
     GStrv sweep;         /* see job/grid.h */
     int64_t max_running; /* of its members; 0 for any number */
     int64_t retries;
     int64_t timeout_ms; /* 0: none */
-    bool requeue_on_timeout;
-    int64_t stall_ms; /* 0: none */
+    int64_t stall_ms;   /* 0: none */
     int64_t grace_ms;
     char *signal;    /* that warns it, as signal_number() reads it; NULL for SIGTERM */
     bool signal_all; /* every process gets that, and not only the trainer */
+    bool requeue_on_timeout;
+    bool preemptible; /* it gives way to a job of higher priority */
     bool hold;
     char *notify;
 } Spec;

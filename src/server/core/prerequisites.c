@@ -31,7 +31,7 @@ static char *find_dir(const PrerequisiteList *all, const Job *job, int64_t id)
 
 static bool travels(const PrerequisiteList *all, const Job *job, const char *dir)
 {
-    if (!all->task->engine->results_limit || !*dir || is_url(dir))
+    if (!all->task->engine->results_limit || !job || !*dir || is_url(dir))
         return false;
     return job->is_removed
                ? g_str_has_prefix(dir, all->task->state_dir)
