@@ -199,6 +199,20 @@ def test_an_images_own_shell_and_an_image_whose_entrypoint_is_the_trainer(q, run
             assert session.wait() == 7
 
 
+@pytest.mark.parametrize("code", ["same", "current"])
+def test_a_failed_job_is_run_again_under_pdb(q, code):
+    q.write({"project/train.py": "loss = 41\nraise ValueError\n"})
+    q("run", "--working-dir=project", "--preemptible", PYTHON, "train.py", code=1)
+    command = [PYTHON, "-m", "pdb", "-c", "continue", "train.py"]
+    with Session(q, "rerun", 1, "-it", "--code", code, "--", *command) as session:
+        session.expect(PROMPT)
+        session.type("p loss + 1\n", "42")
+        leave(session, "hang up")
+        assert q.ended(2)["state"] == "stopped"
+    assert "add -it" in q.refused("rerun", 2)
+    assert "write -it" in q.refused("rerun", 1, "-i")
+
+
 def test_after_a_preemption_the_terminal_has_the_next_attempt(q):
     script = "echo attempt $CHIPQ_ATTEMPT; read code; exit $code"
     with Session(q, "run", "-it", "sh", "-c", script) as session:

@@ -17,6 +17,7 @@
 
 static struct termios usual;
 static char farewell[64];
+static volatile sig_atomic_t early_ending;
 
 bool interactive_prepare(const Args *args, Error **err)
 {
@@ -47,12 +48,23 @@ static void leave(int signal)
     _exit(CODE_SIGNAL_BASE + signal);
 }
 
-static void leave_on_signals(void)
+static void catch_endings(void (*handler)(int), int flags)
 {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
     for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
-        sigaction(endings[i], &(struct sigaction){.sa_handler = leave}, NULL);
+        sigaction(endings[i], &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, NULL);
+}
+
+static void note_ending(int signal)
+{
+    early_ending = signal;
+}
+
+/* A second signal is not put off, in case the server does not answer. */
+void interactive_defer_leaving(void)
+{
+    catch_endings(note_ending, SA_RESTART | SA_RESETHAND);
 }
 
 /* kubectl passes on no TERM, and the size only a moment after the start. */
@@ -84,7 +96,7 @@ static bool hold_session(char *id)
                                                  REMOTE_EXEC_WITH_TERMINAL, &error)
                                : interactive_attach(id, &error);
 
-    leave_on_signals();
+    catch_endings(leave, 0);
     tcsetattr(STDIN_FILENO, TCSADRAIN, &usual);
     if (error)
         report_error(error);
@@ -96,6 +108,12 @@ static json_t *attend_to_end(char *id, Error **err)
     g_auto(WayInWait) wait = way_in_wait_new(id, json_pack("{s:b}", "attach", true));
     g_autoptr(json_t) options = json_pack("{s:b}", "follow", true);
 
+    if (!way_in_open(&wait, err))
+        return NULL;
+    catch_endings(leave, 0);
+    if (early_ending)
+        leave(early_ending);
+    say("submitted job %s", id);
     /* A job that was preempted gets the terminal again. */
     for (;;) {
         json_t *job = way_in_await(&wait, err);
@@ -116,8 +134,6 @@ int interactive_attend(const json_t *queued, bool as_json, Error **err)
 
     g_snprintf(farewell, sizeof farewell, "\nchipq: you have left, which ends job %s\n", id);
     tcgetattr(STDIN_FILENO, &usual);
-    leave_on_signals();
-    say("submitted job %s", id);
 
     /* As for any job, standard output is then for the JSON alone. */
     AUTO_FD output = as_json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : -1;

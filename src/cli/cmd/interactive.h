@@ -7,6 +7,12 @@
 bool interactive_prepare(const Args *args, Error **err);
 
 /*
+ * Just before it is submitted. Until the server can tell that we have gone, a Ctrl-C would leave
+ * the job in the queue.
+ */
+void interactive_defer_leaving(void);
+
+/*
  * For one that the caller has just queued: waits, gives it the terminal, and returns its exit code.
  * However this process ends, the job ends too.
  */

@@ -179,7 +179,7 @@ static int run_interactive(const Args *args, Error **err)
     if (args_has(args, "--dry-run"))
         return submit_dry_run(args, err);
 
-    g_autoptr(json_t) queued = submit_job(args, NULL, err);
+    g_autoptr(json_t) queued = submit_job(args, interactive_defer_leaving, err);
 
     return queued ? interactive_attend(queued, args_has(args, "--json"), err) : EXIT_REFUSED;
 }

@@ -72,7 +72,7 @@ void way_in_wait_clear(WayInWait *wait)
     g_free(wait->job);
 }
 
-static bool open_stream(WayInWait *wait, Error **err)
+bool way_in_open(WayInWait *wait, Error **err)
 {
     g_autofree char *path = job_path(wait->job, "/exec");
     ApiCall call = {.method = "POST", .path = path, .body = wait->body};
@@ -134,7 +134,7 @@ static bool take_event(WayInWait *wait, Error **err)
 
 json_t *way_in_await(WayInWait *wait, Error **err)
 {
-    while (!*err && (wait->connection.fd >= 0 || open_stream(wait, err))) {
+    while (!*err && (wait->connection.fd >= 0 || way_in_open(wait, err))) {
         if (strchr(wait->unread->str, '\n')) {
             if (take_event(wait, err))
                 return json_null();
@@ -152,7 +152,7 @@ json_t *way_in_await(WayInWait *wait, Error **err)
 bool way_in_leave(WayInWait *wait, Error **err)
 {
     /* After a dropped link, the server may hold the old stream open for long. */
-    bool is_told = open_stream(wait, err);
+    bool is_told = way_in_open(wait, err);
 
     session_clear(&wait->connection);
     return is_told;

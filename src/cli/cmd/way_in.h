@@ -21,6 +21,9 @@ WayInWait way_in_wait_new(const char *job, json_t *body);
 void way_in_wait_clear(WayInWait *wait);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(WayInWait, way_in_wait_clear)
 
+/* Opens it anew. way_in_await() does so where it must. */
+bool way_in_open(WayInWait *wait, Error **err);
+
 /*
  * Says why the job waits, until an attempt that has not been waited for yet can be entered. Returns
  * JSON's null then, or the job if it has ended instead.

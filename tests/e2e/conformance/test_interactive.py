@@ -11,7 +11,8 @@ from conformance.engines import Ray
 SERVE = (
     'cd "$CHIPQ_JOB_DIR"; seq 200000 > page; port=$((20000 + $$ % 10000)); '
     "until busybox httpd -p 127.0.0.1:$port; do port=$((port + 1)); done; "
-    "echo $port is-$((1 + 1)); sleep 100000"
+    'trap "sleep 0.2; echo saved-$((1 + 1)); exit" TERM; '
+    "sleep 100000 & echo $port is-$((1 + 1)); while :; do wait; sleep 1; done"
 )
 
 
@@ -43,11 +44,12 @@ def test_a_forwarded_port_and_a_user_who_is_killed(q, engine):
     with Session(q, "shell", "--grace=1h", *engine.options()) as session:
         session.expect("submitted")
         q.await_state(1, "running")
-        session.type(f"sh -c '{SERVE}'\n", " is-2")
+        session.type(f"sh -c '{SERVE}'; echo next-$((1 + 1))\n", " is-2")
         client, url = forward(q, 1, re.search(r"(\d+) is-2", session.text)[1])
         assert fetch(q, f"{url}/page").stdout.split() == [b"%d" % n for n in range(1, 200001)]
         os.killpg(session.chipq.pid, signal.SIGKILL)
         assert q.ended(1)["state"] == "stopped"
+    assert re.findall(r"saved-2|next-2", q.logs(1)) == ["saved-2"]
     assert (client.communicate()[1].splitlines()[-1], client.wait()) == (
         "chipq: job 1 has ended",
         0,

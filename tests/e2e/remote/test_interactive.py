@@ -1,7 +1,9 @@
 """shell and forward from a laptop."""
 
+import signal
+
 import pytest
-from harness import PYTHON
+from harness import PYTHON, until
 from interactive import Session, fetch, forward
 
 
@@ -33,6 +35,21 @@ def test_the_job_ends_with_its_client_or_the_link(q, laptop, sshd, ending, is_ru
         else:
             sshd.cut()
             assert session.wait() != 0
+        assert q.ended(1)["state"] == "stopped"
+
+
+def test_a_signal_right_after_submission_leaves_no_job_in_line(q, laptop, sshd):
+    gate = q.gate()
+    # The first login that finds the job is the one by which the server would know of its user.
+    sshd.on_login(
+        f'if [ ! -e paused ] && [ -n "$({q.chipq} ls -q </dev/null)" ]; then '
+        f"touch paused; {gate.script}; fi"
+    )
+    with Session(laptop, "shell", "--hold") as session:
+        until((q.dir / "paused").exists, "the login after the submission")
+        session.chipq.terminate()
+        gate.open()
+        assert session.wait() == 128 + signal.SIGTERM
         assert q.ended(1)["state"] == "stopped"
 
 
