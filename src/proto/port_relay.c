@@ -37,6 +37,9 @@ typedef struct {
 typedef struct {
     const PortRelayEnd *end;
     Outbox to_peer;
+    /* Slurm's connection sends nothing small until the last is acknowledged, which takes 40 ms
+     * unless something goes back. */
+    bool owes_answer;
     uint32_t last_call;
     size_t count;
     RelayedConnection connections[MAX_SLOTS];
@@ -95,6 +98,7 @@ static void take_packet(const Packet *packet, void *data)
 {
     PortRelay *relay = data;
 
+    relay->owes_answer |= packet->kind != PACKET_PING;
     if (packet->kind == PACKET_OPEN) {
         errno = 0;
         if (relay->end->listen_fd >= 0 || !open_connection(relay, packet->call))
@@ -203,8 +207,9 @@ static bool step(PortRelay *relay, Buffer *heard)
     for (size_t i = 0; i < relay->count; i++)
         write_connection(relay, &relay->connections[i]);
     drop_connections(relay, false);
-    if (outbox_size(&relay->to_peer) > unsent)
+    if (outbox_size(&relay->to_peer) > unsent || relay->owes_answer)
         end_line(relay);
+    relay->owes_answer = false;
     return outbox_flush(&relay->to_peer, relay->end->to_peer) && !fds[POLL_END].revents;
 }
 
