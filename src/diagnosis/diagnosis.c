@@ -17,7 +17,7 @@ enum {
     MAX_PEERS = 64,
     MAX_PEER_TAILS = 512 * 1024,
     MAX_CHAIN = 4,
-    LAST_WORDS = 5, /* the lines in which a job may say that it lacks a file */
+    LAST_WORDS = 5,  /* the lines in which a job may say that it lacks a file */
     MAX_SHOWN = 600, /* characters of a line */
 };
 
@@ -295,7 +295,9 @@ static Diagnosis *word_left_out(const FailedAttempt *failed, int rank, const cha
     g_autofree char *printable = text_printable(path);
     g_autoptr(GMatchInfo) name = pattern_find("(?<path>.+)", printable);
     g_autoptr(GMatchInfo) whole = pattern_find("\\A", line);
-    Diagnosis *diagnosis = word_diagnosis(failed, &failure_left_out, rank, name);
+    const KnownFailure *failure =
+        g_str_has_prefix(path, "../") ? &failure_outside_copy : &failure_left_out;
+    Diagnosis *diagnosis = word_diagnosis(failed, failure, rank, name);
 
     g_free(diagnosis->line);
     diagnosis->line = whole ? line_of(whole) : NULL;

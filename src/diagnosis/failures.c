@@ -504,6 +504,16 @@ const KnownFailure failure_left_out = {
     {{HAS_LINKS, "submit it again with `--link {path}`"},
      {IN_CONTAINER, "give it to the container with `--mount`, or have it copied with `!PATH` in "
                     ".chipqignore, and submit again"},
-     {ANY_JOB, "have it sent with `!PATH` in .chipqignore, and submit again; keep large data on the "
-               "hosts or in a bucket"}},
+     {ANY_JOB,
+      "have it sent with `!PATH` in .chipqignore, and submit again; keep large data on the "
+      "hosts or in a bucket"}},
+};
+
+const KnownFailure failure_outside_copy = {
+    "outside-copy",
+    .cause = "{path} is beside the directory that was copied, and so is not there for the job",
+    {{HAS_LINKS, "name it by its absolute path, and submit again"},
+     {IN_CONTAINER, "give it to the container with `--mount`, and submit again"},
+     {ANY_JOB,
+      "put it on the hosts or in a bucket, or give `--working-dir` the directory that has both"}},
 };

@@ -56,3 +56,4 @@ extern const KnownFailure known_failures[];
 extern const KnownFailure failure_of_peer;
 /* For a {path} that its copy was made without. */
 extern const KnownFailure failure_left_out;
+extern const KnownFailure failure_outside_copy;

@@ -9,8 +9,9 @@
 
 #define QUOTES "'\"`"
 
-static const char absence[] = "(?i)no such file|not ?found|(does not|doesn't) exist|not a (valid )?"
-                              "(directory|file)|(cannot|can't|could not|couldn't|unable to) (find|open)";
+static const char absence[] =
+    "(?i)no such file|not ?found|(does not|doesn't) exist|not a (valid )?"
+    "(directory|file)|(cannot|can't|could not|couldn't|unable to) (find|open)";
 static const char missing_module[] = "No module named '?(?<name>[\\w.]+)";
 
 /* From the top of the copy, or NULL if it is elsewhere. */
@@ -22,7 +23,8 @@ static const char *in_copy(const char *word, int64_t job_id)
         word += strlen("./");
     if (*word != '/')
         return word;
-    return strstr(word, place) ? strstr(word, place) + strlen(place) : path_within(CONTAINER_COPY, word);
+    return strstr(word, place) ? strstr(word, place) + strlen(place)
+                               : path_within(CONTAINER_COPY, word);
 }
 
 static const char *find_path(const CopyLayout *copy, const char *path)
@@ -44,7 +46,7 @@ static const char *find_module(const CopyLayout *copy, char *name)
 
         if (suffix && (g_str_equal(suffix, ".py") || g_str_has_suffix(suffix, ".so")))
             *suffix = '\0';
-        if (g_str_has_suffix(stem, inner))
+        if (g_str_has_suffix(stem, inner) && !g_str_has_prefix(*left, "../"))
             return *left;
     }
     return NULL;

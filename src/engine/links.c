@@ -7,6 +7,7 @@
 
 #include "base/tree.h"
 #include "job/file_kinds.h"
+#include "launch/directories.h"
 #include "proto/given.h"
 #include "proto/results.h"
 
@@ -235,4 +236,48 @@ bool links_add(const ToolContext *tools, const char *copy, Error **err)
 
     g_queue_clear_full(&linked.outputs, g_free);
     return is_done;
+}
+
+static bool is_newer(const char *directory, const char *name, time_t made)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    struct stat status;
+
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_mtime >= made;
+}
+
+/* Asking git would keep the devices idle. The copy's .git has the time of the unpacking. */
+static bool may_have_gained(const Task *task, const char *copy)
+{
+    const char *root = task->spec->working_dir;
+    const char *inner = task->origin->copy.start + strlen(task->origin->copy.tree);
+    g_autofree char *mark = g_build_filename(copy, task->origin->copy.tree, ".git", NULL);
+    g_autoptr(GPtrArray) names = list_few(root, MAX_BESIDE);
+    struct stat made;
+
+    if (!names || stat(mark, &made) < 0)
+        return true;
+    g_ptr_array_add(names, g_strdup("."));
+    g_ptr_array_add(names, g_strdup(".."));
+    g_ptr_array_add(names, g_strdup(inner));
+    for (guint i = 0; i < names->len; i++)
+        if (!g_str_equal(names->pdata[i], ".git") && is_newer(root, names->pdata[i], made.st_mtime))
+            return true;
+    return false;
+}
+
+bool links_refresh(const Task *task, Error **err)
+{
+    const CopyLayout *layout = &task->origin->copy;
+    g_autofree char *copy =
+        layout->tree && layout->start && g_str_has_prefix(layout->start, layout->tree)
+            ? launch_copy(task)
+            : NULL;
+
+    if (!copy || (task->attempt == 1 && !may_have_gained(task, copy)))
+        return true;
+
+    g_auto(ToolContext) tools = tool_context_new(task, 0, 0);
+
+    return links_add(&tools, copy, err);
 }

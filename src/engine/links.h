@@ -10,3 +10,8 @@
  * each other or the user. Nothing is replaced.
  */
 bool links_add(const ToolContext *tools, const char *copy, Error **err);
+/*
+ * As an attempt starts, since its copy was made earlier: does that again, if this is not its first
+ * or if the original has new entries near its top. It does nothing for any other kind of job.
+ */
+bool links_refresh(const Task *task, Error **err);

@@ -11,6 +11,7 @@
 #include "base/tool.h"
 #include "base/tree.h"
 #include "engine/engine.h"
+#include "engine/links.h"
 #include "job/places.h"
 #include "rt/subprocess.h"
 #include "worker/code_check.h"
@@ -76,6 +77,16 @@ static bool take_devices(Attempt *attempt, int fd, Error **err)
     return engine.reassign(&attempt->run, err);
 }
 
+/* Not before its turn, since the job ahead of it may still be making its data. */
+static void refresh_copy(const Run *run)
+{
+    g_autoptr(Error) error = NULL;
+
+    if (!links_refresh(run->task, &error))
+        journal_note(run->journal_fd, "its copy may lack what the original has gained: %s",
+                     error->message);
+}
+
 /* A daemon that dies or changes its mind first leaves an attempt that never began. */
 static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
@@ -87,6 +98,8 @@ static gboolean on_word(int fd, GIOCondition condition G_GNUC_UNUSED, void *data
         return G_SOURCE_CONTINUE;
     if (error)
         run_record_error(run, error);
+    if (word == WORKER_GO)
+        refresh_copy(run);
     if (word != WORKER_GO || !journal_begun(run->journal_fd)) {
         engine.stop(run);
     } else {

@@ -63,6 +63,22 @@ def test_members_get_what_their_prerequisite_has_made(q):
     assert member_logs(q, sweep) == ["1\n2\n3\n"]
 
 
+def test_a_member_gets_data_that_appears_after_its_copy_was_made(q):
+    p = Project(q, {".gitignore": "data\nlabels\n", "a/b/c": ""})
+    q.counts(slot=1)
+    gate = q.gate()
+    q.submit("--resource=slot=1", *gate.command)
+    sweep = p.submit("--resource=slot=1", "--sweep=a=1", "cat", "data/x", "a/b/labels")
+    until((q.home / f"work/{sweep + 1}").exists, "the member's copy")
+    p.write({"data/x": "x "})
+    gate.open()
+    q("wait", sweep, code=1)
+    assert q.logs(sweep + 1).startswith("x cat:")
+    p.write({"a/b/labels": "labels"})
+    q("retry", sweep)
+    assert member_logs(q, sweep) == ["x labels"]
+
+
 def files_in(top):
     return sorted(
         str(Path(at, name).relative_to(top)) for at, _, names in os.walk(top) for name in names
@@ -260,9 +276,15 @@ def test_a_job_that_lacks_a_file_is_told_the_cure(q, command, path):
     p("run", "--working-dir=.", *re.search(r"`(--link .*?)`", told)[1].split(), *command)
 
 
+def test_a_job_that_lacks_what_is_beside_its_directory_is_told_so(q):
+    q.write({"p/a": "", "data/x": ""})
+    told = q("run", "--working-dir=p", "cat", "../data/x", code=1).stderr
+    assert "cause: ../data is beside the directory" in told and "absolute path" in told
+
+
 def test_a_file_that_the_original_lacks_too_is_not_blamed_on_the_copy(q):
     p = Project(q, {".gitignore": "data\n", "data/x": ""})
-    for path in ("/absent/data/x", "metadata/x"):
+    for path in ("/absent/data/x", "metadata/x", "../data/x"):
         job = p.submit("--working-dir=.", PYTHON, "-c", f"print('no data yet'); open('{path}')")
         assert q.ended(job)["diagnosis"] is None
 

@@ -17,7 +17,7 @@
 enum {
     TAR_BLOCK = 512,
     MAX_WARNINGS = 20,
-    MAX_LEFT_OUT = 200,
+    MAX_LEFT_OUT = 100, /* of each: files, directories, and what is beside the root */
     /* Each member has a copy. Once that is this large, smaller files than before are linked. */
     AMPLE_COPY = 100 * 1024 * 1024,
     MODEST_FILE = 256 * 1024,
@@ -33,7 +33,7 @@ typedef struct {
     const char *workers_dir; /* the state directory in which the user's workers keep their notes */
     GRegex *job_dirs;        /* that the job's own --job-dir stands for; or NULL */
     int warnings;
-    int left_out;
+    int left_out[2]; /* files and directories */
     int outputs;
     int repositories; /* that the current directory is in */
 } FileWalk;
@@ -118,7 +118,7 @@ static void leave_out(FileWalk *walk, const char *whole, const char *path, bool 
 
     if (path_is_code_cache(path))
         return;
-    if (++walk->left_out <= MAX_LEFT_OUT)
+    if (++walk->left_out[is_directory] <= MAX_LEFT_OUT)
         strv_append(&walk->files->left_out, path);
     if (walk->options->kind == COPY_WHOLE || !path_is_large(whole, &bytes))
         return;
@@ -481,6 +481,19 @@ static void add_missing_link(FileWalk *walk, const char *path)
     link_back(walk, path);
 }
 
+static void note_siblings(FileList *files)
+{
+    g_autofree char *parent = g_path_get_dirname(files->root);
+    g_autoptr(GDir) dir = g_dir_open(parent, 0, NULL);
+    const char *name;
+
+    for (int count = 0; dir && count < MAX_LEFT_OUT && (name = g_dir_read_name(dir)); count++) {
+        g_autofree char *path = g_strconcat("../", name, NULL);
+
+        strv_append(&files->left_out, path);
+    }
+}
+
 static bool check_root(const Home *home, const char *directory, const char *root, Error **err)
 {
     g_autofree char *inner = g_build_filename(directory, ".", NULL);
@@ -516,8 +529,8 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
     g_autoptr(GRegex) job_dirs = options->job_dir ? match_job_dirs(options->job_dir) : NULL;
     g_autofree char *workers_dir = home_of_workers(home, geteuid());
     g_autoptr(GHashTable) tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    FileWalk walk = {home,        files,    by_git, tracked, rules, options,
-                     workers_dir, job_dirs, 0,      0,       0,     0};
+    FileWalk walk = {home,    files,       by_git,   tracked,      rules,
+                     options, workers_dir, job_dirs, .warnings = 0};
 
     *files = (FileList){.root = realpath(directory, NULL), .items = file_entries_new()};
     if (!check_root(home, directory, files->root, err) ||
@@ -526,5 +539,7 @@ FileList *file_list_new(const Home *home, const char *directory, const FileListO
     for (char **link = options->links; link && *link; link++)
         add_missing_link(&walk, *link);
     review_links(&walk);
+    if (options->kind != COPY_WHOLE)
+        note_siblings(files);
     return g_steal_pointer(&files);
 }

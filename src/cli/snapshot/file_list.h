@@ -20,7 +20,7 @@ typedef struct {
     char *prefix;   /* where the root is in the snapshot; NULL for its top */
     GArray *items;  /* of FileEntry; a directory comes before what is in it */
     int64_t size;   /* as a tar file, but for long names */
-    GStrv left_out; /* the first paths of those that are; or NULL */
+    GStrv left_out; /* the first paths that are, and those beside the root, as ../NAME; or NULL */
     GStrv large;    /* what is left out and is large, in words; or NULL */
     GStrv secrets;  /* what is left out for that reason; or NULL */
     GStrv venvs;    /* the Python environments that are linked; or NULL */

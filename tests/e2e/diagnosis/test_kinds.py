@@ -9,7 +9,7 @@ from rigs.runtimes import on
 
 from .messages import CUDA_OOM, MESSAGES, ONLY_WHEN_HUNG, raised
 
-PROVOKED = {"memory-limit", "peer-failed", "missing-file", "left-out"}
+PROVOKED = {"memory-limit", "peer-failed", "missing-file", "left-out", "outside-copy"}
 
 
 def test_every_kind_has_a_case_and_is_in_the_manual():
