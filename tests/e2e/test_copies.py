@@ -76,7 +76,8 @@ def test_a_member_gets_data_that_appears_after_its_copy_was_made(q):
     assert q.logs(sweep + 1).startswith("x cat:")
     p.write({"a/b/labels": "labels"})
     q("retry", sweep)
-    assert member_logs(q, sweep) == ["x labels"]
+    q("wait", sweep)
+    assert q.logs(sweep + 1, "--attempt=2") == "x labels"
 
 
 def files_in(top):
