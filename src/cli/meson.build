@@ -5,6 +5,7 @@ cli_sources = files(
   'args/job_args.c',
   'client/client.c',
   'client/connection.c',
+  'client/deadline.c',
   'client/follow.c',
   'client/logout.c',
   'cmd/actions.c',

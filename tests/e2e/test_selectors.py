@@ -1,6 +1,8 @@
 """Many jobs at once: the selectors, and the commands and routes that take them."""
 
 import json
+import os
+import signal
 import subprocess
 
 import pytest
@@ -214,6 +216,18 @@ def test_wait_gives_up_at_its_timeout_and_the_jobs_go_on(q):
     waiter = q.start("wait", "--timeout=1h", 2, stdout=subprocess.DEVNULL)
     gate.open()
     assert waiter.wait() == 0
+
+
+def test_wait_keeps_to_its_timeout_while_the_server_is_suspended(q):
+    job = q.submit("--hold", "true")
+    server = q.server_pid()
+    os.kill(server, signal.SIGSTOP)
+    try:
+        result = q("wait", "--json", "--timeout=100ms", job, code=124)
+    finally:
+        os.kill(server, signal.SIGCONT)
+    assert f"kill -CONT {server}" in result.stderr
+    assert "does not answer" in json.loads(result.stdout)["error"]["message"]
 
 
 def test_the_api_has_the_selectors(mixed):

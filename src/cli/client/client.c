@@ -8,6 +8,7 @@
 #include "base/peer.h"
 #include "base/text.h"
 #include "cli/client/connection.h"
+#include "cli/client/deadline.h"
 #include "cli/ssh/ssh.h"
 #include "cli/term/report.h"
 #include "proto/version.h"
@@ -37,6 +38,7 @@ static bool tell_of_stopped_server(int fd)
         return false;
     say("waiting for the server, which has been stopped by a signal; to continue it: kill -CONT %d",
         server.id.pid);
+    deadline_note_stopped_server();
     return true;
 }
 
@@ -103,6 +105,7 @@ static bool read_status(int fd, GString *in, Error **err)
         end = strstr(in->str, "\r\n\r\n");
     if (!end)
         return false;
+    deadline_note_answer();
 
     int status = (int)g_ascii_strtoll(in->str + strcspn(in->str, " "), NULL, 10);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/client/client.h"
+#include "cli/client/deadline.h"
 #include "cli/client/follow.h"
 #include "cli/cmd/commands.h"
 #include "cli/cmd/selection.h"
@@ -77,7 +78,7 @@ static bool refresh(json_t *jobs, Error **err)
 }
 
 /* Returns a descriptor that can be read once the time is up; or -1. */
-static int start_timer(const char *timeout, Error **err)
+static int start_timer(const char *timeout, bool as_json, Error **err)
 {
     int64_t ms = 0;
 
@@ -92,6 +93,8 @@ static int start_timer(const char *timeout, Error **err)
 
     if (timer < 0 || timerfd_settime(timer, 0, &once, NULL) < 0)
         fail_errno(err, "cannot set a timer");
+    else
+        deadline_set(ms, EXIT_TIMED_OUT, as_json);
     return timer;
 }
 
@@ -122,19 +125,26 @@ static int conclude(const json_t *jobs)
     return EXIT_TIMED_OUT;
 }
 
-static int wait_for(const Args *args, Error **err)
+static json_t *await_ends(const Args *args, int timer, Error **err)
 {
-    const char *timeout = args_last(args, "--timeout");
-    AUTO_FD timer = timeout ? start_timer(timeout, err) : -1;
-
-    if (*err || !selection_check(args, err))
-        return EXIT_REFUSED;
+    if (!selection_check(args, err))
+        return NULL;
 
     g_autoptr(json_t) jobs =
         selection_is_given(args) ? look_up_selected(args, err) : look_up_named(args, err);
     g_autoptr(json_t) ended = jobs ? follow_all(jobs, timer, err) : NULL;
 
-    if (!ended || !refresh(ended, err))
+    return ended && refresh(ended, err) ? g_steal_pointer(&ended) : NULL;
+}
+
+static int wait_for(const Args *args, Error **err)
+{
+    const char *timeout = args_last(args, "--timeout");
+    AUTO_FD timer = timeout ? start_timer(timeout, args_has(args, "--json"), err) : -1;
+    g_autoptr(json_t) ended = *err ? NULL : await_ends(args, timer, err);
+
+    deadline_cancel();
+    if (!ended)
         return EXIT_REFUSED;
     if (args_has(args, "--json"))
         print_json(ended);
