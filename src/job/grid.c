@@ -8,7 +8,7 @@
 #include "job/sweep_table.h"
 
 #define CONTENT_MARK "@\n"
-#define PROTECTED ",\\.\" -"
+#define PROTECTED ",\\.\" -:"
 #define NUMBER "(-?\\d{1,9}(?:\\.\\d{1,9})?)"
 
 enum {

@@ -7,6 +7,7 @@
 
 #define WHOLE "\\s*(-?\\d{1,9})\\s*"
 #define DECIMAL "[-+]?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?"
+#define PLAIN "(-?(?:0|[1-9]\\d{0,8})(?:\\.\\d{1,9})?)"
 #define BETWEEN "[\\s;|]+"
 
 /* The groups, the whole text first; or NULL. */
@@ -65,12 +66,29 @@ static char *respell_range(const char *values)
                     : g_strdup_printf("%d..%d", (int)first, last);
 }
 
+/* 1:5, 0:10:2 or 0.1:0.5:0.1, but not a ratio such as 16:9, nor a time such as 1:05. */
+static char *respell_colons(const char *values)
+{
+    g_auto(GStrv) parts = match("^" PLAIN ":" PLAIN "(?::" PLAIN ")?$", values);
+
+    if (!parts || g_ascii_strtod(parts[1], NULL) >= g_ascii_strtod(parts[2], NULL))
+        return NULL;
+    if (!parts[3])
+        return strchr(values, '.') ? NULL : g_strdup_printf("%s..%s", parts[1], parts[2]);
+
+    /* MATLAB and seq have the step in the middle. */
+    bool ends_last = g_ascii_strtod(parts[3], NULL) > g_ascii_strtod(parts[2], NULL);
+
+    return g_strdup_printf("%s..%s:%s", parts[1], parts[ends_last ? 3 : 2],
+                           parts[ends_last ? 2 : 3]);
+}
+
 /* What was most likely meant, as chipq spells it; or NULL. */
 static char *respell(const char *values)
 {
     g_auto(GStrv) choices = match("^choice\\(([^()]+)\\)$", values);
     g_auto(GStrv) numbers = match("^[[(]?(" DECIMAL "(" BETWEEN DECIMAL ")+)[])]?$", values);
-    char *range = respell_range(values);
+    char *range = strchr(values, ':') ? respell_colons(values) : respell_range(values);
 
     if (range || choices)
         return range ? range : g_strdup(choices[1]);
@@ -108,9 +126,11 @@ bool sweep_check_spelling(const char *item, Error **err)
     if (meant) {
         fail(err, ERROR_INVALID, "chipq would take '%s' as text, and not as %s", values,
              strstr(meant, "..") ? "a range" : "a list");
-        return error_remedy(
-            err, "write %s=%s%s; to keep it as text, put a backslash before a dash, comma or space",
-            name, meant, text_matches("%\\d+$", values) ? " and use --max-running" : "");
+        return error_remedy(err,
+                            "write %s=%s%s; to keep it as text, put a backslash before a dash, "
+                            "colon, comma or space",
+                            name, meant,
+                            text_matches("%\\d+$", values) ? " and use --max-running" : "");
     }
     if (!call)
         return check_one_parameter(name, values, err);

@@ -89,16 +89,16 @@ static void warn_of_unused(json_t *warnings, const Spec *spec, const SweepGrid *
                      names, unused[0]);
 }
 
-/* Such as 'adam sgd' or 0:5, which may also be just what it is. */
+/* Such as 'adam sgd' or 16:9, which may also be just what it is. */
 static void warn_of_single_value(json_t *warnings, const char *item, const Axis *axis)
 {
     const char *value = ((GStrv)axis->rows->pdata[0])[0];
 
     if (axis->rows->len == 1 && *item != '@' && !strchr(item, '\\') &&
         text_matches("^([\\w.-]+([\\s;|]+[\\w.-]+)+|[\\d.]+(:[\\d.]+)+)$", value))
-        json_append_text(warnings,
-                         "%s has the one value '%s'; for several, write A,B or a range such as 1..5",
-                         axis->names[0], value);
+        json_append_text(
+            warnings, "%s has the one value '%s'; for several, write A,B or a range such as 1..5",
+            axis->names[0], value);
 }
 
 static void warn_of_sweep(json_t *warnings, const Spec *spec, const Origin *origin)
@@ -132,7 +132,8 @@ static void warn_of_driver(json_t *warnings, const Monitor *monitor,
 static bool command_counts(const Spec *spec, const char *kind)
 {
     g_autofree char *command = g_strjoinv(" ", spec->command);
-    g_autofree char *pattern = g_strdup_printf(" --(n|n[-_]|num[-_])?%ss?(?![\\w-]|[ =]0( |$))", kind);
+    g_autofree char *pattern =
+        g_strdup_printf(" --(n|n[-_]|num[-_])?%ss?(?![\\w-]|[ =]0( |$))", kind);
 
     return strstr(command, kind) && text_matches(pattern, command);
 }
