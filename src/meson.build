@@ -209,6 +209,7 @@ queue_sources = files(
   'queue/store/selection.c',
   'queue/store/store.c',
   'queue/store/update.c',
+  'queue/store/writers.c',
   'queue/store/wal_reserve.c',
 )
 queue = declare_dependency(

@@ -66,7 +66,8 @@ typedef enum {
     TASK_SCAN_HOST, /* replies with {counts, abilities, memory_limit, tpu_vm, notice} */
     TASK_MONITOR,   /* stays, and answers as in device/monitor.h or engine/backends/ssh/monitor.h */
     TASK_LIST_NODES, /* replies with the pool's {nodes} */
-    TASK_EXTEND, /* see worker/extend.h. Replies with {}. */
+    TASK_EXTEND,     /* see worker/extend.h. Replies with {}. */
+    TASK_READ_CODE,  /* see worker/read_code.h */
 } TaskKind;
 
 /* Of a remote pool. A pointer is NULL where the pool does not say. */

@@ -17,6 +17,7 @@
 #include "worker/attempt.h"
 #include "worker/extend.h"
 #include "worker/measure.h"
+#include "worker/read_code.h"
 #include "worker/scripts.h"
 #include "worker/tasks.h"
 #include "worker/version_check.h"
@@ -71,6 +72,8 @@ static json_t *carry_out(const Task *task, const GArray *fds, bool *is_fit, Erro
         return doctor_run(task, err);
     case TASK_EXTEND:
         return extend_ranks(task, err) ? json_object() : NULL;
+    case TASK_READ_CODE:
+        return task_read_code(task, err);
     case TASK_TIDY:
         return task_tidy(task);
     case TASK_MEASURE:

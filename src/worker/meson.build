@@ -5,6 +5,7 @@ worker_sources = files(
   'tasks.c',
   'main.c',
   'measure.c',
+  'read_code.c',
   'scripts.c',
   'version_check.c',
 )

@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from api import call
 from harness import FOREVER
+from projects import Project
 
 COUNT = (
     'n=$(cat "$CHIPQ_JOB_DIR/n" 2>/dev/null || echo 0); echo $((n + 1)) | tee "$CHIPQ_JOB_DIR/n"'
@@ -102,7 +104,9 @@ def test_only_resume_goes_on_in_the_old_directory(q, options):
 
     fresh = rerun(q, resumed)
     assert (q.logs(fresh), (old / "n").read_text()) == ("1\n", "3\n")
+    fresh_dir = Path(q.show(fresh)["job_dir"])
     q("rm", "--purge", fresh)
+    assert bool(options) == fresh_dir.exists()
     assert bool(options) != Path(q.show(2)["job_dir"]).is_relative_to(q.home)
 
 
@@ -122,6 +126,69 @@ def test_no_two_jobs_go_on_in_one_directory_at_once(q):
     q("stop", job)
     q.await_state(second, "running")
     assert f"job {second} (sleep) has not ended" in q.refused("rerun", job, "--resume")
+
+
+def test_a_writer_is_found_behind_a_follower_and_from_any_job_of_its_chain(q):
+    q("run", "true")
+    q.submit("--after=1", "--hold", "true")
+    ended = rerun(q, 1, "--resume")
+    writer = int(q("rerun", 1, "--resume", "--hold").stdout)
+    for job in (1, ended):
+        assert f"add --after-any {writer}" in q.refused("rerun", job, "--resume")
+    q("rerun", 1, "--resume", f"--after-any={writer}")
+
+
+def test_a_directory_that_is_named_after_values_gets_the_new_ones(q):
+    q("run", "--sweep=lr=a,b", "--job-dir=runs/lr={{lr}}", "--shell", COUNT)
+    for words in ([2], [1, "--unset=sweep"]):
+        job = rerun(q, *words, "--param=lr=b")
+        assert (q.show(job)["job_dir"], q.logs(job)) == (f"{q.dir}/runs/lr=b-{job}", "1\n")
+    assert q.show(rerun(q, 2, "--resume", "--param=lr=c"))["job_dir"] == f"{q.dir}/runs/lr=a"
+
+
+def test_a_change_that_would_be_lost_or_misread_is_refused(q):
+    sweep = q.submit("--hold", "--sweep=lr=a,b", "echo", "{{lr}}")
+    for verb in ("rerun", "update"):
+        assert "--sweep lr=VALUES" in q.refused(verb, sweep, "--param=lr=c")
+        assert "takes one job" in q.refused(verb, sweep, 2, "--timeout=1h")
+        assert "--unset secret" in q.refused(verb, sweep, "--unset=env-file")
+    assert q.show(sweep)["spec"]["command"] == ["echo", "{{lr}}"]
+
+
+def test_a_removed_prerequisite_is_left_out_only_on_request(q):
+    q("run", "true")
+    q("run", "--after=1", "true")
+    q("rm", 1)
+    assert "add --unset after" in q.refused("rerun", 2)
+    rerun(q, 2, "--unset=after")
+
+
+def test_a_file_of_variables_that_came_later_stays_out_of_patches(q):
+    project = Project(q, {"a.py": ""})
+    job = project.submit("--hold", "--shell", "echo ${TOKEN-none}")
+    project.write({"vars.txt": "TOKEN=hush"})
+    project("update", job, "--env-file=vars.txt")
+    again = rerun(q, job)
+    assert q.logs(again) == "hush\n"
+    assert "hush" not in q("show", "--json", again).stdout
+    assert q.logs(rerun(q, again, "--unset=secret")) == "none\n"
+
+
+def test_through_the_api_a_job_in_place_records_the_code_that_it_gets(q):
+    project = Project(q, {"a.sh": "echo old"})
+    project("run", "sh", "a.sh")
+    commit = project.commit({"a.sh": "echo new"})
+    project.write({"a.sh": "echo newer"})
+    _, job = call(q.home, "POST", "/v1/jobs", {"rerun": {"job": 1}})
+    q("wait", job["id"])
+    code = q.show(job["id"])["code"]
+    assert (code["commit"], code["dirty"]) == (commit, True)
+    assert "+echo newer" in code["patch"]
+    assert "has changed" not in q("show", job["id"]).stdout
+
+    (project.dir / ".git").rename(q.dir / "gone")
+    _, job = call(q.home, "POST", "/v1/jobs", {"rerun": {"job": 1}})
+    assert q.show(job["id"])["code"] is None
 
 
 def test_what_cannot_be_resumed_is_refused(q):

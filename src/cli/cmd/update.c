@@ -27,7 +27,7 @@ static int update(const Args *args, Error **err)
 
 const Command update_command = {
     .name = "update",
-    .operands = "JOB [[--] COMMAND...]",
+    .operands = "JOB [-- COMMAND...]",
     .summary = "Change the options of a waiting job, or give a running one more time",
     .details = "The job keeps its id, its place in line and the jobs that follow it. Once it runs, "
                "only --timeout, --retries, --priority, --preemptible, --notify and --name can "

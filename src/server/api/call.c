@@ -37,12 +37,14 @@ Call *call_copy(const Call *call)
     copy->subject = g_strdup(call->subject);
     copy->saved = NULL;
     json_incref(copy->location);
+    json_incref(copy->code);
     return copy;
 }
 
 void call_free(Call *call)
 {
     json_decref(call->location);
+    json_decref(call->code);
     json_decref(call->saved);
     g_free(call->subject);
     g_free(call);

@@ -41,6 +41,7 @@ struct Call {
     bool validated;
     bool has_seen_slice; /* Google has been asked about its pool's */
     json_t *location;    /* the project and the zone that were found for its TPU, or NULL */
+    json_t *code;        /* what a rerun's work tree has been found to have, or NULL */
     Continuation *then;
     json_t *saved; /* for that; or NULL */
 };

@@ -12,5 +12,8 @@ Job *changes_find_job(const Call *call, const char *reference, const char *actio
  */
 bool changes_apply(const Call *call, Job *job, JobSubmission *submission, Error **err);
 
-/* The same for a request with a `rerun`, which the submission then describes. */
+/*
+ * The same for a request with a `rerun`, which the submission then describes. Returns false
+ * without an error if the call is to be made again.
+ */
 bool changes_read_rerun(const Call *call, JobSubmission *submission, Error **err);

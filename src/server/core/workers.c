@@ -31,6 +31,7 @@ static int deadline_s(TaskKind kind)
         return MINUTE;
     case TASK_RUN:
     case TASK_ADOPT:
+    case TASK_READ_CODE:
     case TASK_SCAN_HOST:
     case TASK_VALIDATE:
         return 2 * MINUTE;

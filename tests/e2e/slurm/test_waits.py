@@ -164,7 +164,7 @@ def test_a_job_or_a_sweep_that_waits_in_slurm_can_be_updated(q, slurm):
     assert "taken back" not in q("update", job, "--retries=1").stderr
     assert q.show(job)["attempts"][0]["cluster"]["id"] == handed
 
-    assert "taken back" in q("update", job, "--cpus=1", "--timeout=1h", "echo", "new").stderr
+    assert "taken back" in q("update", job, "--cpus=1", "--timeout=1h", "--", "echo", "new").stderr
     q("update", sweep, "--cpus=1")
     q("wait", job, sweep)
     assert (q.logs(job), len(q.show(job)["attempts"])) == ("new\n", 1)
