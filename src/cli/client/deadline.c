@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "cli/ssh/ssh.h"
-#include "rt/buffer.h"
 #include "rt/clock.h"
 
 enum {
@@ -28,8 +28,8 @@ static void on_alarm(int number G_GNUC_UNUSED)
     static const char text[] = "chipq: " MESSAGE "\n  hint: " REMEDY "\n";
 
     if (deadline.json)
-        write_fully(STDOUT_FILENO, deadline.json, strlen(deadline.json));
-    write_fully(STDERR_FILENO, text, strlen(text));
+        (void)!write(STDOUT_FILENO, deadline.json, strlen(deadline.json));
+    (void)!write(STDERR_FILENO, text, strlen(text));
     _exit(deadline.exit_code);
 }
 
