@@ -6,6 +6,7 @@ import select
 import struct
 import subprocess
 import termios
+import time
 
 from harness import PATIENCE_S, PYTHON
 
@@ -57,7 +58,9 @@ class Session:
 
     def wait(self):
         """Reads to the end, and returns the exit code. The terminal must be as it was."""
+        deadline = time.monotonic() + PATIENCE_S
         while self.chipq.poll() is None:
+            assert time.monotonic() < deadline, f"it has not ended, after {self.text[-2000:]!r}"
             self._read(0.02)
         while self._read(0):
             continue

@@ -25,7 +25,8 @@ def save(*_):
 
 signal.signal(signal.SIGTERM, save)
 print("training", flush=True)
-time.sleep(100000)
+while True:
+    time.sleep(0.05)  # a signal just before one long sleep would be handled only after it
 """
 
 

@@ -160,7 +160,7 @@ bool way_in_leave(WayInWait *wait, Error **err)
 
 json_t *way_in_ask_when_running(const char *job, json_t *body, Error **err)
 {
-    g_autoptr(json_t) consumed = body;
+    G_GNUC_UNUSED g_autoptr(json_t) consumed = body;
     json_t *reply = way_in_ask(job, json_incref(body), err);
 
     if (reply || (*err)->code != ERROR_CONFLICT)
