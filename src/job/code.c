@@ -37,7 +37,6 @@ void git_status_clear(GitStatus *status)
     g_free(status->commit);
     g_free(status->branch);
     g_ptr_array_unref(status->changed);
-    g_ptr_array_unref(status->untracked);
 }
 
 static void read_header(const char *entry, const char *key, const char *absent, char **value)
@@ -48,11 +47,10 @@ static void read_header(const char *entry, const char *key, const char *absent, 
 
 GitStatus git_status_parse(const GString *output)
 {
-    GitStatus status = {.changed = g_ptr_array_new_with_free_func(g_free),
-                        .untracked = g_ptr_array_new_with_free_func(g_free)};
+    GitStatus status = {.changed = g_ptr_array_new_with_free_func(g_free)};
 
     git_for_entry(entry, output) {
-        int fields = *entry == '1' ? 8 : *entry == 'u' ? 10 : *entry == '?' ? 1 : 0;
+        int fields = *entry == '1' ? 8 : *entry == 'u' ? 10 : 0;
         const char *path = fields ? entry : NULL;
 
         read_header(entry, "# branch.oid ", "(initial)", &status.commit);
@@ -60,41 +58,58 @@ GitStatus git_status_parse(const GString *output)
         for (; path && fields > 0; fields--)
             path = strchr(path, ' ') ? strchr(path, ' ') + 1 : NULL;
         if (path && *path)
-            g_ptr_array_add(*entry == '?' ? status.untracked : status.changed, g_strdup(path));
+            g_ptr_array_add(status.changed, g_strdup(path));
     }
     return status;
 }
 
-/* Puts the files of each small directory in its place. Listing a data set could take minutes. */
-static void expand_untracked(GitStatus *status, const Git *git, const char *state_dir)
-{
-    g_autoptr(GPtrArray) found = g_steal_pointer(&status->untracked);
-    g_auto(GStrv) small = NULL;
+typedef struct {
+    const Git *git;
+    const char *state_dir;
+    GPtrArray *paths; /* a directory ends with a slash */
+    Error *error;
+} UntrackedSearch;
 
-    status->untracked = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < found->len; i++) {
-        const char *path = found->pdata[i];
+static bool is_change(const UntrackedSearch *search, const char *path)
+{
+    g_autofree char *whole = g_build_filename(search->git->directory, path, NULL);
+
+    return !path_is_code_cache(path) && !path_within(search->state_dir, whole);
+}
+
+/* It lists the files only of small directories. Listing a data set could take minutes. */
+static void *find_untracked(void *data)
+{
+    UntrackedSearch *search = data;
+    const Git *git = search->git;
+    g_autoptr(GString) found = git_run(git,
+                                       GIT_ARGS("ls-files", "-z", "--others", "--exclude-standard",
+                                                "--directory", "--no-empty-directory"),
+                                       NULL, &search->error);
+    g_auto(GStrv) small = NULL;
+    guint count = 0;
+
+    git_for_entry(path, found) {
         g_autofree char *whole = g_build_filename(git->directory, path, NULL);
 
-        if (path_is_code_cache(path) || path_within(state_dir, whole))
+        if (!is_change(search, path))
             continue;
-        if (g_str_has_suffix(path, "/") && i < CODE_MAX_CHANGES && !path_is_large(whole, NULL))
+        if (g_str_has_suffix(path, "/") && count++ < CODE_MAX_CHANGES &&
+            !path_is_large(whole, NULL))
             strv_append(&small, path);
         else
-            g_ptr_array_add(status->untracked, g_strdup(path));
+            g_ptr_array_add(search->paths, g_strdup(path));
     }
 
     g_autoptr(GString) files =
         small ? git_run_on(git, GIT_ARGS("ls-files", "-z", "--others", "--exclude-standard"), small,
-                           NULL)
+                           &search->error)
               : NULL;
 
-    git_for_entry(path, files) {
-        g_autofree char *whole = g_build_filename(git->directory, path, NULL);
-
-        if (!path_is_code_cache(path) && !path_within(state_dir, whole))
-            g_ptr_array_add(status->untracked, g_strdup(path));
-    }
+    git_for_entry(path, files)
+        if (is_change(search, path))
+            g_ptr_array_add(search->paths, g_strdup(path));
+    return NULL;
 }
 
 /* NULL unless it is a regular file of at most that size. */
@@ -246,18 +261,6 @@ static bool is_home(const Git *git)
     return real && path_within(git->directory, real);
 }
 
-static void make_patch(Code *code, const Git *git, const GitStatus *status)
-{
-    GString *patch = g_string_new(NULL);
-    bool has_tracked = code->commit ? patch_tracked(patch, git, code, status->changed)
-                                    : patch_new_files(patch, code, status->changed);
-    bool has_new = status->untracked->len == 0 ||
-                   (!is_home(git) && patch_new_files(patch, code, status->untracked));
-
-    code->is_partial = !has_tracked || !has_new;
-    code->patch = g_string_free(patch, patch->len == 0);
-}
-
 static void append_some(GStrv *list, const GPtrArray *paths, bool only_sources)
 {
     for (guint i = 0; i < paths->len && (!*list || g_strv_length(*list) < CODE_MAX_CHANGES); i++)
@@ -265,36 +268,78 @@ static void append_some(GStrv *list, const GPtrArray *paths, bool only_sources)
             strv_append(list, paths->pdata[i]);
 }
 
-bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err)
+/* Returns the changed paths. */
+static GPtrArray *read_tracked(Code *code, const Git *git, Error **err)
 {
     g_autoptr(GString) output =
         git_run(git,
                 GIT_ARGS("status", "--porcelain=v2", "--branch", "--no-ahead-behind",
-                         "--no-renames", "--untracked-files=normal", "-z"),
+                         "--no-renames", "--untracked-files=no", "-z"),
                 NULL, err);
 
     if (!output)
-        return false;
+        return NULL;
 
     g_auto(GitStatus) status = git_status_parse(output);
 
-    *code = (Code){g_strdup(git->directory), g_steal_pointer(&status.commit),
-                   g_steal_pointer(&status.branch),
-                   .new_sources = earlier ? g_strdupv(earlier->new_sources) : NULL,
-                   .env_files = earlier ? g_strdupv(earlier->env_files) : code->env_files};
-    if (earlier)
-        code->digest = make_digest(code, status.changed);
-    if (earlier && g_strcmp0(code->digest, earlier->digest) == 0)
-        return true;
-    expand_untracked(&status, git, state_dir);
-    append_some(&code->changes, status.changed, false);
-    append_some(&code->changes, status.untracked, false);
-    if (!earlier) {
-        append_some(&code->new_sources, status.untracked, true);
-        code->digest = make_digest(code, status.changed);
-    }
-    make_patch(code, git, &status);
+    code->root = g_strdup(git->directory);
+    code->commit = g_steal_pointer(&status.commit);
+    code->branch = g_steal_pointer(&status.branch);
+    return g_ptr_array_ref(status.changed);
+}
+
+/* The untracked files are looked for meanwhile, which takes git about as long. */
+static bool read_in_full(Code *code, const Git *git, const char *state_dir, Error **err)
+{
+    g_autoptr(GPtrArray) untracked = g_ptr_array_new_with_free_func(g_free);
+    UntrackedSearch search = {git, state_dir, untracked, NULL};
+    GThread *searcher = g_thread_new("untracked", find_untracked, &search);
+    g_autoptr(GPtrArray) changed = read_tracked(code, git, err);
+    g_autoptr(GString) patch = g_string_new(NULL);
+    bool has_tracked = changed && (code->commit ? patch_tracked(patch, git, code, changed)
+                                                : patch_new_files(patch, code, changed));
+
+    g_thread_join(searcher);
+
+    g_autoptr(Error) trouble = search.error;
+
+    if (!changed || (trouble && !fail(err, trouble->code, "%s", trouble->message)))
+        return false;
+
+    bool has_new =
+        untracked->len == 0 || (!is_home(git) && patch_new_files(patch, code, untracked));
+
+    code->is_partial = !has_tracked || !has_new;
+    code->patch = patch->len > 0 ? g_strdup(patch->str) : NULL;
+    append_some(&code->changes, changed, false);
+    append_some(&code->changes, untracked, false);
+    append_some(&code->new_sources, untracked, true);
+    code->digest = make_digest(code, changed);
     return true;
+}
+
+bool code_read(Code *code, const Git *git, const char *state_dir, Error **err)
+{
+    if (read_in_full(code, git, state_dir, err))
+        return true;
+    g_clear_pointer(&code->root, g_free);
+    g_clear_pointer(&code->commit, g_free);
+    g_clear_pointer(&code->branch, g_free);
+    return false;
+}
+
+bool code_read_if_changed(Code *now, const Git *git, const Code *earlier, const char *state_dir,
+                          Error **err)
+{
+    g_auto(Code) probe = {.new_sources = g_strdupv(earlier->new_sources),
+                          .env_files = g_strdupv(earlier->env_files)};
+    g_autoptr(GPtrArray) changed = read_tracked(&probe, git, err);
+    g_autofree char *digest = changed ? make_digest(&probe, changed) : NULL;
+
+    if (!changed || g_strcmp0(digest, earlier->digest) == 0)
+        return changed != NULL;
+    now->env_files = g_steal_pointer(&probe.env_files);
+    return code_read(now, git, state_dir, err);
 }
 
 json_t *code_to_json(const Code *code, bool in_full)

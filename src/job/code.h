@@ -32,18 +32,19 @@ void code_clear(Code *code);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Code, code_clear)
 
 /*
- * Reads the work tree whose top is git's directory into a record that has at most its env_files. To
- * compare it with an earlier record, pass that; it is then without a patch if the digests are
- * equal. The state directory is no change.
+ * Reads the work tree whose top is git's directory into a record that has at most its env_files.
+ * The state directory is no change.
  */
-bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err);
+bool code_read(Code *code, const Git *git, const char *state_dir, Error **err);
+/* The same, into an empty record, which stays empty if the work tree still has the earlier code. */
+bool code_read_if_changed(Code *now, const Git *git, const Code *earlier, const char *state_dir,
+                          Error **err);
 
 /* What `git status --porcelain=v2 --branch --no-renames -z` has said. */
 typedef struct {
     char *commit;
     char *branch;
-    GPtrArray *changed;   /* tracked paths */
-    GPtrArray *untracked; /* a directory ends with a slash */
+    GPtrArray *changed; /* tracked paths */
 } GitStatus;
 
 GitStatus git_status_parse(const GString *output);

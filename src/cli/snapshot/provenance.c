@@ -19,7 +19,8 @@ static bool read_tree(Code *code, const char *top, const Code *earlier, Error **
     g_autoptr(Home) home = home_open(err);
     const Git git = {environ, top, GIT_TIMEOUT_MS};
 
-    return home && code_read(code, &git, earlier, home->state_dir, err);
+    return home && (earlier ? code_read_if_changed(code, &git, earlier, home->state_dir, err)
+                            : code_read(code, &git, home->state_dir, err));
 }
 
 /* A repository of the home directory is for its dot files, and not for each project below it. */
@@ -43,8 +44,7 @@ static char *describe_if_changed(const Code *recorded)
     g_auto(Code) now = {0};
     g_autoptr(Error) ignored = NULL;
 
-    if (!recorded->root || !read_tree(&now, recorded->root, recorded, &ignored) ||
-        g_strcmp0(now.digest, recorded->digest) == 0)
+    if (!recorded->root || !read_tree(&now, recorded->root, recorded, &ignored) || !now.root)
         return NULL;
     return code_describe(&now);
 }
@@ -53,8 +53,7 @@ bool provenance_is_current(const Code *recorded)
 {
     g_auto(Code) now = {0};
 
-    return read_tree(&now, recorded->root, recorded, NULL) &&
-           g_strcmp0(now.digest, recorded->digest) == 0;
+    return read_tree(&now, recorded->root, recorded, NULL) && !now.root;
 }
 
 static bool runs_in_place(const json_t *job)
