@@ -54,6 +54,25 @@ static void take_failure(Journal *journal, const Outcome *outcome)
     journal->failure = *outcome;
 }
 
+static void take_failure_line(Journal *journal, const Line *line)
+{
+    Outcome failure = outcome_decode_among(line, journal->hosts);
+    int64_t asked_ms = line_get_int(line, "asked", 0);
+
+    if (!asked_ms || (!journal->failed && journal->succeeded < journal->hosts))
+        journal->interrupted_ms = asked_ms;
+    take_failure(journal, &failure);
+}
+
+/*
+ * The news of a remote command's end may be older than the worker's interruption. The clocks may
+ * differ, but a rank that warns its command records a failure of its own first.
+ */
+static bool has_forestalled_interruption(const Journal *journal, const Outcome *exit)
+{
+    return outcome_is_success(exit) && journal->exited_ms < journal->interrupted_ms;
+}
+
 static void take_exit(Journal *journal, const Outcome *exit)
 {
     Outcome *failure = &journal->failure;
@@ -64,6 +83,10 @@ static void take_exit(Journal *journal, const Outcome *exit)
             journal->succeeded++;
         else
             take_failure(journal, exit);
+    } else if (has_forestalled_interruption(journal, exit)) {
+        journal->failed = ++journal->succeeded < journal->hosts;
+        if (!journal->failed)
+            *failure = (Outcome){0};
     } else if (failure->rank == NO_RANK && failure->code <= 0) {
         /* A stop, stall or timeout blames no rank, and takes its code from those that it ended. */
         failure->code = exit->code;
@@ -165,6 +188,8 @@ static void take_remote_line(Journal *journal, const Line *line)
         journal->unfetched = outcome_decode_among(line, journal->hosts);
         journal->ranks[journal->unfetched.rank == NO_RANK ? 0 : journal->unfetched.rank]
             .is_unfetched = true;
+    } else if (line_is(line, "stranded")) {
+        journal->is_stranded = line_get_int(line, "value", 0);
     } else if (line_is(line, "waiting")) {
         string_replace(&journal->waiting.reason, line_get(line, "reason", NULL));
         string_replace(&journal->waiting.remedy, line_get(line, "remedy", NULL));
@@ -210,9 +235,7 @@ static void take_line(Journal *journal, const Line *line)
     } else if (line_is(line, "reboot")) {
         take_reboot(journal);
     } else if (line_is(line, "failure")) {
-        Outcome failure = outcome_decode_among(line, journal->hosts);
-
-        take_failure(journal, &failure);
+        take_failure_line(journal, line);
     } else if (line_is(line, "stuck")) {
         string_replace(&journal->stuck, line_get(line, "process", NULL));
     } else if (line_is(line, "ended")) {

@@ -111,6 +111,7 @@ typedef struct {
     Outcome cause; /* what has been done to it from outside, or CAUSE_NONE */
     Outcome verdict;
     Outcome unfetched; /* why some rank's results have been left on its host, or CAUSE_NONE */
+    bool is_stranded;  /* it runs, and for now some rank's results cannot be fetched */
 
     int64_t started_ms; /* when the last command was started, since the epoch; or 0 */
     int64_t exited_ms;  /* likewise, when the last one ended */
@@ -122,7 +123,9 @@ typedef struct {
     bool has_progressed; /* its results have changed, if its supervisors were asked to look */
     bool failed;
     Outcome failure; /* the first one */
-    char *stuck;     /* what has survived SIGKILL, or NULL */
+    /* When its worker was told to end it, while that is the only failure; or 0. */
+    int64_t interrupted_ms;
+    char *stuck; /* what has survived SIGKILL, or NULL */
 
     bool ended;
     int64_t ended_ms; /* since the epoch */
@@ -193,6 +196,7 @@ bool journal_cause(int fd, const Outcome *cause);
 bool journal_stopping(int fd);
 bool journal_verdict(int fd, const Outcome *verdict);
 bool journal_unfetched(int fd, const Outcome *why);
+bool journal_stranded(int fd, bool is_stranded);
 bool journal_waiting(int fd, const char *reason, const char *remedy, const char *detail);
 bool journal_host(int fd, int rank, const char *name);
 bool journal_node(int fd, int rank, const char *name);
@@ -218,6 +222,8 @@ bool journal_evidence(int fd, int rank, const Strings *lines);
 
 /* By either. A note is something that the user should hear although the attempt goes on. */
 bool journal_failure(int fd, const Outcome *outcome);
+/* A failure that is void if every command turns out to have succeeded before it. */
+bool journal_interruption(int fd, const Outcome *outcome);
 /* In words that follow "it is", or NULL once that is over. */
 bool journal_activity(int fd, const char *activity);
 bool journal_stuck(int fd, const Process *survivor);

@@ -287,6 +287,11 @@ bool journal_failure(int fd, const Outcome *outcome)
     return append(fd, outcome, "failure");
 }
 
+bool journal_interruption(int fd, const Outcome *outcome)
+{
+    return append(fd, outcome, "failure asked=%" PRId64, epoch_ms());
+}
+
 bool journal_code(int fd, const char *json)
 {
     return append(fd, NULL, "code json=%s", json);
@@ -363,6 +368,11 @@ bool journal_verdict(int fd, const Outcome *verdict)
 bool journal_unfetched(int fd, const Outcome *why)
 {
     return append(fd, why, "unfetched");
+}
+
+bool journal_stranded(int fd, bool is_stranded)
+{
+    return append(fd, NULL, "stranded value=%d", is_stranded);
 }
 
 bool journal_waiting(int fd, const char *reason, const char *remedy, const char *detail)

@@ -45,7 +45,7 @@ static void interrupt(Run *run)
                                                 : outcome_new(CAUSE_PREEMPTION, NO_RANK);
 
     /* Recorded first, so that it is not the commands' answer to it that gets the blame. */
-    journal_failure(run->journal_fd, &notice);
+    journal_interruption(run->journal_fd, &notice);
     engine.stop(run);
 }
 
