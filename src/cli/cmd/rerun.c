@@ -190,7 +190,7 @@ static int run(const Args *args, Error **err)
 
 const Command rerun_command = {
     .name = "rerun",
-    .operands = "JOB [[--] COMMAND...]",
+    .operands = "JOB [-- COMMAND...]",
     .summary = "Queue a new job from an old one, with changes, and print its id",
     .details = "The new job has the old one's options, command, variables and copy of the code, "
                "but for what you give here. It gets a job directory of its own, unless you add "

@@ -281,8 +281,8 @@ void store_update(Store *store, const Job *job)
                   INT(job->retries_used), INT(job->preemptions), INT(job->stop_requested),
                   INT(job->notify_due), TEXT(job->notify_error), INT(job->ended_ms), TEXT(outcome),
                   INT(job->throttled), TEXT(job->job_dir), INT(job->lacks), INT(job->resume_ms),
-                  INT(job->spec->preemptible && !job->spec->tty), INT(job->displaced_by),
-                  INT(job->skipped), INT(job->id)));
+                  INT(job->spec->preemptible), INT(job->displaced_by), INT(job->skipped),
+                  INT(job->id)));
 }
 
 void store_update_need(Store *store, const Job *job)
