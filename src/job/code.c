@@ -318,28 +318,33 @@ static bool read_in_full(Code *code, const Git *git, const char *state_dir, Erro
     return true;
 }
 
-bool code_read(Code *code, const Git *git, const char *state_dir, Error **err)
+static bool compare(const Code *earlier, const Git *git, bool *has_changed, Error **err)
 {
+    g_auto(Code) now = {.new_sources = g_strdupv(earlier->new_sources),
+                        .env_files = g_strdupv(earlier->env_files)};
+    g_autoptr(GPtrArray) changed = read_tracked(&now, git, err);
+    g_autofree char *digest = changed ? make_digest(&now, changed) : NULL;
+
+    *has_changed = g_strcmp0(digest, earlier->digest) != 0;
+    return changed != NULL;
+}
+
+bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err)
+{
+    bool has_changed = true;
+
+    if (earlier && !compare(earlier, git, &has_changed, err))
+        return false;
+    if (!has_changed)
+        return true;
+    if (earlier)
+        code->env_files = g_strdupv(earlier->env_files);
     if (read_in_full(code, git, state_dir, err))
         return true;
     g_clear_pointer(&code->root, g_free);
     g_clear_pointer(&code->commit, g_free);
     g_clear_pointer(&code->branch, g_free);
     return false;
-}
-
-bool code_read_if_changed(Code *now, const Git *git, const Code *earlier, const char *state_dir,
-                          Error **err)
-{
-    g_auto(Code) probe = {.new_sources = g_strdupv(earlier->new_sources),
-                          .env_files = g_strdupv(earlier->env_files)};
-    g_autoptr(GPtrArray) changed = read_tracked(&probe, git, err);
-    g_autofree char *digest = changed ? make_digest(&probe, changed) : NULL;
-
-    if (!changed || g_strcmp0(digest, earlier->digest) == 0)
-        return changed != NULL;
-    now->env_files = g_steal_pointer(&probe.env_files);
-    return code_read(now, git, state_dir, err);
 }
 
 json_t *code_to_json(const Code *code, bool in_full)

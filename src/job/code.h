@@ -33,12 +33,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Code, code_clear)
 
 /*
  * Reads the work tree whose top is git's directory into a record that has at most its env_files.
- * The state directory is no change.
+ * The state directory is no change. With an earlier record, the new one has to be empty, and stays
+ * so if the work tree still has that code.
  */
-bool code_read(Code *code, const Git *git, const char *state_dir, Error **err);
-/* The same, into an empty record, which stays empty if the work tree still has the earlier code. */
-bool code_read_if_changed(Code *now, const Git *git, const Code *earlier, const char *state_dir,
-                          Error **err);
+bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err);
 
 /* What `git status --porcelain=v2 --branch --no-renames -z` has said. */
 typedef struct {

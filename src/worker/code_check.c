@@ -40,8 +40,8 @@ static void check(const Run *run)
     g_auto(Code) now = {0};
     g_autoptr(Error) error = NULL;
 
-    if (!code_read_if_changed(&now, &(Git){env, submitted->root, GIT_TIMEOUT_MS}, submitted,
-                              task->queue, &error)) {
+    if (!code_read(&now, &(Git){env, submitted->root, GIT_TIMEOUT_MS}, submitted, task->queue,
+                   &error)) {
         journal_note(run->journal_fd, "cannot tell whether its code is still as submitted: %s",
                      error->message);
         return;

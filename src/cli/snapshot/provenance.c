@@ -19,8 +19,7 @@ static bool read_tree(Code *code, const char *top, const Code *earlier, Error **
     g_autoptr(Home) home = home_open(err);
     const Git git = {environ, top, GIT_TIMEOUT_MS};
 
-    return home && (earlier ? code_read_if_changed(code, &git, earlier, home->state_dir, err)
-                            : code_read(code, &git, home->state_dir, err));
+    return home && code_read(code, &git, earlier, home->state_dir, err);
 }
 
 /* A repository of the home directory is for its dot files, and not for each project below it. */
