@@ -7,6 +7,7 @@
 #include "queue/store/dependencies.h"
 #include "queue/store/members.h"
 #include "queue/store/results.h"
+#include "queue/store/writers.h"
 
 Job *queue_find(Store *store, const char *reference, uid_t asker, Error **err)
 {
@@ -444,6 +445,20 @@ static bool check_unforced(const Job *job, Error **err)
     return error_remedy(err, "to run it all the same: chipq retry --force %" PRId64, job->id);
 }
 
+/* Two trainers in one directory would write over each other's checkpoints. */
+static bool check_not_resumed(Store *store, const Job *job, Error **err)
+{
+    int64_t writer = writers_find_resumed(store, job);
+
+    if (!writer)
+        return true;
+    fail(err, ERROR_CONFLICT,
+         "cannot retry job %" PRId64 ": job %" PRId64
+         " goes on in its directory, and has not ended",
+         job->id, writer);
+    return error_remedy(err, "wait for that job, or: chipq stop %" PRId64, writer);
+}
+
 bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
 {
     g_autoptr(Job) sweep = job->sweep ? store_load(store, job->sweep) : NULL;
@@ -453,6 +468,8 @@ bool queue_retry(Store *store, Job *job, bool is_forced, Error **err)
              "job %" PRId64 " was interactive, and a retry would have no terminal", job->id);
         return error_remedy(err, "start another with `chipq run -it` or `chipq shell`");
     }
+    if (!check_not_resumed(store, job, err))
+        return false;
     if (job->members && members_retry(store, job, false) == 0) {
         if (job->blocked)
             return true;
