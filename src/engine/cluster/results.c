@@ -311,13 +311,18 @@ static void finish(const ResultTransfers *transfers, int rank)
                                         MIN_PAUSE_MS, MAX_PAUSE_MS);
 }
 
+static bool is_stranded(const ResultTransfer *transfer)
+{
+    return transfer->trouble && transfer->state == RESULTS_LIVE &&
+           (transfer->trouble->code == ERROR_TOO_LARGE || transfer->failures >= 2 * QUIET_FAILURES);
+}
+
 /* The job goes on, and would otherwise find out only at its end. */
 static void warn_once(const Run *run, int rank, ResultTransfer *transfer)
 {
     const Error *trouble = transfer->trouble;
 
-    if (!trouble || transfer->is_noted || transfer->state != RESULTS_LIVE ||
-        (trouble->code != ERROR_TOO_LARGE && transfer->failures < 2 * QUIET_FAILURES))
+    if (transfer->is_noted || !is_stranded(transfer))
         return;
     transfer->is_noted = true;
     journal_note(run->journal_fd, "the results of rank %d are not coming home: %s%s%s", rank,
@@ -381,13 +386,17 @@ int64_t results_step(ResultTransfers *transfers)
     const Run *run = transfers ? transfers->cluster->run : NULL;
     int counts[RESULTS_HOME + 1] = {0};
     int running = 0;
+    bool is_any_stranded = false;
     int64_t pause_ms = INT_MAX;
 
     for (int rank = 0; run && rank < run->journal.hosts; rank++) {
         attend(transfers, rank);
         counts[run->journal.ranks[rank].results]++;
         running += is_running(&transfers->ranks[rank]);
+        is_any_stranded |= is_stranded(&transfers->ranks[rank]);
     }
+    if (run && is_any_stranded != run->journal.is_stranded)
+        journal_stranded(run->journal_fd, is_any_stranded);
     for (int rank = 0; run && rank < run->journal.hosts; rank++) {
         ResultTransfer *transfer = &transfers->ranks[rank];
 

@@ -6,6 +6,7 @@
 #include "queue/queue.h"
 #include "queue/store/members.h"
 #include "queue/store/results.h"
+#include "queue/update.h"
 #include "server/api/handlers.h"
 #include "server/api/selector.h"
 #include "server/core/attempt_table.h"
@@ -113,6 +114,24 @@ static bool retry(const Call *call, Job *job, Error **err)
             error_context(err, "cannot retry %s", label));
 }
 
+static bool requeue(const Call *call, Job *job, Error **err)
+{
+    g_autoptr(GArray) ids = update_list_under_way(call->server->store, job);
+
+    for (guint i = 0; i < ids->len; i++) {
+        const Journal *journal = attempts_journal(call->server->attempts, id_at(ids, i));
+
+        if (!journal || !journal->is_stranded)
+            continue;
+        fail(err, ERROR_CONFLICT,
+             "cannot requeue job %" PRId64 ": its results are not coming home, so its next "
+             "attempt would lack them",
+             id_at(ids, i));
+        return error_remedy(err, "see why: chipq show %" PRId64, id_at(ids, i));
+    }
+    return queue_requeue(call->server->store, job, err);
+}
+
 static bool remove_job(const Call *call, Job *job, Error **err)
 {
     if (job->is_removed && !call_wants(call, "purge")) {
@@ -155,7 +174,7 @@ static const Action actions[] = {
      .sweeps = SWEEP_ONLY},
     {"retry", oldest_first, .change = retry, .follow_up = forget_notification,
      .takes = has_ended_badly, .takes_by_force = has_ended},
-    {"requeue", oldest_first, .simple = queue_requeue, .takes = has_started},
+    {"requeue", oldest_first, .change = requeue, .takes = has_started},
     {"hold", oldest_first, .simple = queue_hold, .takes = can_be_held},
     {"release", oldest_first, .simple = queue_release, .takes = is_held,
      .sweeps = SWEEP_AND_MEMBERS},

@@ -82,6 +82,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
     bool was_fetching = journal_only_fetches(&attempt->journal);
     bool was_stuck = attempt->journal.stuck != NULL;
     bool was_kept_waiting = attempt->journal.waiting.remedy != NULL;
+    bool was_stranded = attempt->journal.is_stranded;
     Crowding crowding = attempt->journal.crowding;
 
     journal_update(&attempt->journal, attempt->fd);
@@ -90,7 +91,7 @@ bool attempt_catch_up(ActiveAttempt *attempt)
         server_announce(server, SERVER_ATTEMPT_RUNNING, 0);
     server_announce(server, SERVER_JOB_PROGRESSED, attempt->job_id);
     return attempt->journal.ended || attempt->journal.placed != was_placed ||
-           attempt->journal.crowding != crowding ||
+           attempt->journal.crowding != crowding || attempt->journal.is_stranded != was_stranded ||
            (attempt->is_remote && !was_running && attempt->journal.started > 0) ||
            (attempt->journal.waiting.remedy && !was_kept_waiting) ||
            (attempt->journal.stuck && !was_stuck) ||

@@ -123,13 +123,30 @@ static Outcome requeued(Outcome outcome)
     return outcome.cause == CAUSE_STOP || outcome.cause == CAUSE_FETCH ? outcome : asked;
 }
 
+/* Its worker knows only that it was told to end, as for a stop. */
+static bool has_left_results_behind(const Journal *journal, const Job *job)
+{
+    return job->displaced_by && !job->stop_requested && journal->unfetched.cause != CAUSE_NONE &&
+           journal->outcome.cause == CAUSE_PREEMPTION && !*journal->outcome.noticed_at;
+}
+
+static Outcome explain_left_behind(const Outcome *unfetched)
+{
+    Outcome outcome = outcome_new(CAUSE_FETCH, unfetched->rank);
+
+    outcome_explain(&outcome, unfetched->remedy, "gave way, but %s", unfetched->detail);
+    return outcome;
+}
+
 /* A fault of the host would fail the whole queue in no time, so it is waited out for a while. */
-static Outcome final_outcome(const ActiveAttempt *attempt, Error **err)
+static Outcome final_outcome(const ActiveAttempt *attempt, const Job *job, Error **err)
 {
     GHashTable *false_starts = attempt->server->attempts->false_starts;
     int count = GPOINTER_TO_INT(g_hash_table_lookup(false_starts, &attempt->job_id)) + 1;
 
     g_hash_table_remove(false_starts, &attempt->job_id);
+    if (has_left_results_behind(&attempt->journal, job))
+        return explain_left_behind(&attempt->journal.unfetched);
     if (attempt->journal.wants_requeue)
         return requeued(attempt->journal.outcome);
     if (attempt->journal.outcome.cause == CAUSE_UNPLACED)
@@ -235,7 +252,7 @@ static gboolean conclude_if_ended(void *key G_GNUC_UNUSED, void *value, void *er
         if (!begin_successor(attempt, job, err))
             return false;
     } else if (job) {
-        queue_end_attempt(store, job, final_outcome(attempt, err), attempt->journal.ended_ms,
+        queue_end_attempt(store, job, final_outcome(attempt, job, err), attempt->journal.ended_ms,
                           (const char *const *)attempt->journal.notes.items);
     }
     g_ptr_array_add(server->attempts->concluded, attempt);

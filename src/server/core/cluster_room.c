@@ -145,7 +145,7 @@ static GPtrArray *list_holders(Review *review, const Handed *urgent)
         const Handed *other = review->handed->pdata[i];
         const Journal *journal = &other->attempt->journal;
 
-        if (!other->job->spec->preemptible || journal->started == 0 ||
+        if (!other->job->spec->preemptible || journal->started == 0 || journal->is_stranded ||
             journal_count_begun(journal) < journal->hosts || !is_rival(other, urgent))
             continue;
 

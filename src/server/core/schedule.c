@@ -273,6 +273,9 @@ static void mark_yielding(const Server *server, Allocator *allocator)
         /* One that a cluster has yet to place is withdrawn instead: see schedule_make_way(). */
         if (pool_of_need(allocation->need) && !allocation->need->hosts)
             allocation->yields_ms = 0;
+        /* Its next attempt would lack what it has saved. */
+        if (journal && journal->is_stranded)
+            allocation->yields_ms = 0;
         /* It will not go, whoever asks. */
         if (journal && journal->stuck) {
             allocation->is_leaving = false;

@@ -1,7 +1,9 @@
 """Displacement and followers, where chipq chooses the hosts."""
 
 from hardware import nvidia
-from harness import FOREVER
+from harness import FOREVER, until
+
+from ssh_pool.test_host_files import root
 
 TRAINER = """
     if [ -e $CHIPQ_JOB_DIR/checkpoint ]; then cat $CHIPQ_JOB_DIR/checkpoint; exit; fi
@@ -56,3 +58,36 @@ def test_a_gang_with_no_results_to_bring_home_is_sent_them_too(q, lab):
     ]
     told = q("run", *options, "sh", "-c", "cat $CHIPQ_AFTER_DIR/data").stdout
     assert sorted(told.splitlines()) == ["[rank 0] rows", "[rank 1] rows"]
+
+
+def test_a_job_that_had_succeeded_unseen_does_not_run_again(q, lab):
+    script = "echo up; until [ -e ~/go ]; do sleep 0.05; done; date +%N > $CHIPQ_JOB_DIR/model"
+    job = q.submit("--node=h1", "sh", "-c", script)
+    q.await_log(job, "up")
+    lab["h1"].cut()
+    lab["h1"].write({"go": ""})
+    until(lambda: list(root(lab["h1"]).glob("*/0.results")), "the job to end")
+    q("requeue", job)
+    lab["h1"].mend()
+    q("wait", job)
+    assert [attempt["cause"] for attempt in q.show(job)["attempts"]] == ["exit"]
+    assert q.read("home/jobs/1/model")
+
+
+def test_a_job_whose_last_checkpoint_stays_on_its_host_does_not_start_afresh(q, lab):
+    lab.configure(results_limit="1M")
+    job = q.submit("--shell", TRAINER.replace("echo saved >", "truncate -s 2M"))
+    q.await_log(job, "training")
+    q("requeue", job)
+    shown = q.ended(job)
+    assert [attempt["cause"] for attempt in shown["attempts"]] == ["fetch"]
+    assert "gave way, but" in shown["reason"] and "They are still in" in shown["reason"]
+
+
+def test_a_job_whose_results_are_not_coming_home_does_not_give_way(q, lab):
+    lab.configure(hosts=["h1"], resources={"cpu": 1}, results_limit="1M", min_run=0)
+    low = q.submit("--preemptible", "--shell", f"truncate -s 2M $CHIPQ_JOB_DIR/model; {TRAINER}")
+    until(lambda: "are not coming home" in q("show", low).stdout, "the first fetch")
+    q.await_reason(q.submit("--priority=1", "true"), "cpu")
+    assert "would lack them" in q.refused("requeue", low)
+    assert [attempt["phase"] for attempt in q.show(low)["attempts"]] == ["running"]
