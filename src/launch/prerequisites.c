@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+/* For a directory that is not told. With an empty word, $CHIPQ_AFTER_DIR/tmp would be /tmp. */
+#define NOWHERE "/nonexistent"
+
 static char *dir_of(const json_t *prerequisite)
 {
     return json_dup_bytes(json_object_get(prerequisite, "dir"));
@@ -31,13 +34,15 @@ void prerequisites_expose(const Task *task, LaunchSpec *launch)
 
     json_for_item(each, task->prerequisites) {
         g_autofree char *dir = dir_of(each);
-        g_autofree char *inside = is_bound(task, dir) ? place_in(CONTAINER_AFTER, each) : NULL;
+        g_autofree char *seen = is_bound(task, dir) ? place_in(CONTAINER_AFTER, each)
+                                : *dir              ? g_strdup(dir)
+                                                    : place_in(NOWHERE, each);
 
         if (ids->len == 0)
-            launch_setenv(launch, "CHIPQ_AFTER_DIR", "%s", inside ? inside : dir);
+            launch_setenv(launch, "CHIPQ_AFTER_DIR", "%s", seen);
         g_string_append_printf(ids, " %" PRId64, json_get_int(each, "id"));
         g_string_append_printf(states, " %s", json_get_string(each, "state"));
-        g_string_append_printf(dirs, "\n%s", inside ? inside : dir);
+        g_string_append_printf(dirs, "\n%s", seen);
     }
     launch_setenv(launch, "CHIPQ_AFTER_IDS", "%s", ids->str + 1);
     launch_setenv(launch, "CHIPQ_AFTER_STATES", "%s", states->str + 1);

@@ -148,7 +148,7 @@ static void reopen(Store *store, Job *job)
 static bool revive(Store *store, Job *job)
 {
     if (!job->skipped || job->lacks || job->spec->tty || dependencies_find_failed(store, job->id) ||
-        (job->members && members_retry(store, job, true) == 0))
+        writers_find_resumed(store, job) || (job->members && members_retry(store, job, true) == 0))
         return false;
     job->held = job->ended_ms ? job->skipped == SKIPPED_WHILE_HELD : job->held;
     reopen(store, job);
@@ -353,6 +353,10 @@ bool queue_stop(Store *store, Job *job, Error **err G_GNUC_UNUSED)
     } else if (!state_is_final(job->state)) {
         job->stop_requested = true;
         store_update(store, job);
+    } else if (job->skipped) {
+        /* Or it would run after all, once the job that it follows is retried. */
+        job->skipped = NOT_SKIPPED;
+        store_update(store, job);
     }
     return true;
 }
@@ -513,6 +517,20 @@ static bool check_unused(Store *store, const Job *job, Error **err)
     return error_remedy(err, "wait for that job, or: chipq stop %" PRId64, user->id);
 }
 
+/* What is kept of a removed sweep does not say where in its --job-dir each member has saved. */
+static bool check_can_forget_dirs(Store *store, const Job *job, Error **err)
+{
+    int64_t follower =
+        job->members && job->spec->job_dir ? dependencies_find_unended(store, job) : 0;
+
+    if (!follower)
+        return true;
+    fail(err, ERROR_CONFLICT,
+         "cannot remove job %" PRId64 ": job %" PRId64 " is to be told its members' directories",
+         job->id, follower);
+    return error_remedy(err, "wait for that job, or: chipq stop %" PRId64, follower);
+}
+
 bool queue_remove(Store *store, Job *job, bool purges, Error **err)
 {
     if (job->sweep) {
@@ -528,6 +546,8 @@ bool queue_remove(Store *store, Job *job, bool purges, Error **err)
         refuse(job, "remove", err);
         return error_remedy(err, "stop it first: chipq stop %" PRId64, job->id);
     }
+    if (!check_can_forget_dirs(store, job, err))
+        return false;
     results_keep(store, job, !purges);
     if (job->is_removed)
         return true;

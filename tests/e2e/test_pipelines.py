@@ -53,6 +53,37 @@ def test_the_results_that_a_sweep_follows_outlast_rm_and_are_not_purged(q):
     assert q.logs(sweep + 2) == "weights\nrows\n"
 
 
+def test_a_sweep_with_a_job_dir_is_kept_until_its_follower_has_been_told_of_it(q):
+    q("run", "--sweep=n=1,2", "--job-dir", q.dir / "runs", "true")
+    follower = q.submit("--hold", "--after=1", "printenv", "CHIPQ_AFTER_DIRS")
+    dirs = [q.show(job)["job_dir"] for job in (2, 3)]
+    assert f"chipq stop {follower}" in q.refused("rm", 1)
+    fail_held(q, follower)
+    assert q.logs(follower).splitlines() == dirs
+    q("rm", 1)
+
+
+def test_the_directory_of_a_purged_job_is_never_an_empty_word(q):
+    q("run", "true")
+    q("run", "--after=1", "--shell", "echo $CHIPQ_AFTER_DIR/tmp; exit 1", code=1)
+    q("rm", "--purge", 1)
+    q("retry", 2)
+    q.await_log(2, "\n/nonexistent/1/tmp\n")
+
+
+def test_a_follower_that_was_stopped_or_resumed_after_it_failed_is_not_brought_back(q):
+    first = q.submit("--shell", "[ $CHIPQ_ATTEMPT = 1 ] || sleep 100000")
+    plain, stopped, resumed = followers = [q.submit("--after", first, "false") for _ in range(3)]
+    for job in followers:
+        q.ended(job)
+    q("retry", "--force", first, *followers)
+    q.await_state(first, "running")
+    q("stop", first)
+    q("stop", stopped)
+    q("rerun", resumed, "--resume", "--unset=after", "--hold")
+    assert f"queued again too: {plain}\n" in q("retry", first).stderr
+
+
 def test_a_retry_brings_back_what_failed_only_because_of_it(q):
     first, other = q.submit("--hold", *MENDED), q.submit("--hold", *MENDED)
     second = q.submit("--after", first, "--notify", "echo $CHIPQ_STATE >> told", "true")

@@ -260,4 +260,4 @@ def test_on_a_shared_queue_only_who_may_have_the_higher_priority_displaces(lab):
     lab.admin("priority", other, 1)
     lab.second("wait", other)
     lab.first("stop", low)
-    assert lab.second("logs", "-f", follower).stdout == "stopped []\n"
+    assert lab.second("logs", "-f", follower).stdout == "stopped [/nonexistent/1]\n"

@@ -52,6 +52,14 @@ GArray *dependencies_followers(Store *store, int64_t id)
                       VALUES(INT(id)));
 }
 
+int64_t dependencies_find_unended(Store *store, const Job *job)
+{
+    return db_number(store->db,
+                     "SELECT job FROM dependencies CROSS JOIN jobs ON id = job"
+                     " WHERE needs BETWEEN ? AND ? AND owner = ? AND ended_ms = 0 LIMIT 1",
+                     VALUES(INT(job->id), INT(job->id + job->members), INT(job->owner)));
+}
+
 GArray *dependencies_all_followers(Store *store, int64_t id, int64_t limit)
 {
     return db_numbers(store->db,

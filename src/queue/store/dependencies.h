@@ -15,6 +15,8 @@ int64_t dependencies_find_failed(Store *store, int64_t id);
 GArray *dependencies_failed_before(Store *store, int64_t id, int64_t limit);
 /* The jobs that follow this one, and that are queued or skipped. */
 GArray *dependencies_followers(Store *store, int64_t id);
+/* One of its owner's jobs that follows it or a member of it, and has not ended; or 0. */
+int64_t dependencies_find_unended(Store *store, const Job *job);
 /* The oldest of those that follow it, whatever has become of them. */
 GArray *dependencies_all_followers(Store *store, int64_t id, int64_t limit);
 /* False if any ending of the earlier one will do. */
