@@ -318,3 +318,13 @@ static inline bool is_any_displaced(const Model *model)
             return true;
     return false;
 }
+
+/* While room is made, it may leave its owner's cap to a more urgent job. Others have their own. */
+static inline bool may_spare_cap(Model *model, const Expected *job)
+{
+    for (const Expected *other = model->jobs; other < model->jobs + SLOTS; other++)
+        if (is_in_line(model, other) && other->owner == job->owner &&
+            other->priority > job->priority && other->need[GPU] && job->need[GPU])
+            return model->is_fair && is_any_displaced(model);
+    return false;
+}

@@ -115,7 +115,8 @@ static void check_order(World *world, const Expected *chosen)
     for (const Expected *job = model->jobs; job < model->jobs + SLOTS; job++) {
         if (!may_run(model, job) || !is_ahead(model, job, chosen))
             continue;
-        g_assert_true(memcmp(job->need, chosen->need, sizeof job->need) != 0);
+        g_assert_true(memcmp(job->need, chosen->need, sizeof job->need) != 0 ||
+                      (job->owner != chosen->owner && may_spare_cap(model, job)));
         for (Kind kind = 0; kind < KINDS; kind++)
             g_assert_false(chosen->need[kind] && is_short_of(model, job, kind));
     }
@@ -329,6 +330,7 @@ static void stop(World *world, Expected *expected, Job *job)
 {
     g_assert_true(queue_stop(world->store, job, NULL));
     expected->stopping = expected->state == STATE_STARTING;
+    expected->skipped = false;
     if (expected->state == STATE_QUEUED)
         expect_end(expected, STATE_STOPPED);
 }
@@ -492,15 +494,24 @@ static void world_clear(World *world)
     resources_free(world->rules.user_cap);
 }
 
+/* About one run in twenty has had no deferral after the usual number of events. */
+static bool has_met_every_case(const World *world, int events)
+{
+    return world->overtakings > events / 100 &&
+           (!world->has_preemptible || (world->displacements > events / 250 && world->deferrals));
+}
+
 static void test_random_events(const void *setting)
 {
     int events = g_test_slow() ? 1000000 : 10000;
+    int event = 0;
     World world;
 
     world_init(&world, setting);
-    for (int event = 0; event < events; event++) {
+    for (; event < events || !has_met_every_case(&world, events); event++) {
         Expected *slot = &world.model.jobs[below(SLOTS)];
 
+        g_assert_cmpint(event, <, 10 * events);
         if (slot->id)
             act_on(&world, slot);
         else
@@ -514,11 +525,9 @@ static void test_random_events(const void *setting)
     }
     check_nothing_lost(&world);
     g_test_message("%d events: %" G_GINT64_FORMAT " jobs, %d starts, %d overtakings, %d crashes",
-                   events, world.model.last_id, world.starts, world.overtakings, world.crashes);
-    g_assert_cmpint(world.overtakings, >, events / 100);
+                   event, world.model.last_id, world.starts, world.overtakings, world.crashes);
     g_test_message("%d displacements, %d deferrals", world.displacements, world.deferrals);
-    g_assert_cmpint(world.displacements > events / 250 && world.deferrals > 0, ==,
-                    world.has_preemptible);
+    g_assert_true(world.has_preemptible || world.displacements + world.deferrals == 0);
     world_clear(&world);
 }
 
