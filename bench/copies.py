@@ -121,10 +121,9 @@ def main() -> None:
             recording(chipq, tree, "edited", options.rounds)
             first_member(chipq, stamps, 5)
             for limit in ("--resource=slot=1", "--max-running=1"):
-                copied, in_place = (
-                    hand_overs(chipq, stamps, [limit, *way], options.members, options.work)
-                    for way in ([], ["--in-place"])
-                )
+                size = options.members, options.work
+                copied = hand_overs(chipq, stamps, [limit], *size)
+                in_place = hand_overs(chipq, stamps, [limit, "--in-place"], *size)
                 report(f"Hand-over with {limit}, beside --in-place", copied, in_place)
                 print(f"    the slowest: {figure(max(copied))}, beside {figure(max(in_place))}")
         finally:

@@ -318,6 +318,7 @@ def test_an_editable_install_imports_the_copy(q, place):
     p.run(PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", ".venv")
     offline = ["--no-index", "--no-build-isolation", "--no-deps", "--disable-pip-version-check"]
     p.run(".venv/bin/python", "-m", "pip", "install", *offline, "-e", ".")
+    assert any(p.dir.glob(".venv/**/__editable__*finder.py")) == (place == "pkg")
     run_both_ways(p, ".venv/bin/python tools/train.py", ".venv/bin/train")
 
 
