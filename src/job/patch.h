@@ -1,6 +1,6 @@
 /*
- * Changes to a spec, as JSON. A member replaces that field, and null gives it its default. Variables,
- * parameters, selectors and resources are replaced one by one, and secrets are added to.
+ * Changes to a spec, as JSON. A member replaces that field, and null gives it its default.
+ * Variables, parameters, selectors and resources are replaced one by one, and secrets are added to.
  */
 #pragma once
 

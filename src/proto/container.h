@@ -13,8 +13,9 @@
 #define CONTAINER_SOCKET CONTAINER_ROOT "/socket"
 #define CONTAINER_JOB_DIR CONTAINER_ROOT "/job"
 #define CONTAINER_COPY CONTAINER_ROOT "/work"
-#define CONTAINER_AFTER CONTAINER_ROOT "/after" /* by id: the directories of the jobs it follows \
-                                                 */
+#define CONTAINER_AFTER                                                      \
+    CONTAINER_ROOT "/after" /* by id: the directories of the jobs it follows \
+                             */
 
 /*
  * A --user that nobody has gets the owner's uid and gid. Whoever names a user does not mean root,

@@ -21,7 +21,7 @@ typedef struct {
 int tcp_socket_open_table(void);
 
 /*
- * Finds the socket that has these two ends, or else the one that listens at the first. Returns false
- * if there is none that a process holds.
+ * Finds the socket that has these two ends, or else the one that listens at the first. Returns
+ * false if there is none that a process holds.
  */
 bool tcp_socket_find(int table, const Address *local, const Address *remote, TcpSocket *found);

@@ -18,7 +18,8 @@ static bool extend_rank(const Task *task, const json_t *rank, Error **err)
 
     if (!init)
         return false;
-    strings_add_all(&argv, way_in && *way_in ? (const char **)way_in : (const char *[]){init, NULL});
+    strings_add_all(&argv,
+                    way_in && *way_in ? (const char **)way_in : (const char *[]){init, NULL});
     strings_add_all(&argv, (const char *[]){"enter", control ? control : "", "limit", NULL});
     strings_printf(&argv, "%" PRId64, json_get_int(task->question, "timeout_ms"));
     return tool_succeeds(&(Tool){(const char **)argv.items, (const char **)task_environment(task),

@@ -390,15 +390,16 @@ static char *find_behind_link(const json_t *job, const char *path)
     const json_t *spec = json_object_get(job, "spec");
     g_autofree char *directory = json_dup_bytes(json_object_get(job, "directory"));
     g_autofree char *original = json_dup_bytes(json_object_get(spec, "working_dir"));
-    g_autofree char *whole = directory && original && *path && *path != '/' && !json_has(spec, "image") &&
-                                     !json_get_bool(job, "remote_files")
+    g_autofree char *whole = directory && original && *path && *path != '/' &&
+                                     !json_has(spec, "image") && !json_get_bool(job, "remote_files")
                                  ? g_build_filename(directory, path, NULL)
                                  : NULL;
     g_autofree char *root = whole ? realpath(original, NULL) : NULL;
     g_autofree char *copy = root ? realpath(directory, NULL) : NULL;
     g_autofree char *real = copy ? realpath(whole, NULL) : NULL;
 
-    return real && path_within(root, real) && !path_within(copy, real) ? g_steal_pointer(&real) : NULL;
+    return real && path_within(root, real) && !path_within(copy, real) ? g_steal_pointer(&real)
+                                                                       : NULL;
 }
 
 static char *find_file(const json_t *job, int64_t rank, const char *path, Error **err)
@@ -409,7 +410,8 @@ static char *find_file(const json_t *job, int64_t rank, const char *path, Error 
         g_autofree char *linked = i > 0 ? find_behind_link(job, path) : NULL;
 
         if (linked)
-            return check_times(job, linked, USED_BY_SUBMITTER, err) ? g_steal_pointer(&linked) : NULL;
+            return check_times(job, linked, USED_BY_SUBMITTER, err) ? g_steal_pointer(&linked)
+                                                                    : NULL;
 
         const char *rest = is_here ? path_from(&roots[i], root, path) : NULL;
         /* "JOB:" is the job directory, and never falls through to the other. */

@@ -4,9 +4,9 @@
 #include "cli/args/args.h"
 
 typedef struct {
-    json_t *job;   /* as the server shows it */
-    json_t *base;  /* its spec, but for the variables and secrets, which stay with the server */
-    Spec *spec;    /* that, with the changes, and with paths from the current directory */
+    json_t *job;  /* as the server shows it */
+    json_t *base; /* its spec, but for the variables and secrets, which stay with the server */
+    Spec *spec;   /* that, with the changes, and with paths from the current directory */
     const Args *args;
 } JobChanges;
 

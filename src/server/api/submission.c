@@ -174,9 +174,8 @@ static void part_from_earlier_sweep(Server *server, JobSubmission *submission)
     if (has_parameters && !(submission->pool->engine->is_remote && spec_has_hosts_job_dir(spec)))
         return;
     submission->taken_job_dir = spec->job_dir;
-    spec->job_dir = has_parameters
-                        ? g_strconcat(spec->job_dir, "-" JOB_ID_PLACEHOLDER, stamp, NULL)
-                        : place_for_each_job(spec->job_dir);
+    spec->job_dir = has_parameters ? g_strconcat(spec->job_dir, "-" JOB_ID_PLACEHOLDER, stamp, NULL)
+                                   : place_for_each_job(spec->job_dir);
 }
 
 bool submission_check_input(const JobSubmission *submission, Error **err)
@@ -470,13 +469,15 @@ bool submission_admit(const Call *call, JobSubmission *submission, Error **err)
     submission->owner = call_user(call);
     if (!check_may_run(server, submission->owner, err) || !spec_complete(spec, err) ||
         !check_no_env_file(spec, err) || !check_exec_size(spec, err) ||
-        !server_reload_config(server, err) || (!submission->is_update && !check_queue_length(server, spec, err)) ||
+        !server_reload_config(server, err) ||
+        (!submission->is_update && !check_queue_length(server, spec, err)) ||
         !(submission->pool = choose_pool(server->config, spec, err)) ||
         !nodes_check_served(server, submission->pool, err) ||
         !check_unshared_tpu(server, submission, err) ||
         (spec->priority > 0 && !call_may_raise_priority(call, err)) ||
         !queue_resolve_after(server->store, spec, submission->owner, err) ||
-        (!submission->origin && !(submission->origin = origin_from_json(json_object_get(body, "origin"), err))) ||
+        (!submission->origin &&
+         !(submission->origin = origin_from_json(json_object_get(body, "origin"), err))) ||
         !spec_find_secrets(spec, submission->origin->env, err) ||
         !anchor(spec, submission->origin, submission->owner, err) ||
         !slice_admit_job(call, submission->pool, submission->origin, spec, err) ||

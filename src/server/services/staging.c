@@ -250,7 +250,8 @@ static bool is_throttled(const Job *job)
     return job->state == STATE_QUEUED && job->throttled && !job->held && !job->blocked;
 }
 
-/* Under --max-running a member's turn comes as it enters the line, which is too late for its copy. */
+/* Under --max-running a member's turn comes as it enters the line, which is too late for its copy.
+ */
 static void consider_successors(Staging *staging)
 {
     g_autoptr(GArray) ids = g_steal_pointer(&staging->successors);
@@ -337,7 +338,8 @@ Staging *staging_new(Server *server)
 {
     Staging *staging = g_new(Staging, 1);
 
-    *staging = (Staging){server, .by_job = g_hash_table_new(g_int64_hash, g_int64_equal), .successors = id_list_new()};
+    *staging = (Staging){server, .by_job = g_hash_table_new(g_int64_hash, g_int64_equal),
+                         .successors = id_list_new()};
     server_listen(server, on_event, staging);
     return staging;
 }
