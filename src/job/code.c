@@ -138,6 +138,11 @@ static bool is_secret(const Code *code, const char *path)
     return path_holds_secret(path);
 }
 
+static bool may_patch(const Code *code, const char *path)
+{
+    return !is_secret(code, path) && !(code->withholds && code->withholds(code->root, path));
+}
+
 static void add_to_digest(GChecksum *digest, const Code *code, const char *path, bool reads)
 {
     struct stat status;
@@ -186,7 +191,7 @@ static bool patch_tracked(GString *patch, const Git *git, const Code *code,
         g_autofree char *whole = g_build_filename(git->directory, changed->pdata[i], NULL);
         struct stat status;
 
-        if (!is_secret(code, changed->pdata[i]) &&
+        if (may_patch(code, changed->pdata[i]) &&
             (lstat(whole, &status) < 0 || (status.st_size <= MAX_READ && !S_ISDIR(status.st_mode))))
             strv_append(&paths, changed->pdata[i]);
     }
@@ -214,7 +219,7 @@ static bool patch_new_file(GString *patch, const Code *code, const char *path)
 {
     struct stat status;
     g_autoptr(GString) content =
-        is_secret(code, path) ? NULL : read_small(code->root, path, MAX_NEW_FILE, &status);
+        may_patch(code, path) ? read_small(code->root, path, MAX_NEW_FILE, &status) : NULL;
 
     if (!content || strlen(content->str) < content->len)
         return false;

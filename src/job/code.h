@@ -26,15 +26,17 @@ typedef struct {
     /* The real paths of the job's --env-file, which count as key files. Also without a work tree.
      */
     GStrv env_files;
+    /* Tells code_read() which other paths to keep out of the patch; or NULL. It is not stored. */
+    bool (*withholds)(const char *root, const char *path);
 } Code;
 
 void code_clear(Code *code);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Code, code_clear)
 
 /*
- * Reads the work tree whose top is git's directory into a record that has at most its env_files.
- * The state directory is no change. With an earlier record, the new one has to be empty, and stays
- * so if the work tree still has that code.
+ * Reads the work tree whose top is git's directory into a record that has at most its env_files
+ * and withholds. The state directory is no change. With an earlier record, the new one has to be
+ * empty, and stays so if the work tree still has that code.
  */
 bool code_read(Code *code, const Git *git, const Code *earlier, const char *state_dir, Error **err);
 

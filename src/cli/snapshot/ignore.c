@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/tool.h"
+#include "job/git.h"
 
 enum {
     MAX_RULES_SIZE = 1024 * 1024
@@ -124,15 +125,30 @@ IgnoreDecision ignore_rules_match(const GArray *rules, const char *path, bool is
     return IGNORE_UNDECIDED;
 }
 
+bool ignore_excludes(const char *root, const char *path)
+{
+    g_autoptr(GArray) rules = ignore_rules_new();
+
+    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
+        g_autofree char *prefix = g_strndup(path, name - path);
+        g_autofree char *directory = g_build_filename(root, prefix, NULL);
+        g_autofree char *step = g_strndup(path, (end = strchrnul(name, '/')) - path);
+        g_autoptr(Error) error = NULL;
+
+        if (!ignore_rules_load(rules, directory, prefix, &error) ||
+            ignore_rules_match(rules, step, *end == '/') == IGNORE_EXCLUDE)
+            return true;
+    }
+    return false;
+}
+
 /* In a hook, these would name the repository that the hook is for. */
 static GStrv environment_for_git(void)
 {
-    static const char *const names[] = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
-                                        "GIT_COMMON_DIR"};
     GStrv env = g_get_environ();
 
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        env = g_environ_unsetenv(env, names[i]);
+    for (const char *const *name = git_repository_variables; *name; name++)
+        env = g_environ_unsetenv(env, *name);
     return env;
 }
 

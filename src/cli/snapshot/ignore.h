@@ -15,6 +15,8 @@ GArray *ignore_rules_new(void);
 bool ignore_rules_load(GArray *rules, const char *directory, const char *prefix, Error **err);
 /* By the last line that matches the path itself. */
 IgnoreDecision ignore_rules_match(const GArray *rules, const char *path, bool is_directory);
+/* Whether the .chipqignore files from the root down leave that file out, or cannot be read. */
+bool ignore_excludes(const char *root, const char *path);
 
 /*
  * Adds to a set of strings what git ignores in the directory, each after the prefix. Neither what

@@ -6,6 +6,7 @@
 
 #include "base/home.h"
 #include "cli/client/client.h"
+#include "cli/snapshot/ignore.h"
 #include "cli/ssh/ssh.h"
 #include "cli/term/job_text.h"
 #include "cli/term/report.h"
@@ -33,6 +34,8 @@ void provenance_record(Code *code, const char *directory, Error **err)
                                                          GIT_ARGS("ls-files"), NULL, NULL)
                                                : NULL;
 
+    /* The patch is stored on the queue's machine, from which a .chipqignore keeps things. */
+    code->withholds = remote_is_set() ? ignore_excludes : NULL;
     if (top && (!is_below_home || (tracked && tracked->len > 0)))
         read_tree(code, top, NULL, err);
 }
