@@ -110,6 +110,14 @@ static bool add_output_directory(LinkedCopy *linked, const char *path, Error **e
     return true;
 }
 
+/* The copy has only a part of what lies outside the work tree. */
+static bool leads_outside(const LinkedCopy *linked, const char *link)
+{
+    g_autofree char *real = realpath(link, NULL);
+
+    return real && !path_within(linked->task->spec->working_dir, real);
+}
+
 static bool add_output(LinkedCopy *linked, const char *path, Error **err)
 {
     g_autofree char *source = g_strconcat(linked->original, "/", path, NULL);
@@ -124,8 +132,8 @@ static bool add_output(LinkedCopy *linked, const char *path, Error **err)
         return add_output_directory(linked, path, err);
     if (!is_vacant(linked, path))
         return true;
-    if (!(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) || path_holds_secret(path) ||
-        status.st_size >= MIN(LARGE_BYTES, linked->room))
+    if (!(S_ISLNK(status.st_mode) ? !leads_outside(linked, source) : S_ISREG(status.st_mode)) ||
+        path_holds_secret(path) || status.st_size >= MIN(LARGE_BYTES, linked->room))
         return add_link(linked, path, err);
     linked->room -= status.st_size;
     return copy_output(linked, path, &status, err);

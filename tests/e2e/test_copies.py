@@ -47,6 +47,24 @@ def test_all_that_a_member_could_read_in_place_is_there(q):
     assert not (top / "__pycache__").exists()
 
 
+def test_an_ignored_script_runs_the_copys_code(q):
+    climb = "import sys; sys.path.append(sys.path[0] + '/../..'); import lib"
+    scripts = {"local.py": "import lib", "scratch/a/try.py": climb, "scratch/data/x": ""}
+    p = Project(q, {".gitignore": "local.py\nscratch/\n", "lib.py": "print('old')", **scripts})
+    p.write({"run.sh": f"{PYTHON} local.py; {PYTHON} scratch/a/try.py; test -L scratch/data"})
+    sweep = p.submit("--hold", "--sweep=a=1", "sh", "run.sh")
+    p.write({"lib.py": "print('edited')"})
+    q("release", sweep)
+    assert member_logs(q, sweep) == ["old\nold\n"]
+
+
+def test_a_link_among_earlier_outputs_still_leads_out_of_the_work_tree(q):
+    p = Project(q, {".gitignore": "ckpt\n", "ckpt/a": ""}, "deep/in/lab/p")
+    q.write({"disk/model": "weights"})
+    (p.dir / "ckpt/best").symlink_to("../../../../../disk/model")
+    assert member_logs(q, p.submit("--sweep=a=1", "cat", "ckpt/best")) == ["weights"]
+
+
 def test_the_limit_on_snapshots_does_not_stop_a_sweep(q):
     q.configure(snapshot_limit="1M")
     p = Project(q, {f"table{n}": bytes(500_000) for n in range(4)})

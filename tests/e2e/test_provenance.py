@@ -178,6 +178,14 @@ def test_a_copy_keeps_its_commit_when_the_original_forgets_it(q):
     assert q.logs(job).strip() == expected
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_passes_over_leaves_a_copy_clean(q, flag):
+    p = Project(q, {"paths": "theirs"})
+    p.git("update-index", flag, "paths")
+    p.write({"paths": "mine"})
+    assert p("run", "--working-dir=.", "--shell", "git status -s; cat paths").stdout == "mine"
+
+
 @pytest.mark.parametrize("shape", ["worktree", "shallow", "subdirectory"])
 def test_git_is_right_in_a_copy_of_any_checkout(q, shape):
     p = Project(q, {"sub/a": "1"})

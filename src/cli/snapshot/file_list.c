@@ -244,12 +244,20 @@ static bool has_source(const char *directory)
     return false;
 }
 
+static bool holds_script(const FileWalk *walk, const char *directory)
+{
+    for (char **script = walk->options->scripts; script && *script; script++)
+        if (path_within(directory, *script) && access(*script, R_OK) == 0)
+            return true;
+    return false;
+}
+
 /* A large directory without code is data, which nobody has told git to ignore. */
 static bool is_data(const FileWalk *walk, const char *whole, const char *path)
 {
     return !g_hash_table_contains(walk->tracked, path) &&
            !path_within(path, walk->options->start) && !has_source(whole) &&
-           path_is_large(whole, NULL);
+           !holds_script(walk, whole) && path_is_large(whole, NULL);
 }
 
 static bool is_bulky(const FileWalk *walk, const char *path, int64_t size)
@@ -275,6 +283,34 @@ static Treatment treat_uncopied(const FileWalk *walk, const char *whole, const c
                : TREAT_LINK;
 }
 
+/*
+ * A script looks for code beside its real path, so through a link it would run the original's. An
+ * ignored directory with a script of the job is entered, and what else it has counts as ignored.
+ */
+static Treatment treat_ignored(FileWalk *walk, const char *whole, const char *path,
+                               const struct stat *status)
+{
+    bool is_script = g_str_has_suffix(path, ".py") || g_str_has_suffix(path, ".sh");
+
+    if (S_ISREG(status->st_mode) && is_script && status->st_size < MODEST_FILE &&
+        access(whole, R_OK) == 0)
+        return TREAT_COPY;
+
+    Treatment treatment = treat_uncopied(walk, whole, path, status);
+
+    if (treatment != TREAT_LINK || !S_ISDIR(status->st_mode) || !holds_script(walk, whole) ||
+        path_within(path, walk->options->start) || has_entry(whole, ".git"))
+        return treatment;
+
+    g_auto(GStrv) names = directory_names(whole);
+
+    if (!*names || g_strv_length(names) >= LARGE_FILES)
+        return TREAT_LINK;
+    for (char **name = names; *name; name++)
+        g_hash_table_add(walk->by_git, g_build_filename(path, *name, NULL));
+    return TREAT_COPY;
+}
+
 /* Nothing is missing but caches, through which Python would write the copy's code into the
  * original. */
 static Treatment treat_in_whole(FileWalk *walk, const char *whole, const char *path,
@@ -289,7 +325,9 @@ static Treatment treat_in_whole(FileWalk *walk, const char *whole, const char *p
         return treat_venv(walk);
     if (S_ISDIR(mode) && !is_tracked && is_job_dir(walk, whole, path))
         return TREAT_LINK;
-    if (g_hash_table_contains(walk->by_git, path) || (S_ISDIR(mode) && is_data(walk, whole, path)))
+    if (g_hash_table_contains(walk->by_git, path))
+        return treat_ignored(walk, whole, path, status);
+    if (S_ISDIR(mode) && is_data(walk, whole, path))
         return treat_uncopied(walk, whole, path, status);
     if (S_ISDIR(mode))
         return access(whole, R_OK | X_OK) < 0 ? TREAT_LINK : TREAT_COPY;

@@ -47,6 +47,7 @@ typedef struct {
     char **env_files;    /* real paths, which hold secrets whatever their names; or NULL */
     /* For COPY_WHOLE. */
     const char *start;  /* a directory that is linked only if it is ignored */
+    char **scripts;     /* absolute paths of those that the job runs; or NULL */
     int64_t large_file; /* the size from which a file that is no source is linked */
 } FileListOptions;
 

@@ -145,13 +145,14 @@ FileList *linked_list_tree(Spec *spec, Origin *origin, bool is_frugal, Error **e
     if (!start || !find_links(spec, root, here, &links, err))
         return NULL;
 
-    g_autoptr(FileList) files =
-        snapshot_list_as(root,
-                         &(FileListOptions){COPY_WHOLE, G_MAXINT64, spec->job_dir,
-                                            .builds_venv = python_builds_venv(spec), .links = links,
-                                            .env_files = spec->secret_files, .start = start,
-                                            .large_file = is_frugal ? FRUGAL_FILE : LARGE_BYTES},
-                         err);
+    g_auto(GStrv) scripts = python_list_scripts(spec);
+    g_autoptr(FileList) files = snapshot_list_as(
+        root,
+        &(FileListOptions){COPY_WHOLE, G_MAXINT64, spec->job_dir,
+                           .builds_venv = python_builds_venv(spec), .links = links,
+                           .env_files = spec->secret_files, .start = start, .scripts = scripts,
+                           .large_file = is_frugal ? FRUGAL_FILE : LARGE_BYTES},
+        err);
     const FileEntry *place = files && *start ? file_list_find(files, start) : NULL;
 
     if (!files)

@@ -14,38 +14,66 @@
 
 enum {
     MAX_SCRIPT = 256 * 1024,
-    MAX_SCRIPTS = 8,
+    MAX_NAMED = 16,
 };
 
-/* Such as the run.sh of `bash run.sh`, which starts from the job's directory. */
-static bool named_script_has(const Spec *spec, const char *command, const char *pattern)
+/* Adds the words of the text that end so, as paths from the job's directory. */
+static void add_named_files(GStrv *paths, const Spec *spec, const char *text, const char *suffix)
 {
-    g_auto(GStrv) words = g_strsplit_set(command, " \t\n;&|'\"", 0);
+    g_auto(GStrv) words = g_strsplit_set(text, " \t\r\n;&|'\"", 0);
     int count = 0;
 
-    for (char **word = words; *word && count < MAX_SCRIPTS; word++) {
-        g_autofree char *path = g_str_has_suffix(*word, ".sh")
-                                    ? g_canonicalize_filename(*word, spec->working_dir)
-                                    : NULL;
+    for (char **word = words; *word && count < MAX_NAMED; word++)
+        if (g_str_has_suffix(*word, suffix)) {
+            g_autofree char *path = g_canonicalize_filename(*word, spec->working_dir);
+
+            strv_append(paths, path);
+            count++;
+        }
+}
+
+/* The command, the set-up, and scripts such as the run.sh of `bash run.sh`. */
+static GStrv list_shell_texts(const Spec *spec)
+{
+    g_autofree char *command = spec_command_line(spec);
+    g_auto(GStrv) scripts = NULL;
+    GStrv texts = NULL;
+
+    strv_append(&texts, command);
+    strv_append(&texts, spec->setup ? spec->setup : "");
+    strv_append(&texts, spec->batch_script ? spec->batch_script : "");
+    add_named_files(&scripts, spec, command, ".sh");
+    for (char **path = scripts; path && *path; path++) {
         g_autofree char *text = NULL;
         struct stat status;
 
-        count += path != NULL;
-        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-            status.st_size <= MAX_SCRIPT && g_file_get_contents(path, &text, NULL, NULL) &&
-            text_matches(pattern, text))
-            return true;
+        if (stat(*path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= MAX_SCRIPT &&
+            g_file_get_contents(*path, &text, NULL, NULL))
+            strv_append(&texts, text);
     }
-    return false;
+    return texts;
 }
 
 static bool script_has(const Spec *spec, const char *pattern)
 {
-    g_autofree char *command = spec_command_line(spec);
+    g_auto(GStrv) texts = list_shell_texts(spec);
 
-    return text_matches(pattern, command) || (spec->setup && text_matches(pattern, spec->setup)) ||
-           (spec->batch_script && text_matches(pattern, spec->batch_script)) ||
-           named_script_has(spec, command, pattern);
+    for (char **text = texts; *text; text++)
+        if (text_matches(pattern, *text))
+            return true;
+    return false;
+}
+
+GStrv python_list_scripts(const Spec *spec)
+{
+    g_auto(GStrv) texts = list_shell_texts(spec);
+    GStrv scripts = NULL;
+
+    for (char **text = texts; *text; text++) {
+        add_named_files(&scripts, spec, *text, ".py");
+        add_named_files(&scripts, spec, *text, ".sh");
+    }
+    return scripts;
 }
 
 bool python_builds_venv(const Spec *spec)

@@ -4,6 +4,8 @@
 #include "cli/snapshot/file_list.h"
 #include "job/spec.h"
 
+/* The absolute paths of the .py and .sh files that the job names, which may not exist; or NULL. */
+GStrv python_list_scripts(const Spec *spec);
 /* Whether its set-up or its command makes a virtual environment, or fills one from a lock file. */
 bool python_builds_venv(const Spec *spec);
 /* Whether either has `uv run` in a project, which builds an environment if it finds none. */

@@ -229,27 +229,31 @@ static bool add_trees(const RepositoryBuilder *builder, Error **err)
 }
 
 /*
- * An entry is "MODE ID STAGE\tPATH". git is to pass over a file that the copy lacks, unless that
- * had changed: the copy is dirty exactly if the original was.
+ * An entry is "MODE ID STAGE\tPATH", after a tag. git is to pass over a file that it passes over in
+ * the original, and one that the copy lacks, unless that had changed: the copy is dirty exactly if
+ * the original was.
  */
 static bool add_index(const RepositoryBuilder *builder, Error **err)
 {
     const Git indexed = {
         environ, builder->files->checkout ? builder->files->checkout : builder->code->root, 0};
-    g_autoptr(GString) entries = git_run(&indexed, GIT_ARGS("ls-files", "-sz"), NULL, err);
+    g_autoptr(GString) tagged = git_run(&indexed, GIT_ARGS("ls-files", "-svz"), NULL, err);
+    g_autoptr(GString) entries = g_string_new(NULL);
     g_autoptr(GString) skipped = g_string_new(NULL);
     const char *const *changes = (const char *const *)builder->code->changes;
 
-    git_for_entry(entry, entries) {
+    git_for_entry(line, tagged) {
+        const char *entry = line + MIN(strlen(line), strlen("H "));
         const char *path = path_of(entry);
 
+        g_string_append_len(entries, entry, (gssize)strlen(entry) + 1);
         if (wants_content(builder, entry))
             want_object(builder, entry + MIN(strlen(entry), strlen("100644 ")));
-        if (!g_hash_table_contains(builder->present, path) && strstr(entry, " 0\t") &&
-            !(changes && g_strv_contains(changes, path)))
+        if ((*line != 'H' || !g_hash_table_contains(builder->present, path)) &&
+            strstr(entry, " 0\t") && !(changes && g_strv_contains(changes, path)))
             g_string_append_len(skipped, path, (gssize)strlen(path) + 1);
     }
-    return entries &&
+    return tagged &&
            git_succeeds(&builder->copy,
                         GIT_ARGS("update-index", "--no-split-index", "-z", "--index-info"), entries,
                         err) &&
