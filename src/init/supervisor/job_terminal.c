@@ -18,6 +18,8 @@ enum {
     /* The server stops the job of a user who has gone. This is for when it could not see that. */
     ATTACH_TIMEOUT_S = 60,
     SHELL_CHECK_MS = 50,
+    /* bash sleeps through a signal that comes just as it begins to wait for a key. */
+    HANG_UP_AGAIN_MS = 1000,
     /* A cluster ends the user's way in with the job, so they get this long to show the end. */
     FAREWELL_MS = 3000,
     CHUNK_SIZE = 4096,
@@ -165,14 +167,19 @@ static bool is_needed(const ProcessTree *tree, const TreeNode *shell)
     return shell->has_children;
 }
 
-static void end_shell(const ProcessTree *tree, TreeNode *shell)
+static void end_shell(JobTerminal *terminal, TreeNode *shell)
 {
     pid_t pid = shell->process.id.pid;
 
-    if (is_needed(tree, shell)) {
-        kill(pid, SIGSTOP);
+    if (is_needed(&terminal->tree, shell)) {
+        if (!shell->marks.is_signalled)
+            kill(pid, SIGSTOP);
         return;
     }
+    if (shell->marks.is_signalled &&
+        (!tree_node_has_job_control(shell) || now_ms() < terminal->signalled_ms + HANG_UP_AGAIN_MS))
+        return;
+    terminal->signalled_ms = now_ms();
     /* With job control it ignores SIGTERM. */
     kill(pid, tree_node_has_job_control(shell) ? SIGHUP : SIGTERM);
     kill(pid, SIGCONT);
@@ -188,8 +195,8 @@ void job_terminal_end_shells(JobTerminal *terminal, const LaunchSpec *launch)
     terminal->due_ms = now_ms() + SHELL_CHECK_MS;
     tree_look(&terminal->tree, launch);
     FOR_EACH_NODE(node, &terminal->tree)
-        if (node->kind == KIND_TERMINAL_SHELL && !node->marks.is_signalled)
-            end_shell(&terminal->tree, node);
+        if (node->kind == KIND_TERMINAL_SHELL)
+            end_shell(terminal, node);
 }
 
 static void say_farewell(const JobTerminal *terminal)

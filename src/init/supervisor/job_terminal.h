@@ -33,8 +33,9 @@ typedef struct {
     int slave; /* kept open, or the master would fail whenever no process has it */
     int screen;
     Outbox unshown;
-    int error;      /* why no terminal could be made */
-    int64_t due_ms; /* for the user to come, or for a look at the shells; or NEVER */
+    int error;            /* why no terminal could be made */
+    int64_t due_ms;       /* for the user to come, or for a look at the shells; or NEVER */
+    int64_t signalled_ms; /* when a shell was last told to end */
     ProcessTree tree;
 } JobTerminal;
 
