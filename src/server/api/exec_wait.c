@@ -11,17 +11,19 @@ enum {
      * An sshd gives a vanished laptop up some minutes after it has had something to send, and
      * otherwise only after hours, in which the job would hold its devices.
      */
-    PING_S = 20
+    PING_S = 20,
+    /* From a job's submission to its user's next request, which may take a login through ssh. */
+    ARRIVAL_S = 10,
 };
 
 typedef struct {
     ApiState *api;
-    HttpRequest *request;
+    HttpRequest *request; /* NULL for a user who is only expected */
     int64_t job_id;
     int64_t rank;
     bool attaches;
     int told_of; /* the last attempt that was ready */
-    guint ping_timer;
+    guint timer; /* for the pings, or for that user to come */
     bool is_ping_due;
     bool may_have_ended;
     bool has_ended;
@@ -112,12 +114,41 @@ static void waiter_free(void *data)
 {
     ExecWaiter *waiter = data;
 
-    g_clear_handle_id(&waiter->ping_timer, g_source_remove);
+    g_clear_handle_id(&waiter->timer, g_source_remove);
     g_queue_remove(&waiter->api->exec_waiters, waiter);
     if (waiter->attaches && !waiter->has_ended && !waiter->api->services.server->stopping)
         g_idle_add_full(G_PRIORITY_HIGH, stop_deserted, waiter, g_free);
     else
         g_free(waiter);
+}
+
+static gboolean give_up(void *data)
+{
+    waiter_free(data);
+    return G_SOURCE_REMOVE;
+}
+
+static void stop_expecting(ApiState *api, int64_t job_id)
+{
+    for (const GList *link = api->exec_waiters.head; link; link = link->next) {
+        ExecWaiter *waiter = link->data;
+
+        if (waiter->job_id == job_id && !waiter->request) {
+            waiter->has_ended = true;
+            waiter_free(waiter);
+            return;
+        }
+    }
+}
+
+void exec_wait_expect(ApiState *api, int64_t job_id)
+{
+    ExecWaiter *waiter = g_new(ExecWaiter, 1);
+
+    *waiter = (ExecWaiter){api, .job_id = job_id, .attaches = true};
+    /* After the requests that have arrived, in case it is the server that was held up. */
+    waiter->timer = g_timeout_add_seconds_full(G_PRIORITY_LOW, ARRIVAL_S, give_up, waiter, NULL);
+    g_queue_push_tail(&api->exec_waiters, waiter);
 }
 
 bool exec_wait_open(const Call *call, const Job *job, int64_t rank, bool attaches, Error **err)
@@ -129,8 +160,10 @@ bool exec_wait_open(const Call *call, const Job *job, int64_t rank, bool attache
 
     *waiter =
         (ExecWaiter){call->api, call->request, job->id, rank, attaches, .may_have_ended = true};
-    if (attaches)
-        waiter->ping_timer = g_timeout_add_seconds(PING_S, ping, waiter);
+    if (attaches) {
+        stop_expecting(call->api, job->id);
+        waiter->timer = g_timeout_add_seconds(PING_S, ping, waiter);
+    }
     g_queue_push_tail(&call->api->exec_waiters, waiter);
     request_stream(call->request, "application/x-ndjson",
                    (Stream){read_event, waiter_free, waiter});
@@ -146,7 +179,7 @@ void exec_wait_on_event(void *data, ServerEvent event, int64_t job_id)
     for (const GList *link = api->exec_waiters.head; link; link = link->next) {
         ExecWaiter *waiter = link->data;
 
-        if (waiter->job_id == job_id) {
+        if (waiter->job_id == job_id && waiter->request) {
             waiter->may_have_ended |= event == SERVER_JOB_CHANGED;
             request_wake(waiter->request);
         }

@@ -16,5 +16,8 @@ bool rank_admits(const Journal *journal, int64_t rank, bool attaches);
  */
 bool exec_wait_open(const Call *call, const Job *job, int64_t rank, bool attaches, Error **err);
 
+/* For a new interactive job: stops it unless a client that attaches opens that stream soon. */
+void exec_wait_expect(ApiState *api, int64_t job_id);
+
 /* Its data is the ApiState. */
 ServerListener exec_wait_on_event;

@@ -4,6 +4,7 @@
 #include "job/tpu_name.h"
 #include "queue/queue.h"
 #include "server/api/changes.h"
+#include "server/api/exec_wait.h"
 #include "server/api/handlers.h"
 #include "server/api/submission.h"
 #include "server/api/upload.h"
@@ -149,6 +150,8 @@ static int64_t take(Call *call, json_t **extra, Error **err)
         queue_submit(server->store, g_steal_pointer(&submission.spec),
                      g_steal_pointer(&submission.need), submission.origin, &submitter, err);
 
+    if (job && job->spec->tty)
+        exec_wait_expect(call->api, job->id);
     return job ? job->id : 0;
 }
 
