@@ -145,6 +145,14 @@ def test_a_script_on_the_terminal_outlasts_the_save(q, options):
     assert (q.read("checkpoint"), (q.dir / "next").exists()) == ("saved\n", False)
 
 
+def test_a_shell_that_misses_the_first_hangup_gets_another(q):
+    script = "trap 'trap - HUP' HUP; echo ready; while :; do read line; done"
+    with Session(q, "run", "-it", "--grace=1h", "dash", "-ic", script) as session:
+        session.expect("ready")
+        leave(session, "hang up")
+        assert q.ended(1)["state"] == "stopped"
+
+
 def test_ctrl_z_is_the_shells_and_a_suspended_trainer_still_saves(q):
     q.write({"train.py": SAVER})
     with Session(q, "shell", "--grace=1h", SHELL="bash") as session:
@@ -242,6 +250,26 @@ def test_through_the_api(q):
     assert "nobody would be" in str(call(q.home, "POST", "/v1/jobs", rerun))
 
 
+def test_a_job_whose_user_never_comes_leaves_the_line(q):
+    with Session(q, "shell", "--hold") as session:
+        session.expect("held")
+        spec = {"command": ["sh"], "tty": True, "hold": True}
+        origin = {"directory": str(q.dir), "env": ["PATH=/usr/bin"]}
+        assert call(q.home, "POST", "/v1/jobs", {"spec": spec, "origin": origin})[1]["id"] == 2
+        q.ended(2)
+        assert q.states() == ["queued", "stopped"]
+
+
+def test_in_the_background_the_command_starts_only_after_fg(q):
+    q.prefix = ["sh", "-mc", '"$@" & wait; echo suspended; read go; touch fg; fg', "sh"]
+    with Session(q, "run", "-it", "test", "-e", "fg") as session:
+        q.prefix = []
+        session.expect("suspended")
+        assert "type fg" in session.text
+        session.type("\n")
+        assert session.wait() == 0
+
+
 def test_it_outlives_the_server_and_ends_without_it(q):
     with Session(q, "shell", "--hold") as session:
         session.expect("held")
@@ -268,6 +296,9 @@ def test_what_makes_no_sense_is_refused_by_name(q):
     with Session(q, "run", "-it", "false") as session:
         assert session.wait() == 1
     assert "was interactive" in q.refused("retry", 1)
+    with Session(q, "run", "-it", "--timeout=1s", *FOREVER) as session:
+        session.wait()
+    assert "start another with a longer --timeout" in session.text
 
 
 def test_on_a_shared_queue(lab):

@@ -85,11 +85,24 @@ int interactive_attach(const char *job, Error **err)
     return way_in_run(argv, err);
 }
 
+/* Otherwise it would attach and then be suspended, and the job would hold its devices for good. */
+static void await_foreground(const char *id)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+
+    if (foreground <= 0 || foreground == getpgrp())
+        return;
+    say("job %s has its turn, and is stopped unless you type fg within a minute", id);
+    /* The kernel suspends a process that does this in the background. */
+    tcdrain(STDIN_FILENO);
+}
+
 /* Returns false if the terminal was lost before the command had ended. */
 static bool hold_session(char *id)
 {
     g_autoptr(Error) error = NULL;
 
+    await_foreground(id);
     tcgetattr(STDIN_FILENO, &usual);
 
     int code = remote_is_set() ? remote_exec_run((char *[]){"exec", "--attach", id, NULL}, "run",

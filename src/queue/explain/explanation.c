@@ -125,10 +125,13 @@ static Explanation explain_cause(const Job *job, const Outcome *outcome)
         return (Explanation){
             .reason =
                 g_strdup_printf("was ended at its timeout of %s%s", timeout, grace_clause(outcome)),
-            .remedy = g_strdup_printf(
-                "to go on from what it saved in its job directory: chipq retry %" PRId64
-                "; a longer --timeout, or --requeue-on-timeout, takes a new job",
-                job->id)};
+            .remedy =
+                job->spec->tty
+                    ? g_strdup("start another with a longer --timeout")
+                    : g_strdup_printf(
+                          "to go on from what it saved in its job directory: chipq retry %" PRId64
+                          "; a longer --timeout, or --requeue-on-timeout, takes a new job",
+                          job->id)};
     case CAUSE_STALL:
         return (Explanation){
             .reason = g_strdup_printf("stalled, with no output and no work for %s, and was ended%s",
