@@ -10,6 +10,10 @@
 #include "launch/directories.h"
 #include "proto/given.h"
 #include "proto/results.h"
+#include "rt/clock.h"
+
+/* In the copy's .git: the originals of the outputs that it was made with, each ending in a zero. */
+#define SOURCES "chipq-sources"
 
 enum {
     /* Of a directory such as /tmp, only the shortest names and those that the job has typed. */
@@ -23,25 +27,29 @@ enum {
 
 typedef struct {
     const Task *task;
-    char *copy;     /* without links */
-    char *original; /* the directory that it stands for; "" for the root */
-    GQueue outputs; /* paths, the shallowest first */
-    int64_t room;   /* for copies of those */
-    guint entries;  /* that their directories may still have */
+    char *copy;       /* without links */
+    char *original;   /* the directory that it stands for; "" for the root */
+    GQueue outputs;   /* paths, the shallowest first */
+    int64_t room;     /* for copies of those */
+    guint entries;    /* that their directories may still have */
+    GString *sources; /* for SOURCES */
 } LinkedCopy;
 
-/* The path is from the copy. Anything behind a link would be made in the user's own directory. */
-static bool is_vacant(const LinkedCopy *linked, const char *path)
+/* Anything behind a link is in the user's own directory. */
+static bool has_real_parent(const char *whole)
 {
-    g_autofree char *whole = g_build_filename(linked->copy, path, NULL);
-
-    if (lstat(whole, &(struct stat){0}) == 0 || errno != ENOENT)
-        return false;
-
     g_autofree char *parent = g_path_get_dirname(whole);
     g_autofree char *real = realpath(parent, NULL);
 
     return g_strcmp0(real, parent) == 0;
+}
+
+/* The path is from the copy. */
+static bool is_vacant(const LinkedCopy *linked, const char *path)
+{
+    g_autofree char *whole = g_build_filename(linked->copy, path, NULL);
+
+    return lstat(whole, &(struct stat){0}) < 0 && errno == ENOENT && has_real_parent(whole);
 }
 
 static bool add_link(const LinkedCopy *linked, const char *path, Error **err)
@@ -86,6 +94,43 @@ static GPtrArray *list_few(const char *directory, guint most)
     return dir && names->len <= most ? g_steal_pointer(&names) : NULL;
 }
 
+/* Deletes what the copy was given and has not written to, if the original has changed or is NULL.
+ */
+static void drop_if_stale(const LinkedCopy *linked, const char *path, const struct stat *original)
+{
+    g_autofree char *whole = g_strconcat(linked->copy, "/", path, NULL);
+    g_autofree char *marked = g_strconcat(linked->original, LINK_MARK "/", path, NULL);
+    g_autofree char *target = original ? NULL : g_file_read_link(whole, NULL);
+    struct stat own;
+    bool is_outdated = lstat(whole, &own) == 0 &&
+                       has_given_time(whole + strlen(linked->copy), &own) &&
+                       (!original || original->st_size != own.st_size ||
+                        timespec_ns(original->st_ctim) >= timespec_ns(own.st_ctim));
+
+    if ((is_outdated || g_strcmp0(target, marked) == 0) && has_real_parent(whole))
+        unlink(whole);
+}
+
+/* Such as the checkpoints that a trainer has rotated away. */
+static void drop_deleted(const LinkedCopy *linked, const char *source, const char *whole,
+                         const char *path)
+{
+    g_auto(GStrv) names = directory_names(whole);
+
+    for (char **name = names; *name; name++) {
+        g_autofree char *original = g_build_filename(source, *name, NULL);
+        g_autofree char *inner = g_build_filename(path, *name, NULL);
+
+        if (lstat(original, &(struct stat){0}) < 0 && errno == ENOENT)
+            drop_if_stale(linked, inner, NULL);
+    }
+}
+
+static void note_source(LinkedCopy *linked, const char *source)
+{
+    g_string_append_len(linked->sources, source, (gssize)strlen(source) + 1);
+}
+
 /* One that the snapshot or a resumed job has made gets what it lacks, however much that is. */
 static bool add_output_directory(LinkedCopy *linked, const char *path, Error **err)
 {
@@ -103,6 +148,9 @@ static bool add_output_directory(LinkedCopy *linked, const char *path, Error **e
         return add_link(linked, path, err);
     if (!is_there && mkdir(whole, 0755) < 0)
         return fail_errno(err, "cannot create %s", whole);
+    if (is_there)
+        drop_deleted(linked, source, whole, path);
+    note_source(linked, source);
     linked->entries -= MIN(names->len, linked->entries);
     for (guint i = 0; i < names->len; i++)
         if (!g_str_equal(names->pdata[i], ".git"))
@@ -128,6 +176,7 @@ static bool add_output(LinkedCopy *linked, const char *path, Error **err)
         return true;
     if (path_within(source, linked->task->job_dir))
         return add_link(linked, path, err);
+    drop_if_stale(linked, path, &status);
     if (S_ISDIR(status.st_mode))
         return add_output_directory(linked, path, err);
     if (!is_vacant(linked, path))
@@ -136,6 +185,7 @@ static bool add_output(LinkedCopy *linked, const char *path, Error **err)
         path_holds_secret(path) || status.st_size >= MIN(LARGE_BYTES, linked->room))
         return add_link(linked, path, err);
     linked->room -= status.st_size;
+    note_source(linked, source);
     return copy_output(linked, path, &status, err);
 }
 
@@ -237,12 +287,19 @@ bool links_add(const ToolContext *tools, const char *copy, Error **err)
 
     g_autofree char *real = realpath(copy, NULL);
     g_autofree char *original = g_strndup(root, strlen(root) - strlen(tree));
-    LinkedCopy linked = {task, real, original, G_QUEUE_INIT, MAX_OUTPUT_BYTES, MAX_OUTPUT_ENTRIES};
+    g_autoptr(GString) sources = g_string_new(NULL);
+    g_autofree char *note = g_strconcat(copy, tree, "/.git/" SOURCES, NULL);
+    /* It is created first, since that sets the time against which changes are judged. */
+    AUTO_FD fd = open(note, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    LinkedCopy linked = {task,   real, original, G_QUEUE_INIT, MAX_OUTPUT_BYTES, MAX_OUTPUT_ENTRIES,
+                         sources};
     bool is_done = (real || fail_errno(err, "cannot find %s", copy)) &&
                    link_surroundings(&linked, err) && link_listed(&linked, tools->env, true, err) &&
                    link_listed(&linked, tools->env, false, err) && add_outputs(&linked, err);
 
     g_queue_clear_full(&linked.outputs, g_free);
+    if (fd >= 0 && write(fd, sources->str, sources->len) != (ssize_t)sources->len)
+        unlink(note);
     return is_done;
 }
 
@@ -254,6 +311,21 @@ static bool is_newer(const char *directory, const char *name, time_t made)
     return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_mtime >= made;
 }
 
+static bool has_changed_source(const char *repository, time_t made)
+{
+    g_autofree char *note = g_build_filename(repository, SOURCES, NULL);
+    g_autofree char *sources = NULL;
+    struct stat status;
+    size_t len;
+
+    if (!g_file_get_contents(note, &sources, &len, NULL))
+        return true;
+    for (const char *source = sources; source < sources + len; source += strlen(source) + 1)
+        if (lstat(source, &status) < 0 || status.st_ctime >= made)
+            return true;
+    return false;
+}
+
 /* Asking git would keep the devices idle. The copy's .git has the time of the unpacking. */
 static bool may_have_gained(const Task *task, const char *copy)
 {
@@ -263,7 +335,7 @@ static bool may_have_gained(const Task *task, const char *copy)
     g_autoptr(GPtrArray) names = list_few(root, MAX_BESIDE);
     struct stat made;
 
-    if (!names || stat(mark, &made) < 0)
+    if (!names || stat(mark, &made) < 0 || has_changed_source(mark, made.st_mtime))
         return true;
     g_ptr_array_add(names, g_strdup("."));
     g_ptr_array_add(names, g_strdup(".."));

@@ -98,6 +98,29 @@ def test_a_member_gets_data_that_appears_after_its_copy_was_made(q):
     assert q.logs(sweep + 1, "--attempt=2") == "x labels"
 
 
+def test_a_member_reads_the_outputs_that_are_there_when_it_starts(q):
+    old = {"a/b/ckpt/best": "old ", "a/b/ckpt/1": "", "a/b/ckpt/2": LARGE, "a/b/ckpt/mine": ""}
+    p = Project(q, {".gitignore": "ckpt\n", "a/b/c": "", **old})
+    for folder in (p.dir.parent, p.dir, p.dir / "a"):
+        os.utime(folder, (0, 0))
+    q.counts(slot=1)
+    gate = q.gate()
+    q.submit("--resource=slot=1", *gate.command)
+    script = "cd a/b/ckpt; cat best mine; echo *; printf 'own ' > mine; false"
+    sweep = p.submit("--resource=slot=1", "--sweep=a=1", "--shell", script)
+    until((q.home / f"work/{sweep + 1}").exists, "the member's copy")
+    p.write({"a/b/ckpt/best": "new ", "a/b/ckpt/3": ""})
+    for name in "12":
+        (p.dir / "a/b/ckpt" / name).unlink()
+    gate.open()
+    q("wait", sweep, code=1)
+    assert q.logs(sweep + 1) == "new 3 best mine\n"
+    p.write({"a/b/ckpt/best": "newer ", "a/b/ckpt/mine": "theirs "})
+    q("retry", sweep)
+    q("wait", sweep, code=1)
+    assert q.logs(sweep + 1, "--attempt=2") == "newer own 3 best mine\n"
+
+
 def files_in(top):
     return sorted(
         str(Path(at, name).relative_to(top)) for at, _, names in os.walk(top) for name in names
