@@ -226,6 +226,15 @@ static const char *force_option(const Job *job)
     return warning ? "--force " : "";
 }
 
+/* For a job that has ended. Returns false. */
+static bool offer_retry(const Job *job, const char *purpose, Error **err)
+{
+    if (job->spec->tty)
+        return error_remedy(err, "it was interactive; for a new job: chipq rerun %" PRId64 " -it",
+                            job->id);
+    return error_remedy(err, "%s: chipq retry %s%" PRId64, purpose, force_option(job), job->id);
+}
+
 char *queue_retry_hint(Store *store, const Job *job)
 {
     int64_t id = job->sweep ? job->sweep : job->id;
@@ -248,13 +257,13 @@ static bool check_can_follow(Store *store, const Job *earlier, Error **err)
         return true;
 
     g_autofree char *label = job_label(earlier);
-    g_autofree char *chain = earlier->skipped ? queue_retry_hint(store, earlier) : NULL;
+    g_autofree char *chain =
+        earlier->skipped && !earlier->spec->tty ? queue_retry_hint(store, earlier) : NULL;
 
     fail(err, ERROR_CONFLICT, "%s %s, so nothing can follow it", label, how_it_ended(earlier));
     if (chain)
         return error_remedy(err, "%s", chain);
-    return error_remedy(err, "run it again first: chipq retry %s%" PRId64, force_option(earlier),
-                        earlier->id);
+    return offer_retry(earlier, "run it again first", err);
 }
 
 static bool resolve_each(Store *store, char **references, uid_t asker, bool needs_success,
@@ -380,8 +389,7 @@ bool queue_requeue(Store *store, Job *job, Error **err)
     fail(err, ERROR_CONFLICT, "cannot requeue %s: it %s", label,
          job->ended_ms ? "has ended" : "is not running");
     if (job->ended_ms)
-        return error_remedy(err, "to run it again: chipq retry %s%" PRId64, force_option(job),
-                            job->id);
+        return offer_retry(job, "to run it again", err);
     return error_remedy(err, "to keep it from starting: chipq hold %" PRId64, job->id);
 }
 
@@ -417,8 +425,7 @@ bool queue_prioritise(Store *store, Job *job, int64_t priority, Error **err)
 {
     if (state_is_final(job->state)) {
         refuse(job, "change the priority of", err);
-        return error_remedy(err, "queue it again first: chipq retry %s%" PRId64, force_option(job),
-                            job->id);
+        return offer_retry(job, "queue it again first", err);
     }
     job->priority = priority;
     store_update(store, job);

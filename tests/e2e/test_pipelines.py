@@ -1,6 +1,7 @@
 """Jobs that follow others: --after-any, what they are told, and how they come back."""
 
 from harness import until
+from interactive import Session
 
 MENDED = ["test", "-e", "mended"]
 
@@ -133,6 +134,15 @@ def test_the_hint_for_the_end_of_a_failed_chain_goes_back_to_its_start(q):
     assert q.refused("retry", last).endswith("chipq retry 1 2\n")
     q("retry", 1, 2)
     q("wait", last)
+
+
+def test_no_retry_is_offered_for_a_job_that_was_interactive(q):
+    with Session(q, "run", "-it", "false") as session:
+        assert session.wait() == 1
+    for words in (["submit", "--after=1", "true"], ["requeue", 1], ["priority", 1, 0]):
+        assert q.refused(*words).endswith("chipq rerun 1 -it\n")
+    with Session(q, "rerun", 1, "-it") as session:
+        assert session.wait() == 1
 
 
 def test_a_job_that_would_read_more_prerequisites_than_fit_is_not_run(q):
