@@ -138,6 +138,16 @@ def test_a_writer_is_found_behind_a_follower_and_from_any_job_of_its_chain(q):
     q("rerun", 1, "--resume", f"--after-any={writer}")
 
 
+def test_no_retry_saves_where_a_resumed_job_does(q):
+    q("run", "--sweep=a=1", "false", code=1)
+    writer = int(q("rerun", 2, "--resume", "--hold").stdout)
+    for job in (1, 2):
+        assert f"chipq stop {writer}" in q.refused("retry", job)
+    q("stop", writer)
+    q("rerun", 2, "--resume", "--hold", "--after-any=2")
+    q("retry", 2)
+
+
 def test_a_directory_that_is_named_after_values_gets_the_new_ones(q):
     q("run", "--sweep=lr=a,b", "--job-dir=runs/lr={{lr}}", "--shell", COUNT)
     for words in ([2], [1, "--unset=sweep"]):
