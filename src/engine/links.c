@@ -19,9 +19,6 @@ enum {
     /* Of a directory such as /tmp, only the shortest names and those that the job has typed. */
     MAX_BESIDE = 1000,
     MAX_ABOVE = 100,
-    /* Each member has these, so the rest of the earlier outputs is linked. */
-    MAX_OUTPUT_BYTES = 32 * 1024 * 1024,
-    MAX_OUTPUT_ENTRIES = 2000,
     GIT_TIMEOUT_MS = 60000,
 };
 
@@ -189,7 +186,7 @@ static bool add_output(LinkedCopy *linked, const char *path, Error **err)
     return copy_output(linked, path, &status, err);
 }
 
-static bool add_outputs(LinkedCopy *linked, Error **err)
+static bool add_queued(LinkedCopy *linked, Error **err)
 {
     while (!*err && linked->outputs.length > 0) {
         g_autofree char *path = g_queue_pop_head(&linked->outputs);
@@ -197,6 +194,23 @@ static bool add_outputs(LinkedCopy *linked, Error **err)
         add_output(linked, path, err);
     }
     return !*err;
+}
+
+/* A large directory, such as that of a tracker, must not take the room of a small one. */
+static bool add_outputs(LinkedCopy *linked, Error **err)
+{
+    GQueue large = G_QUEUE_INIT;
+
+    for (guint i = linked->outputs.length; i > 0; i--) {
+        char *path = g_queue_pop_head(&linked->outputs);
+        g_autofree char *source = g_strconcat(linked->original, "/", path, NULL);
+
+        g_queue_push_tail(path_is_large(source, NULL) ? &large : &linked->outputs, path);
+    }
+    add_queued(linked, err);
+    g_queue_clear_full(&linked->outputs, g_free);
+    linked->outputs = large;
+    return add_queued(linked, err);
 }
 
 static char *typed_text(const Task *task)

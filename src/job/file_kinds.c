@@ -3,11 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-typedef struct {
-    int64_t bytes;
-    int files;
-} DiskUsage;
-
 static bool matches(GRegex **compiled, const char *pattern, const char *path)
 {
     if (!*compiled)
@@ -81,12 +76,12 @@ static void measure(const char *path, DiskUsage *usage)
     }
 }
 
-bool path_is_large(const char *path, int64_t *bytes)
+bool path_is_large(const char *path, DiskUsage *counted)
 {
     DiskUsage usage = {0};
 
     measure(path, &usage);
-    if (bytes)
-        *bytes = usage.bytes;
+    if (counted)
+        *counted = usage;
     return is_large(&usage);
 }

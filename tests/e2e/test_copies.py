@@ -161,6 +161,17 @@ def test_large_outputs_and_job_directories_are_linked(q):
     assert (p.dir / "runs/0/mine").exists() and not (p.dir / "results/mine").exists()
 
 
+def test_a_small_folder_of_outputs_is_a_members_own_or_else_it_is_warned(q):
+    rules = "wandb\nresults\n*.pt\n"
+    p = Project(q, {".gitignore": rules, "results/a/score": "kept"})
+    p.write({f"wandb/{n}": "" for n in range(1999)})
+    told = p("run", "--sweep=a=1", "--shell", "echo lost > results/a/score").stderr
+    assert (p.dir / "results/a/score").read_text() == "kept"
+    assert re.search("may replace your file.*: wandb\n", told)
+    p.write({f"{n}.pt": bytes(9 << 20) for n in range(4)})
+    assert re.search(r"may replace your file.*3\.pt", p("run", "--sweep=a=1", "true").stderr)
+
+
 @pytest.mark.parametrize("how", ["rm", "purge", "retention", "again"])
 def test_no_deletion_follows_a_link(q, how):
     rules = "data/\n.cache/\nenv/\nlogs/\n"

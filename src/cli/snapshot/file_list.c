@@ -114,17 +114,17 @@ G_GNUC_PRINTF(2, 3) static void warn(FileWalk *walk, const char *format, ...)
 
 static void leave_out(FileWalk *walk, const char *whole, const char *path, bool is_directory)
 {
-    int64_t bytes;
+    DiskUsage usage;
 
     if (path_is_code_cache(path))
         return;
     if (++walk->left_out[is_directory] <= MAX_LEFT_OUT)
         strv_append(&walk->files->left_out, path);
-    if (walk->options->kind == COPY_WHOLE || !path_is_large(whole, &bytes))
+    if (walk->options->kind == COPY_WHOLE || !path_is_large(whole, &usage))
         return;
 
-    g_autofree char *size = format_size(bytes);
-    g_autofree char *text = bytes < LARGE_BYTES
+    g_autofree char *size = format_size(usage.bytes);
+    g_autofree char *text = usage.bytes < LARGE_BYTES
                                 ? g_strdup_printf("%s/ (%d files or more)", path, LARGE_FILES)
                             : is_directory ? g_strdup_printf("%s/ (%s or more)", path, size)
                                            : g_strdup_printf("%s (%s)", path, size);
@@ -386,7 +386,7 @@ static bool visit(FileWalk *walk, const char *whole, const char *path, Error **e
         leave_out(walk, whole, path, is_directory);
     if (treatment == TREAT_LINK)
         link_back(walk, path);
-    if (treatment == TREAT_OUTPUT && walk->outputs++ < MAX_LEFT_OUT)
+    if (treatment == TREAT_OUTPUT && walk->outputs++ <= MAX_OUTPUT_ENTRIES)
         strv_append(&walk->files->outputs, path);
     if (treatment != TREAT_COPY)
         return true;

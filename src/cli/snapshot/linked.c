@@ -169,21 +169,28 @@ FileList *linked_list_tree(Spec *spec, Origin *origin, bool is_frugal, Error **e
     return g_steal_pointer(&files);
 }
 
+/* The small ones are copied first, so they are whole unless they are too much together. */
 static void tell_of_outputs(const FileList *files)
 {
     g_auto(GStrv) large = NULL;
+    DiskUsage small = {0};
+    bool is_full = false;
 
-    for (char **path = files->outputs; *path; path++) {
+    for (char **path = files->outputs; *path && !is_full; path++) {
         g_autofree char *whole = g_build_filename(files->root, *path, NULL);
+        DiskUsage usage;
 
-        if (path_is_large(whole, NULL))
+        if (path_is_large(whole, &usage))
             strv_append(&large, *path);
+        else
+            small = (DiskUsage){small.bytes + usage.bytes, small.files + usage.files};
+        is_full = small.bytes >= MAX_OUTPUT_BYTES || small.files > MAX_OUTPUT_ENTRIES;
     }
     snapshot_say_paths("each copy has its own, unless you add --link PATH", files->outputs);
-    if (large)
+    if (large || is_full)
         snapshot_say_paths("warning: a job that saves under a name that is there already may "
                            "replace your file, since these are too large to copy whole",
-                           large);
+                           is_full ? files->outputs : large);
 }
 
 void linked_tell_of_tree(const json_t *job, const Origin *origin, const FileList *files)
