@@ -104,7 +104,8 @@ static char unescape(char letter, char quote)
 {
     static const char letters[] = "\\'\"$abfnrtv";
     static const char meanings[] = "\\'\"$\a\b\f\n\r\t\v";
-    const char *found = memchr(letters, letter, quote == '"' ? strlen(letters) : quote ? 2 : 0);
+    size_t known = quote == '"' ? sizeof letters - 1 : quote ? 2 : 0;
+    const char *found = memchr(letters, letter, known);
 
     return (char)(found ? meanings[found - letters] : '\0');
 }

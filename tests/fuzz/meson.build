@@ -19,6 +19,7 @@ fuzz_targets = {
     'parts': ['cli/answers.c', 'cli/words.c'],
     'sources': [
       src / 'cli/client/client.c', src / 'cli/args/args.c', src / 'cli/args/job_args.c', src / 'cli/client/follow.c',
+      src / 'cli/client/deadline.c',
       src / 'cli/cmd/gcloud.c', src / 'cli/snapshot/ignore.c', src / 'cli/term/job_text.c',
       src / 'cli/term/progress.c', src / 'cli/term/report.c', src / 'cli/term/terminal.c',
     ],

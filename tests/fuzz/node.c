@@ -14,7 +14,8 @@ static void read_log(const char *input, size_t size)
     outcome.code = 1;
 
     g_autoptr(json_t) found = diagnose_to_json(
-        &(FailedAttempt){1, spec, &engine_local, NULL, &outcome, (char *[]){path, path}}, 5);
+        &(FailedAttempt){1, spec, &engine_local, NULL, &outcome, .logs = (char *[]){path, path}},
+        5);
     g_autofree char *text = json_format(found);
 
     g_assert_nonnull(text);

@@ -10,6 +10,8 @@ void fuzz(const char *input, size_t size)
     g_autoptr(json_t) json = json_parse(input, size, &err);
     g_autoptr(Origin) origin = json ? origin_from_json(json, &err) : NULL;
 
+    for (guint i = 0; i < status.changed->len; i++)
+        g_assert(*(char *)status.changed->pdata[i]);
     if (!fuzz_accepted(origin, &err))
         return;
 

@@ -340,7 +340,7 @@ static void test_displacing_on_a_large_pool(void)
     g_auto(GStrv) victims = g_strsplit(plan, " ", 0);
 
     g_test_message("%.1f ms", g_test_timer_elapsed() * 1000);
-    g_assert_cmpuint(g_strv_length(victims), ==, 16 * CARDS);
+    g_assert_cmpuint(g_strv_length(victims), ==, 16L * CARDS);
 }
 
 static void test_packing(void)

@@ -511,7 +511,7 @@ static void test_random_events(const void *setting)
     for (; event < events || !has_met_every_case(&world, events); event++) {
         Expected *slot = &world.model.jobs[below(SLOTS)];
 
-        g_assert_cmpint(event, <, 10 * events);
+        g_assert_cmpint(event, <, 10L * events);
         if (slot->id)
             act_on(&world, slot);
         else

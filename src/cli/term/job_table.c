@@ -174,8 +174,9 @@ static JobColumns choose_columns(const json_t *jobs, const json_t *by_name, char
     json_for_item(job, jobs) {
         columns.pools |= g_strcmp0(json_get_string(job, "pool"), json_get_string(first, "pool"));
         columns.reasons |= telling_reason(job) != NULL;
-        columns.arguments |= **differences++;
     }
+    for (; *differences; differences++)
+        columns.arguments |= **differences;
     return columns;
 }
 

@@ -28,12 +28,12 @@ typedef struct {
     Resources *need;
     bool is_unready;  /* it is still being staged */
     bool is_follower; /* an earlier head is in its request class */
+    bool stands_back; /* it is unready while room is made in its cluster for a higher priority */
     int64_t sweep;    /* that it is a member of, or 0 */
     uid_t owner;
     int request_class;
     Share share;
     int64_t stands_for; /* of a follower that only keeps hosts: for how many jobs; otherwise 0 */
-    bool stands_back;   /* it is unready while room is made in its cluster for a higher priority */
 
     /* For queue/sched/forecast.h. */
     int64_t span_ms;   /* as job_span_ms() */

@@ -25,11 +25,11 @@ typedef struct {
     bool (*simple)(Store *store, Job *job, Error **err);
     bool (*change)(const Call *call, Job *job, Error **err);
     void (*follow_up)(const Call *call, const Job *job); /* once that is committed; or NULL */
-    bool removes;
     /* Of the jobs that pass a selector, those that it is for; and if it differs, with `force`. */
     JobFilter *takes;
     JobFilter *takes_by_force;
     SweepRule sweeps;
+    bool removes;
 } Action;
 
 static int oldest_first(const void *a, const void *b)

@@ -36,9 +36,9 @@ static char *event_line(const char *event, json_t *object)
 {
     g_autoptr(json_t) consumed = object;
 
-    json_object_set_new(object, "event", json_string(event));
+    json_object_set_new(consumed, "event", json_string(event));
 
-    g_autofree char *text = json_format(object);
+    g_autofree char *text = json_format(consumed);
 
     return g_strconcat(text, "\n", NULL);
 }

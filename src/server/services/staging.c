@@ -273,7 +273,7 @@ static void note_successor(Staging *staging, const Job *member)
                                : NULL;
     int64_t next = sweep ? member->id + sweep->spec->max_running : 0;
 
-    if (next > member->id && next <= sweep->id + sweep->members)
+    if (sweep && next > member->id && next <= sweep->id + sweep->members)
         g_array_append_val(staging->successors, next);
 }
 
