@@ -259,11 +259,21 @@ static bool check_counted(const char *who, const Spec *spec, Error **err)
     return error_remedy(err, "give the number that each node has, as in --gpus %s", quoted);
 }
 
+/* A mount is the cure only where the hosts have this machine's files, so the engine is asked first.
+ */
+static bool check_links(const Spec *spec, Error **err)
+{
+    if (!spec->links || !spec->container.image)
+        return true;
+    fail(err, ERROR_INVALID, "a container cannot follow a --link");
+    return error_remedy(err, "use --mount PATH:/TARGET");
+}
+
 bool engine_kind_accepts(const EngineKind *kind, const Spec *spec, char **runtime, Error **err)
 {
     g_autofree char *who = g_strdup_printf("the %s engine", kind->name);
 
-    return check_fields(who, kind->bit, NULL, spec, err) &&
+    return check_fields(who, kind->bit, NULL, spec, err) && check_links(spec, err) &&
            (!kind->is_remote || kind->has_nodes || check_counted(who, spec, err)) &&
            kind->check(spec, runtime, err);
 }

@@ -181,14 +181,10 @@ static bool check_terminal(const Spec *spec, Error **err)
 
 static bool check_copy(const Spec *spec, Error **err)
 {
-    if (spec->in_place && spec->working_dir) {
-        fail(err, ERROR_INVALID, "--working-dir asks for a copy, and --in-place for none");
-        return error_remedy(err, "leave one of them out");
-    }
-    if (!spec->links || !spec->container.image)
+    if (!spec->in_place || !spec->working_dir)
         return true;
-    fail(err, ERROR_INVALID, "a container cannot follow a --link");
-    return error_remedy(err, "use --mount PATH:/TARGET");
+    fail(err, ERROR_INVALID, "--working-dir asks for a copy, and --in-place for none");
+    return error_remedy(err, "leave one of them out");
 }
 
 bool spec_complete(Spec *spec, Error **err)

@@ -392,3 +392,10 @@ def test_uv_runs_the_copy_in_the_projects_environment(q):
     assert p.contents().items() >= before.items()
     p.write({"check.sh": "test -L .venv || echo 'run uv sync first'"})
     assert p("run", "--sweep=a=1", "sh", "check.sh", env=env).stdout == ""
+
+
+def test_a_link_into_a_container_is_refused(q):
+    q.write({"p/data/x": ""})
+    assert "--mount" in q.refused(
+        "submit", "--image=none", "--working-dir=p", "--link=data", "true"
+    )
