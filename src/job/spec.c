@@ -166,7 +166,7 @@ static char *find_wrapped(const char *line)
 
     const char *word = shell_text(command, index);
 
-    return *word && *word != '-' && !strpbrk(word, " \n=$") ? g_strdup(word) : NULL;
+    return text_matches("^[\\w./~][^\\s=$]*$", word) ? g_strdup(word) : NULL;
 }
 
 char *spec_derive_name(const Spec *spec)

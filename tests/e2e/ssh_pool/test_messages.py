@@ -14,12 +14,16 @@ def test_a_failure_names_its_host_and_a_file_that_was_not_sent(q, lab):
     told = q("run", "--node=h2", *read, cwd=q.dir / "project", code=1).stderr
     assert "\n  host: h2\n" in told
     assert "`!PATH` in .chipqignore" in told
-    assert q.show(1)["diagnosis"]["kind"] == "missing-file"
+    assert q.show(1)["diagnosis"]["kind"] == "left-out"
     q.write({"project/.chipqignore": "!data\n"})
     q("run", "--node=h2", *read, cwd=q.dir / "project")
 
     q("run", "--node=h2,h3", "--shell", "[ $CHIPQ_RANK = 0 ]", code=1)
     assert "\n  hosts: h2, h3; rank 1 was on h3\n" in q("why", 3).stdout
+
+    elsewhere = f"open('{q.dir}/project/data')"
+    q("run", "--node=h2", PYTHON, "-c", elsewhere, cwd=q.dir / "project", code=1)
+    assert q.show(4)["diagnosis"]["kind"] == "missing-file"
 
 
 def told_on_a_terminal(q, *args):
