@@ -19,6 +19,8 @@ PYTHON = "/usr/bin/python3"
 FOREVER = ["sleep", "100000"]
 PATIENCE_S = 120
 STRANGER = 54321
+# What the leak checker leaves if its process is killed during the check. That is no finding.
+KILLED_AT_EXIT = re.compile(r"(==\d+==Unable to get registers from thread \d+\.\n)*")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -258,5 +260,6 @@ class Queue:
         if (self.home / "queue.db").exists():
             self.configure()
             self.stop_everything()
-        assert [path.read_text() for path in self.dir.glob("sanitizer*")] == []
+        reports = [path.read_text() for path in self.dir.glob("sanitizer*")]
+        assert [report for report in reports if not KILLED_AT_EXIT.fullmatch(report)] == []
         assert not re.search("CRITICAL|ERROR|runtime error", self.read("home/chipqd.log"))
