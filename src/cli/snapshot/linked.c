@@ -209,9 +209,10 @@ void linked_tell_of_tree(const json_t *job, const Origin *origin, const FileList
             count++;
         }
     say("%s runs in its own copy of the code as %s, and its results stay there: job %" PRId64
-        "'s in %s/%s. Use `chipq cp %" PRId64 ":PATH .` to get one, or --in-place to run here",
+        "'s in %s/%s. Use `chipq cp %" PRId64 ":PATH .` to get one%s",
         json_has(job, "sweep") ? "each member" : "the job",
-        files->checkout ? "it was recorded" : "it is now", first, copy, origin->copy.start, first);
+        files->checkout ? "it was recorded" : "it is now", first, copy, origin->copy.start, first,
+        files->checkout ? "" : ", or --in-place to run here");
     if (linked)
         snapshot_say_paths("linked, so that reads and writes reach the original", linked);
     if (files->outputs)
