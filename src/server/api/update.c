@@ -188,11 +188,11 @@ static bool check_change(const Call *call, const Job *job, JobSubmission *submis
     if (under_way->len == 0)
         return check_waiting(call, job, submission, err);
     if (!update_concerns_attempt(json_object_get(call->request->body, "spec")) ||
-        !withdrawal_is_possible(call->server, job))
+        !withdrawal_is_possible(call->server, under_way))
         return check_under_way(call, job, submission, extended, err);
     /* First, so that a slip does not cost it its place in the cluster's queue. */
     if (check_waiting(call, job, submission, err))
-        withdrawal_start(call, job, on_withdrawn);
+        withdrawal_start(call, job, under_way, on_withdrawn);
     return false;
 }
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "queue/update.h"
 #include "rt/clock.h"
 #include "server/core/attempt_table.h"
 #include "server/core/dispatch.h"
@@ -28,14 +27,12 @@ static ActiveAttempt *find_unplaced(const Server *server, int64_t job_id)
     return attempt && attempt->is_remote && !attempt->journal.placed ? attempt : NULL;
 }
 
-bool withdrawal_is_possible(const Server *server, const Job *job)
+bool withdrawal_is_possible(const Server *server, const GArray *ids)
 {
-    g_autoptr(GArray) ids = update_list_under_way(server->store, job);
-
     for (guint i = 0; i < ids->len; i++)
         if (!find_unplaced(server, id_at(ids, i)))
             return false;
-    return ids->len > 0;
+    return true;
 }
 
 static bool confirm(ResourceChecker *self, const Allocator *allocator G_GNUC_UNUSED,
@@ -70,7 +67,7 @@ static gboolean on_poll(void *data)
     return G_SOURCE_REMOVE;
 }
 
-void withdrawal_start(const Call *call, const Job *job, Continuation *then)
+void withdrawal_start(const Call *call, const Job *job, GArray *ids, Continuation *then)
 {
     Server *server = call->server;
     Withdrawal *withdrawal = g_new(Withdrawal, 1);
@@ -78,7 +75,7 @@ void withdrawal_start(const Call *call, const Job *job, Continuation *then)
     *withdrawal = (Withdrawal){{.confirm = confirm},
                                call_suspend(call, then, NULL),
                                job->id,
-                               update_list_under_way(server->store, job),
+                               g_array_ref(ids),
                                now_ms() + TIMEOUT_MS};
     g_ptr_array_add(server->checkers, withdrawal);
     for (guint i = 0; i < withdrawal->ids->len; i++)

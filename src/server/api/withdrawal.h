@@ -3,11 +3,13 @@
 
 #include "server/api/call.h"
 
-/* Whether it, or its members, have attempts under way, and none of those has been placed. */
-bool withdrawal_is_possible(const Server *server, const Job *job);
+/* Both take the ids from update_list_under_way(), of which there is at least one. */
+
+/* Whether none of their attempts has been placed. */
+bool withdrawal_is_possible(const Server *server, const GArray *ids);
 
 /*
  * Goes on with `then` once none of them waits in the cluster any more. It may have been placed or
  * stopped instead. Until then the job keeps its place in line, and is not handed over again.
  */
-void withdrawal_start(const Call *call, const Job *job, Continuation *then);
+void withdrawal_start(const Call *call, const Job *job, GArray *ids, Continuation *then);
