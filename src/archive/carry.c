@@ -63,10 +63,10 @@ static bool copy_link(const Carrier *carrier, const FTSENT *found, const char *t
 }
 
 /* With its time, by which a trainer may find its latest checkpoint. */
-static bool carry_file(const Carrier *carrier, const FTSENT *found, const char *copy)
+static bool carry_file(const Carrier *carrier, const FTSENT *found, const char *copy,
+                       const char *path)
 {
     const struct stat *status = found->fts_statp;
-    g_autofree char *path = g_strconcat(carrier->to, found->fts_path + strlen(carrier->from), NULL);
     g_autofree char *target = g_strconcat(copy, path, NULL);
 
     return make_directories(copy, path, strrchr(path, '/') - path) && tree_remove(target, NULL) &&
@@ -87,6 +87,7 @@ static bool is_for_tools(const FTSENT *found)
 static bool carry_entry(const Carrier *carrier, FTS *walk, FTSENT *found, const char *copy)
 {
     const char *old_path = found->fts_path + strlen(carrier->old_copy);
+    g_autofree char *path = g_strconcat(carrier->to, found->fts_path + strlen(carrier->from), NULL);
 
     errno = found->fts_errno;
     if (found->fts_info == FTS_DNR || found->fts_info == FTS_NS || found->fts_info == FTS_ERR)
@@ -94,16 +95,12 @@ static bool carry_entry(const Carrier *carrier, FTS *walk, FTSENT *found, const 
     if (found->fts_info == FTS_D && is_for_tools(found))
         return fts_set(walk, found, FTS_SKIP) == 0;
     if (found->fts_info == FTS_D && found->fts_level > 0 &&
-        !g_hash_table_contains(carrier->originals, old_path)) {
-        g_autofree char *path =
-            g_strconcat(carrier->to, found->fts_path + strlen(carrier->from), NULL);
-
+        !g_hash_table_contains(carrier->originals, old_path))
         return make_directories(copy, path, strlen(path));
-    }
     return (found->fts_info != FTS_F && found->fts_info != FTS_SL) ||
            originals_match(carrier->originals, AT_FDCWD, found->fts_path, found->fts_statp,
                            old_path) ||
-           carry_file(carrier, found, copy);
+           carry_file(carrier, found, copy, path);
 }
 
 bool carry(const char *snapshot, const char *old_copy, const char *old_start, const char *copy,

@@ -116,7 +116,6 @@ static bool carry_results(const ToolContext *tools, const char *copy, Error **er
             tool_succeeds(&(Tool){.argv = (const char *[]){program, "carry", snapshot, old_copy,
                                                            old->start ? old->start : "", copy,
                                                            start ? start : "", NULL},
-
                                   .cancel_fd = tools->cancel_fd},
                           err)) ||
            error_context(err, "cannot take over the results of job %" PRId64, old->job_id);
